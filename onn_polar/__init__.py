@@ -1,0 +1,59 @@
+"""Polar decoding with one wide two-layer ReLU net per message bit.
+
+Names load on first use, so that `--help` is quick and decoding never imports Lightning.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from onn_polar.coding.code import PolarCode
+    from onn_polar.decoders.ml import MLDecoder
+    from onn_polar.decoders.successive import SCDecoder, SCLDecoder
+    from onn_polar.decoders.targets import soft_targets
+    from onn_polar.errors import InputError
+    from onn_polar.evaluation.simulation import simulate
+    from onn_polar.files.checkpoint import load_decoder
+    from onn_polar.network.features import Features
+    from onn_polar.training.data import AWGNPolarDataModule
+    from onn_polar.training.module import BitwiseONNModule
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AWGNPolarDataModule",
+    "BitwiseONNModule",
+    "Features",
+    "InputError",
+    "MLDecoder",
+    "PolarCode",
+    "SCDecoder",
+    "SCLDecoder",
+    "load_decoder",
+    "simulate",
+    "soft_targets",
+]
+
+_HOMES = {
+    "AWGNPolarDataModule": "training.data",
+    "BitwiseONNModule": "training.module",
+    "Features": "network.features",
+    "InputError": "errors",
+    "MLDecoder": "decoders.ml",
+    "PolarCode": "coding.code",
+    "SCDecoder": "decoders.successive",
+    "SCLDecoder": "decoders.successive",
+    "load_decoder": "files.checkpoint",
+    "simulate": "evaluation.simulation",
+    "soft_targets": "decoders.targets",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'onn_polar' has no attribute {name!r}")
+    return getattr(import_module(f"onn_polar.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

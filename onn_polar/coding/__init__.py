@@ -1,0 +1,1 @@
+"""Polar codes, their construction, and BPSK over AWGN."""

@@ -1,0 +1,78 @@
+"""Accept tensors and NumPy arrays alike, and answer in the same kind."""
+
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from onn_polar.errors import InputError
+
+Array: TypeAlias = Tensor | NDArray[Any]
+SameArray = TypeVar("SameArray", Tensor, NDArray[Any])
+
+
+def as_tensor(name: str, values: object) -> Tensor:
+    """Real numbers as a tensor, sharing memory where torch can."""
+    if not isinstance(values, Tensor):
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufc":
+            raise InputError(f"{name} must hold numbers, not {array.dtype}")
+        # Torch refuses negative strides and foreign byte orders, and warns of read-only memory.
+        values = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
+    if values.is_complex():
+        raise InputError(f"{name} must be real; for BPSK on the real axis pass {name}.real")
+    return values.detach()
+
+
+def same_kind(result: Tensor, given: SameArray) -> SameArray:
+    """`result` as a tensor on the device of `given`, or as a NumPy array if that is one."""
+    if isinstance(given, Tensor):
+        return result.to(given.device)
+    return cast(SameArray, result.cpu().numpy())
+
+
+def _with_length(name: str, values: object, length: int) -> Tensor:
+    tensor = as_tensor(name, values)
+    if tensor.shape[-1:] != (length,):
+        raise InputError(f"{name} must have shape [..., {length}], not {list(tensor.shape)}")
+    return tensor
+
+
+def as_bits(name: str, values: object, length: int) -> Tensor:
+    """Zeros and ones of shape [..., length], as int8."""
+    tensor = _with_length(name, values, length)
+    if ((tensor != 0) & (tensor != 1)).any():
+        raise InputError(f"{name} must hold only zeros and ones")
+    return tensor.to(torch.int8)
+
+
+def as_samples(values: object, length: int) -> Tensor:
+    """Finite received samples of shape [..., length], as float32 unless they are float64."""
+    y = _with_length("y", values, length)
+    if y.dtype != torch.float64:
+        y = y.float()
+    # The sum is the quick test, but it can overflow on finite samples.
+    if not y.sum().isfinite() and not y.isfinite().all():
+        place = (~y.isfinite()).nonzero()[0].tolist()
+        raise InputError(f"y must be finite, but y{place} is {y[tuple(place)].item()}")
+    return y
+
+
+def as_noise_var(values: object, y: Tensor) -> Tensor:
+    """A number, or one value per frame of `y` [..., n], as float64 of shape [frames]."""
+    noise_var = as_tensor("noise_var", values).to(y.device, torch.float64)
+    batch = y.shape[:-1]
+    if noise_var.shape == (*batch, 1):
+        noise_var = noise_var.squeeze(-1)
+    if noise_var.numel() == 1:
+        noise_var = noise_var.reshape(())
+    elif noise_var.shape != batch:
+        raise InputError(
+            f"noise_var must be a number or one per frame, {list(batch)}, "
+            f"not of shape {list(noise_var.shape)}"
+        )
+    if not ((noise_var > 0) & noise_var.isfinite()).all():
+        raise InputError("noise_var must be finite and above 0")
+    return noise_var.expand(batch).reshape(-1)

@@ -1,0 +1,72 @@
+"""The Gaussian approximation (GA) of the bit channels, equations (19) to (23).
+
+A bit channel's LLR is modelled as N(mu, 2 mu), and phi(mu) = 1 - E tanh(L/2). Everything is
+kept as a logarithm: at N = 1024 the means run from 1e-2000 at -20 dB to 1e7 at 40 dB.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onn_polar.errors import check_choice
+
+Floats: TypeAlias = NDArray[np.float64]
+
+_LINEAR_BELOW = -40.0  # log mu under which 1 - phi(mu) = mu / 2 to double precision
+_GRID = np.linspace(0.0, 1.0, 161)
+
+
+def _log_phi_exact(mu: Floats) -> Floats:
+    """phi(mu) = exp(-mu/4) E sech(V/2) with V ~ N(0, 2 mu), by the trapezoid rule."""
+    deviation = np.sqrt(2 * mu)[:, None]
+    v = np.minimum(10 * deviation, 80.0) * _GRID
+    weights = np.exp(-0.5 * (v / deviation) ** 2) * v[:, 1:2] / deviation * np.sqrt(2 / np.pi)
+    weights[:, 0] /= 2
+    mean = (weights / np.cosh(v / 2)).sum(axis=1)
+    # 1 - sech(v/2), in a form that keeps its digits when mu is tiny.
+    deficit = (weights * 2 * np.sinh(v / 4) ** 2 / np.cosh(v / 2)).sum(axis=1)
+    return -mu / 4 + np.where(mu < 1, np.log1p(-deficit), np.log(mean))
+
+
+def _log_phi_paper(mu: Floats) -> Floats:
+    """The fit (23), held below 1, which it exceeds for mu < 0.03."""
+    large = np.maximum(mu, 10.0)
+    tail = 0.5 * np.log(np.pi / large) + np.log1p(-10 / (7 * large)) - large / 4
+    return np.where(mu < 10, np.minimum(0.0218 - 0.4527 * mu**0.86, -mu * 1e-3), tail)
+
+
+def _check_node(log_mu: Floats, log_phi: Callable[[Floats], Floats]) -> Floats:
+    """Solve (21), 1 - phi(out) = (1 - phi(mu))^2, by bisection on log((1 - phi) / phi)."""
+
+    def logs(level: Floats) -> tuple[Floats, Floats]:
+        held = np.maximum(level, _LINEAR_BELOW)
+        phi = log_phi(np.exp(held))
+        return np.log(-np.expm1(phi)) + level - held, phi
+
+    complement, phi = logs(log_mu)
+    goal = 2 * complement - phi - np.log1p(np.exp(complement))
+    low, high = np.minimum(log_mu, 2 * log_mu) - 10, log_mu
+    for _ in range(52):
+        middle = (low + high) / 2
+        above = np.subtract(*logs(middle)) > goal
+        low, high = np.where(above, low, middle), np.where(above, middle, high)
+    return (low + high) / 2
+
+
+def log_llr_means(n: int, noise_var: float, phi: str = "exact") -> Floats:
+    """log mu_i for the n bit channels, from mu = 2 / noise_var by (21) and (22).
+
+    `phi="paper"` uses the fit (23). It is not monotone and cannot return a mean under 0.03, so
+    it misorders channels at low SNR and on long codes; construction never uses it.
+
+    >>> np.exp(log_llr_means(2, noise_var=1.0)).round(2)
+    array([0.82, 4.  ])
+    """
+    functions = {"exact": _log_phi_exact, "paper": _log_phi_paper}
+    log_phi = functions[check_choice("phi", phi, functions)]
+    log_mu = np.log([2 / noise_var])
+    while len(log_mu) < n:
+        log_mu = np.stack([_check_node(log_mu, log_phi), log_mu + np.log(2)], axis=1).ravel()
+    return log_mu

@@ -1,0 +1,97 @@
+"""Signal-to-noise ratios: their units, and lists and ranges as people type them."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from onn_polar.errors import InputError, check_choice, check_number
+
+MAX_DB = 100.0
+MAX_POINTS = 1000
+AXIS_LABELS = {"ebno": "Eb/N0 (dB)", "esno": "Es/N0 (dB)", "snr": "1/variance (dB)"}
+
+_Level = TypeVar("_Level", float, Any)
+
+
+def noise_variance(ebno_db: _Level, rate: float) -> _Level:
+    """Noise variance per real sample for unit-energy BPSK: 1 / (2 R Eb/N0).
+
+    >>> noise_variance(0.0, rate=0.25)
+    2.0
+    """
+    return 10.0 ** (-ebno_db / 10) / (2 * rate)
+
+
+def axis_offset_db(axis: str, rate: float) -> float:
+    """What to add to Eb/N0 to get Es/N0 = R Eb/N0 (`esno`) or 1/variance = 2 R Eb/N0 (`snr`).
+
+    >>> round(axis_offset_db("snr", rate=22 / 64), 3)
+    -1.627
+    """
+    factors = {"ebno": 1.0, "esno": rate, "snr": 2 * rate}
+    return 10 * math.log10(factors[check_choice("axis", axis, factors)])
+
+
+def check_db(name: str, value: object) -> float:
+    """A level in dB, given as a number or as text."""
+    if isinstance(value, str):
+        try:
+            value = float(value)
+        except ValueError:
+            raise InputError(f"{name} must be a level in dB, not {value!r}") from None
+    return check_number(name, value, -MAX_DB, MAX_DB)
+
+
+def _items(value: Any, separators: str) -> list[Any]:
+    if isinstance(value, str):
+        text = re.sub(r"\s*:\s*", ":", value)
+        return [item for item in re.split(separators, text.strip("[] ")) if item]
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Iterable):
+        return [item for part in value for item in _items(part, separators)]
+    return [value]
+
+
+def _expand(name: str, text: str) -> list[float]:
+    parts = [check_db(name, part) for part in text.split(":")]
+    start, stop, step = (*parts, 1.0)[:3]
+    if len(parts) > 3 or step == 0 or (stop - start) / step < 0:
+        raise InputError(f"{name}: {text!r} is no range; write start:stop:step, such as 0:10:0.5")
+    if start < stop < step and len(parts) == 3:
+        raise InputError(
+            f"{name}: the step of {text!r} jumps past its stop. "
+            f"The order is start:stop:step; did you mean {start:g}:{step:g}:{stop:g}?"
+        )
+    steps = (stop - start) / step + 1e-9
+    if steps >= MAX_POINTS:
+        raise InputError(f"{name}: {text!r} has more than {MAX_POINTS} points")
+    return [round(start + index * step, 9) + 0.0 for index in range(int(steps) + 1)]
+
+
+def parse_points(name: str, value: object) -> list[float]:
+    """Distinct levels in dB from a number, a list, or `start:stop[:step]` with its end included.
+
+    >>> parse_points("ebno_db", ["-1:0:0.5", 3])
+    [-1.0, -0.5, 0.0, 3.0]
+    """
+    points: list[float] = []
+    for item in _items(value, r"[,\s]+"):
+        is_range = isinstance(item, str) and ":" in item
+        points += _expand(name, item) if is_range else [check_db(name, item)]
+    if not points:
+        raise InputError(f"{name} is empty")
+    return list(dict.fromkeys(points))
+
+
+def parse_interval(name: str, value: object) -> tuple[float, float]:
+    """The ends of an interval in dB, from one level, `[low, high]` or `low:high`.
+
+    >>> parse_interval("ebno_db", "-1:5")
+    (-1.0, 5.0)
+    """
+    ends = [check_db(name, item) for item in _items(value, r"[,:\s]+")]
+    if len(ends) not in (1, 2) or ends[0] > ends[-1]:
+        raise InputError(f"{name} must be one level or a range low:high, not {value!r}")
+    return ends[0], ends[-1]

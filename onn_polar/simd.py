@@ -1,0 +1,224 @@
+"""A vector of eight floats for numba kernels, and the settings that all kernels share.
+
+LLVM's auto-vectoriser neither keeps a tile of accumulators in registers nor vectorises `exp`,
+so the kernels name their vectors. The IR is generic: it becomes one AVX register or two NEON
+registers. Indices are flat offsets into C-contiguous float32 arrays, and are not checked.
+"""
+
+import operator
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import torch
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 8
+
+Vector: TypeAlias = Any
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile a helper that kernels call. It cannot allocate.
+
+    With the runtime on, counting references to the arguments takes most of an SC decoder's time.
+    """
+    options = {"error_model": "numpy", "forceinline": True, "_nrt": False}
+    return cast(_Function, numba.njit(function, **options))
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a threaded entry point and cache it on disk. Call it inside `threads()`."""
+    options = {"parallel": True, "cache": True, "nogil": True, "error_model": "numpy"}
+    return cast(_Function, numba.njit(function, **options))
+
+
+_one_launch_at_a_time = threading.RLock()
+
+
+@contextmanager
+def threads() -> Iterator[int]:
+    """Give numba as many threads as torch has, and yield that number.
+
+    Numba's fallback threading layer aborts the process on concurrent launches, hence the lock.
+    """
+    wanted = torch.get_num_threads()
+    count = min(wanted, numba.config.NUMBA_NUM_THREADS)
+    with _one_launch_at_a_time:
+        numba.set_num_threads(count)
+        try:
+            yield count
+        finally:
+            # Numba's OpenMP layer writes to the setting that torch reads.
+            if torch.get_num_threads() != wanted:
+                torch.set_num_threads(wanted)
+
+
+_I32 = ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(_I32, LANES)
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_vector = _VectorType("float32x8")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector_type: Any) -> None:
+        super().__init__(manager, vector_type, _FLOATS)
+
+
+def _ints(value: int) -> Any:
+    return ir.Constant(_INTS, [value] * LANES)
+
+
+def _lower(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    """An array as its data pointer, a float as a vector of copies, an integer as an index."""
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    if isinstance(kind, types.Integer):
+        return context.cast(builder, value, kind, types.intp)
+    if isinstance(kind, types.Float):
+        single = context.cast(builder, value, kind, types.float32)
+        first = builder.insert_element(ir.Constant(_FLOATS, ir.Undefined), single, _I32(0))
+        return builder.shuffle_vector(first, first, _ints(0))
+    return value
+
+
+def _instruction(result: Any = _vector) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *operands)` callable from kernels, without the builder."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pairs = zip(cgutils.unpack_tuple(builder, arguments[0]), signature.args[0], strict=True)
+            value = emit(builder, *(_lower(context, builder, *pair) for pair in pairs))
+            return context.get_dummy_value() if value is None else value
+
+        def infer(_: Any, *operands: Any) -> Any:
+            return result(types.StarArgTuple.from_types(operands)), generate
+
+        return intrinsic(infer)
+
+    return define
+
+
+def _address(builder: Any, array: Any, index: Any) -> Any:
+    return builder.bitcast(builder.gep(array, [index]), _FLOATS.as_pointer())
+
+
+def _call(builder: Any, name: str, *operands: Any) -> Any:
+    signature = ir.FunctionType(_FLOATS, [_FLOATS] * len(operands))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v8f32")
+    return builder.call(function, operands)
+
+
+@_instruction()
+def splat(_: Any, value: Any) -> Any:
+    """Eight copies of a float. The other instructions do this to float operands themselves."""
+    return value
+
+
+@_instruction()
+def load(builder: Any, array: Any, index: Any) -> Any:
+    return builder.load(_address(builder, array, index), align=4)
+
+
+@_instruction(types.void)
+def store(builder: Any, array: Any, index: Any, value: Any) -> None:
+    builder.store(value, _address(builder, array, index), align=4)
+
+
+@_instruction()
+def gather(builder: Any, array: Any, base: Any, offsets: Any, index: Any) -> Any:
+    """`array[base + offsets[index + lane]]` for each lane."""
+    row = builder.gep(array, [base])
+    result = ir.Constant(_FLOATS, ir.Undefined)
+    for lane in range(LANES):
+        offset = builder.load(builder.gep(offsets, [builder.add(index, index.type(lane))]))
+        value = builder.load(builder.gep(row, [offset]))
+        result = builder.insert_element(result, value, _I32(lane))
+    return result
+
+
+@_instruction()
+def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`."""
+    return _call(builder, "fmuladd", a, b, c)
+
+
+@_instruction()
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    """The larger operand, or `b` if either is NaN."""
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_instruction()
+def minimum(builder: Any, a: Any, b: Any) -> Any:
+    """The smaller operand, or `b` if either is NaN."""
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_instruction()
+def where_less(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
+
+
+@_instruction()
+def magnitude(builder: Any, a: Any) -> Any:
+    return _call(builder, "fabs", a)
+
+
+@_instruction()
+def copysign(builder: Any, size: Any, sign: Any) -> Any:
+    return _call(builder, "copysign", size, sign)
+
+
+@_instruction()
+def floor(builder: Any, a: Any) -> Any:
+    return _call(builder, "floor", a)
+
+
+@_instruction()
+def power_of_two(builder: Any, whole: Any) -> Any:
+    """`2 ** whole`, for whole numbers from -126 to 127."""
+    biased = builder.add(builder.fptosi(whole, _INTS), _ints(127))
+    return builder.bitcast(builder.shl(biased, _ints(23)), _FLOATS)
+
+
+@_instruction()
+def exponent(builder: Any, positive: Any) -> Any:
+    """`floor(log2(positive))`."""
+    biased = builder.lshr(builder.bitcast(positive, _INTS), _ints(23))
+    return builder.sitofp(builder.sub(biased, _ints(127)), _FLOATS)
+
+
+@_instruction(types.uint8)
+def sign_bits(builder: Any, a: Any) -> Any:
+    """A byte whose bit `lane` is set where that lane is negative."""
+    negative = builder.icmp_signed("<", builder.bitcast(a, _INTS), _ints(0))
+    return builder.bitcast(negative, ir.IntType(LANES))
+
+
+def _define_operator(name: str, *symbols: Any) -> None:
+    apply = _instruction()(lambda builder, a, b: getattr(builder, name)(a, b))
+
+    def implement(a: Any, b: Any) -> Any:
+        return (lambda a, b: apply(a, b)) if _vector in (a, b) else None
+
+    for symbol in symbols:
+        overload(symbol, strict=False)(implement)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub)
+_define_operator("fmul", operator.mul)
+_define_operator("fdiv", operator.truediv)

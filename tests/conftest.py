@@ -1,0 +1,55 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from onn_polar import PolarCode
+from onn_polar.cli.main import main
+from onn_polar.coding.channel import draw_frames
+
+TINY = ["--config", "configs/smoke.yaml", "--model.width", "32", "--data.val_size", "200"]
+
+
+def frames(code, count, ebno_db, seed=0):
+    return draw_frames(code, count, ebno_db, np.random.default_rng(seed))
+
+
+def command(*args):
+    return [sys.executable, "-m", "onn_polar", *map(str, args)]
+
+
+def run_process(*args, **options):
+    return subprocess.run(command(*args), capture_output=True, text=True, timeout=300, **options)
+
+
+@pytest.fixture(scope="session")
+def code():
+    return PolarCode.construct(16, 8)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process, in an empty folder, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args, status=0):
+        capsys.readouterr()
+        found = main([str(arg) for arg in args])
+        out, err = capsys.readouterr()
+        assert found == status, err
+        return SimpleNamespace(out=out, err=err)
+
+    return run
+
+
+def _train(folder, *args):
+    assert main(["fit", *args, "--trainer.default_root_dir", str(folder)]) == 0
+    return folder / "version_0" / "last.ckpt"
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """The (16,8) bank of configs/smoke.yaml."""
+    return _train(tmp_path_factory.mktemp("smoke"), "--config", "configs/smoke.yaml")
