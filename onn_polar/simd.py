@@ -16,10 +16,12 @@ import torch
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import NDArray
 
 LANES = 8
 
 Vector: TypeAlias = Any
+Buffer: TypeAlias = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 

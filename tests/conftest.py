@@ -53,3 +53,10 @@ def _train(folder, *args):
 def checkpoint(tmp_path_factory):
     """The (16,8) bank of configs/smoke.yaml."""
     return _train(tmp_path_factory.mktemp("smoke"), "--config", "configs/smoke.yaml")
+
+
+@pytest.fixture(scope="session")
+def guided_checkpoint(tmp_path_factory):
+    """RM(32,16) with guided inputs, briefly trained."""
+    short = ["--trainer.max_steps=200", "--trainer.val_check_interval=200", "--data.val_size=2000"]
+    return _train(tmp_path_factory.mktemp("guided"), "-c", "configs/guided/rm_32_16.yaml", *short)

@@ -59,10 +59,10 @@ def _expand(name: str, text: str) -> list[float]:
     start, stop, step = (*parts, 1.0)[:3]
     if len(parts) > 3 or step == 0 or (stop - start) / step < 0:
         raise InputError(f"{name}: {text!r} is no range; write start:stop:step, such as 0:10:0.5")
-    if start < stop < step and len(parts) == 3:
+    if len(parts) == 3 and 0 < stop - start < step:
+        hint = f"; did you mean {start:g}:{step:g}:{stop:g}?" * (stop > 0)
         raise InputError(
-            f"{name}: the step of {text!r} jumps past its stop. "
-            f"The order is start:stop:step; did you mean {start:g}:{step:g}:{stop:g}?"
+            f"{name}: {text!r} steps past its stop. The order is start:stop:step{hint}"
         )
     steps = (stop - start) / step + 1e-9
     if steps >= MAX_POINTS:

@@ -1,0 +1,1 @@
+"""Classical decoders, and the posteriors that the nets are trained on."""

@@ -1,0 +1,41 @@
+"""Maximum-likelihood decoding by enumeration."""
+
+import torch
+from torch import Tensor
+
+from onn_polar.coding.code import PolarCode
+from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.codebook import (
+    check_enumerable,
+    correlations,
+    frames_per_piece,
+    message_bits,
+)
+
+
+class MLDecoder(Decoder):
+    """Returns the message whose codeword is nearest to y: the least block error rate possible.
+
+    >>> MLDecoder(PolarCode(4, info_set=[3]))(torch.tensor([0.2, 0.3, -1.0, 0.1]))
+    tensor([1], dtype=torch.int8)
+    """
+
+    def __init__(self, code: PolarCode) -> None:
+        super().__init__(code)
+        check_enumerable(
+            code, "ML decoding", "SCL with a long list, such as scl32, is close to it."
+        )
+
+    def _decode(self, y: Tensor, noise_var: Tensor | None) -> Tensor:
+        pieces = y.split(frames_per_piece(self.code, y.device))
+        return torch.cat([message_bits(self._nearest(piece), self.code.k) for piece in pieces])
+
+    def _nearest(self, y: Tensor) -> Tensor:
+        best = torch.full((len(y),), -torch.inf, dtype=torch.float64, device=y.device)
+        number = torch.zeros(len(y), dtype=torch.int64, device=y.device)
+        for index, block in enumerate(correlations(self.code, y)):
+            # Finding a maximum is far cheaper than finding where it is.
+            frames = (block.amax(dim=0) > best).nonzero()[:, 0] if index else slice(None)
+            best[frames], place = block[:, frames].max(dim=0)
+            number[frames] = index * len(block) + place
+        return number

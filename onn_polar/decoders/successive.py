@@ -1,0 +1,40 @@
+"""Successive cancellation (SC) and successive cancellation list (SCL) decoding."""
+
+import torch
+from torch import Tensor
+
+from onn_polar.coding.code import PolarCode
+from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.tree import MAX_LIST, walk
+from onn_polar.errors import check_integer
+
+
+class SCLDecoder(Decoder):
+    """Keeps the `list_size` likeliest prefixes, and returns the likeliest at the end. No CRC.
+
+    With `min_sum`, check nodes use sign(a) sign(b) min(|a|, |b|) and a path pays |LLR| for each
+    decision against its LLR. Otherwise both are exact, which needs the noise level.
+
+    >>> import numpy as np
+    >>> decoder = SCLDecoder(PolarCode(4, info_set=[1, 3]), list_size=4)
+    >>> decoder(np.array([-0.9, -1.2, -0.1, 1.1]), noise_var=0.5)
+    array([1, 0], dtype=int8)
+    """
+
+    def __init__(self, code: PolarCode, list_size: int = 8, min_sum: bool = False) -> None:
+        super().__init__(code)
+        self.list_size = check_integer("list_size", list_size, 1, MAX_LIST)
+        self.min_sum = min_sum
+        self.needs_noise_var = not min_sum
+
+    def _decode(self, y: Tensor, noise_var: Tensor | None) -> Tensor:
+        u = walk(self.code, y, None if self.min_sum else noise_var, self.list_size).u
+        # NumPy picks int8 columns several times faster than torch.
+        return torch.from_numpy(u.cpu().numpy().take(self.code.info_set, axis=1))
+
+
+class SCDecoder(SCLDecoder):
+    """Decides each bit in turn, given the earlier decisions: a list of one."""
+
+    def __init__(self, code: PolarCode, min_sum: bool = False) -> None:
+        super().__init__(code, list_size=1, min_sum=min_sum)
