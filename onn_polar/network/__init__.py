@@ -1,0 +1,1 @@
+"""The bank of nets: its inputs, its arithmetic, and decoding with it."""

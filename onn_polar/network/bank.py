@@ -1,0 +1,105 @@
+"""The bank: one net (2) for each message bit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from onn_polar.coding.channel import Stream, random_source
+from onn_polar.errors import InputError, check_integer
+from onn_polar.network.features import Features, Query
+from onn_polar.network.ops import function
+from onn_polar.network.ops.choice import fastest_path
+from onn_polar.network.ops.layout import Layout
+
+MAX_WEIGHTS = 2**28
+
+
+class Bank(nn.Module):
+    """Nets F(z) = B^-1/2 sum_j a_j relu(w_j . z), with trained w and fixed a_j = +-1.
+
+    `bits` are the positions in u that have a net. `weight` is [nets, width, inputs], where the
+    columns past a net's own `sizes[net]` stay zero, and `signs` is [nets, width].
+    """
+
+    signs: Tensor
+    gpu_precision = "float32"
+
+    def __init__(self, features: Features, width: int, bits: Sequence[int] | None = None) -> None:
+        super().__init__()
+        self.features = features
+        self.code = features.code
+        self.width = check_integer("width", width, 1)
+        self.bits = self.code.info_set if bits is None else sorted(set(bits))
+        if not self.bits or not set(self.bits) <= set(self.code.info_set):
+            raise InputError(f"bits must be positions from {self.code.info_set}, not {bits!r}")
+        self.columns = [self.code.info_set.index(bit) for bit in self.bits]
+        blank = torch.ones(1, self.code.n), torch.zeros(1, self.code.k, dtype=torch.int8)
+        self.sizes = tuple(query.z.shape[1] for query in self.queries(*blank))
+        per_neuron = len(self.bits) * max(self.sizes)
+        if width * per_neuron > MAX_WEIGHTS:
+            raise InputError(
+                f"width {width:,} needs {width * per_neuron:,} weights, and the limit is "
+                f"{MAX_WEIGHTS:,}. Use a width of at most {MAX_WEIGHTS // per_neuron:,}, "
+                "or train fewer bits at a time."
+            )
+        self.weight = nn.Parameter(torch.zeros(len(self.bits), width, max(self.sizes)))
+        self.register_buffer("signs", torch.ones(len(self.bits), width))
+
+    @property
+    def complete(self) -> bool:
+        """Whether every message bit has a net, as sequential decoding needs."""
+        return len(self.bits) == self.code.k
+
+    @torch.no_grad()
+    def initialize(self, seed: int, scale: float, paired: bool) -> None:
+        """Draw w_j ~ N(0, scale^2 I) and a_j = +-1, for each net from its own bit's stream.
+
+        A paired start gives each neuron a twin of the opposite sign, so that F = 0. The last
+        neuron of an odd width has no twin, and starts at zero.
+        """
+        drawn = self.width // 2 if paired else self.width
+        self.weight.zero_()
+        for net, (bit, size) in enumerate(zip(self.bits, self.sizes, strict=True)):
+            source = random_source(seed, Stream.WEIGHTS, bit)
+            w = scale * source.standard_normal((drawn, size), dtype=np.float32)
+            a = source.choice([-1.0, 1.0], size=drawn)
+            if paired:
+                w, a = np.concatenate([w, w]), np.concatenate([a, -a])
+            self.weight[net, : len(w), :size] = torch.from_numpy(w)
+            self.signs[net, : len(a)] = torch.from_numpy(a)
+
+    def queries(self, y: Tensor, messages: Tensor) -> list[Query]:
+        """Each net's inputs under the true prefix."""
+        paths = self.features._paths(y)
+        wanted = set(self.bits)
+        queries = []
+        for position, bits in zip(self.code.info_set, messages.T, strict=True):
+            if position in wanted:
+                queries.append(paths.query(position))
+            if position == self.bits[-1]:
+                break
+            paths.extend(position, bits)
+        return queries
+
+    def _outputs(self, nets: slice, z: Tensor, counts: tuple[int, ...]) -> Tensor:
+        # Slicing even the whole of a parameter would copy its gradient.
+        weight = self.weight if nets == slice(None) else self.weight[nets]
+        layout = Layout(counts, self.sizes[nets])
+        path = fastest_path(weight, self.gpu_precision)
+        return function.outputs(weight, self.signs[nets], z, layout, path)
+
+    def score(self, net: int, query: Query) -> Tensor:
+        """One net's scores [paths]."""
+        return query.scores(self._outputs(slice(net, net + 1), query.z, (len(query.z),)))
+
+    def forward(self, y: Tensor, messages: Tensor) -> Tensor:
+        """Oracle-aided scores [frames, nets]: each net is given the true prefix."""
+        queries = self.queries(y, messages)
+        counts = tuple(len(query.z) for query in queries)
+        z = self.weight.new_zeros(sum(counts), self.weight.shape[2])
+        for rows, query in zip(z.split(counts), queries, strict=True):
+            rows[:, : query.z.shape[1]] = query.z
+        outputs = self._outputs(slice(None), z, counts).split(counts)
+        return torch.stack([q.scores(o) for q, o in zip(queries, outputs, strict=True)]).T

@@ -1,0 +1,115 @@
+"""What each net sees: a function of the received frame and the bits before its own."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from onn_polar.coding.code import PolarCode, multiply_mod2
+from onn_polar.errors import InputError
+
+
+class Query(NamedTuple):
+    """The inputs of one net for a batch of paths, and how its outputs become scores."""
+
+    z: Tensor  # [rows, inputs]
+    # Features that ask the net about some paths only correct a score of their own:
+    rows: Tensor | None = None  # which paths
+    prior: Tensor | None = None  # [paths]: the score without the net
+    sign: Tensor | None = None  # [rows]: the direction in which an output moves it
+
+    def scores(self, outputs: Tensor) -> Tensor:
+        """One score per path. The decision is 1 where it is at least 0, as in (13)."""
+        if self.rows is None or self.prior is None or self.sign is None:
+            return outputs
+        return self.prior.to(outputs.dtype).index_add(0, self.rows, self.sign * outputs)
+
+
+class Paths:
+    """Partly decoded frames, `copies` rows for each, which grow by one message bit at a time."""
+
+    def __init__(self, features: "Features", y: Tensor, copies: int) -> None:
+        self.features = features
+        self.y = y if copies == 1 else y.repeat_interleave(copies, dim=0)
+        self.u = torch.zeros_like(self.y, dtype=torch.int8)
+
+    def query(self, position: int) -> Query:
+        z = self.features.inputs(self.y, self.u[:, :position])
+        if not isinstance(z, Tensor) or z.ndim != 2 or len(z) != len(self.y):
+            name = type(self.features).__name__
+            raise InputError(f"{name}.inputs must return a tensor of shape [frames, inputs]")
+        return Query(z)
+
+    def extend(self, position: int, bits: Tensor) -> None:
+        self.u[:, position] = bits
+
+    def copy(self, source: Tensor, target: Tensor) -> None:
+        """Overwrite the rows `target` with other paths of the same frames."""
+        self.u[target] = self.u[source]
+
+
+class Features:
+    """The base class of input features. A subclass implements `inputs`; see docs/extending.md."""
+
+    # How the data module trains these features unless it is told otherwise.
+    _training_ebno_db = (-1.0, 2.0)
+    _trains_on_true_bits = False
+
+    def __init__(self, code: PolarCode) -> None:
+        self.code = code
+
+    def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
+        """The input [frames, size] of the net for u_i, from y [frames, n] and u_0..u_(i-1).
+
+        `prefix` is int8 [frames, i] and includes the frozen bits. The size may depend on i.
+        """
+        raise InputError(f"{type(self).__name__} must implement inputs(self, y, prefix)")
+
+    def _paths(self, y: Tensor, copies: int = 1) -> Paths:
+        return Paths(self, y, copies)
+
+    def _estimate(self, scores: Tensor) -> Tensor:
+        """The estimates of the target (3) that the scores stand for."""
+        return scores
+
+    def _log_odds(self, scores: Tensor) -> Tensor:
+        """log P(1)/P(0). A regression output is noisy near +-1, so it is never quite certain."""
+        return 2 * scores.clamp(-0.99, 0.99).atanh() + 10 * (scores - scores.clamp(-0.99, 0.99))
+
+    def _loss(self, scores: Tensor, targets: Tensor) -> Tensor:
+        """The terms of the loss (8)."""
+        return 0.5 * (scores - targets) ** 2
+
+    def _message_bits(self, prefix: Tensor) -> Tensor:
+        # Stacking columns avoids sending an index to the device, which would synchronise.
+        columns = [prefix[:, i : i + 1] for i in self.code.info_set if i < prefix.shape[1]]
+        return torch.cat([prefix[:, :0], *columns], dim=1)
+
+
+class Binary(Features):
+    """Equation (1): [y, the prefix as 0/1]. Frozen bits are left out, since 0 adds nothing."""
+
+    def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
+        return torch.cat([y, self._message_bits(prefix).to(y.dtype)], dim=1)
+
+
+class Signed(Features):
+    """[y, the prefix as +-1], in which the frozen bits act as a bias.
+
+    f inputs that are all +1 are merged into one of size sqrt(f). That is a rotation, so a
+    Gaussian start, the Gram matrix and gradient descent are the same as without it.
+    """
+
+    def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
+        bits = self._message_bits(prefix)
+        frozen = y.new_full((len(y), 1), (prefix.shape[1] - bits.shape[1]) ** 0.5)
+        return torch.cat([y, frozen, (1 - 2 * bits).to(y.dtype)], dim=1)
+
+
+class Coset(Features):
+    """y with the prefix's codeword cancelled, so that all prefixes share one function."""
+
+    def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
+        bits = self._message_bits(prefix)
+        x = multiply_mod2(bits, self.code.generator(y.device)[: bits.shape[1]])
+        return y * (1 - 2 * x)

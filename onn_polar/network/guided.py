@@ -1,0 +1,149 @@
+"""`guided` features: each net judges min-sum SC's guess for its bit, where that guess is in doubt.
+
+SC completes the prefix to a codeword c. Its penalty, the summed size of the leaves that disagree
+with their bits, is c's distance from the hard decisions on y. Flipping bit i costs |leaf i| at
+once. So if c pays no more than that after bit i, no word on the other side is likelier, and the
+guess stands with no net. Otherwise SC also completes the flipped prefix, and the net sees both
+completions. It returns a correction to the log-odds, -slope |leaf i|, that the guess is wrong.
+
+None of this depends on the codeword sent.
+"""
+
+from bisect import bisect_left
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import ndtr
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from onn_polar.coding.code import PolarCode
+from onn_polar.coding.gaussian_approximation import log_llr_means
+from onn_polar.coding.snr import noise_variance
+from onn_polar.decoders.tree import walk
+from onn_polar.network.features import Features, Paths, Query
+
+# These give a checkpoint's weights their meaning: changing one needs a new format version.
+_TRAINING_BLER = (0.2, 0.01)  # of SC, at the two ends of the training range
+_GATE_LLR = 18.0  # a guess with a larger LLR stands whatever follows it
+_INPUT_LLR = 4.0  # the LLR that makes an input of 1
+_CLIP = 4.0
+
+
+@lru_cache(maxsize=32)
+def _level_of_bler(code: PolarCode, bler: float) -> float:
+    """The first Eb/N0, in tenths of a dB, at which the GA puts SC's BLER below `bler`."""
+
+    def is_below(tenths: int) -> bool:
+        log_means = log_llr_means(code.n, noise_variance(tenths / 10, code.rate))[code.info_set]
+        return bool(1 - np.prod(ndtr(np.sqrt(np.exp(log_means) / 2))) < bler)
+
+    levels = range(-100, 411)
+    return (levels.start + bisect_left(levels, True, key=is_below)) / 10
+
+
+class _Completion(NamedTuple):
+    u: Tensor  # int8 [paths, n]
+    leaves: Tensor  # [paths, n], negative where a leaf disagrees with its bit
+    rest: Tensor  # [paths, n]: the penalty after each leaf
+
+
+def _complete(code: PolarCode, y: Tensor, prefix: Tensor | None) -> _Completion:
+    u, leaves, _ = walk(code, y, None, prefix=prefix, leaves=True)
+    paid = leaves.clamp(max=0).cumsum_(dim=1)
+    return _Completion(u, leaves, paid.sub_(paid[:, -1:].clone()))
+
+
+class _GuidedPaths(Paths):
+    """`u` holds each path's prefix and, after it, SC's completion."""
+
+    features: "Guided"
+
+    def __init__(self, features: "Guided", y: Tensor, copies: int) -> None:
+        super().__init__(features, y, copies)
+        parts = _complete(features.code, y, None)
+        if copies > 1:
+            parts = _Completion(*(part.repeat_interleave(copies, dim=0) for part in parts))
+            # The spare rows of a list ask nothing until a path is copied into them.
+            parts.rest.view(len(y), copies, y.shape[1])[:, 1:] = 0
+        self.u, self.leaves, self.rest = parts
+
+    def query(self, position: int) -> Query:
+        features = self.features
+        size = self.leaves[:, position].abs()
+        toward_guess = 2.0 * self.u[:, position] - 1
+        # The floor keeps the sign of a guess whose leaf is exactly 0.
+        prior = toward_guess * (features.slope * size).clamp(min=1e-30)
+        rows = (size < self.rest[:, position].clamp(max=features.gate)).nonzero()[:, 0]
+        if not len(rows):
+            return Query(size.new_empty(0, features._size(position)), rows, prior, size[rows])
+        own = _Completion(self.u[rows], self.leaves[rows], self.rest[rows])
+        flipped = own.u[:, : position + 1].clone()
+        flipped[:, position] ^= 1
+        other = _complete(features.code, self.y[rows], flipped)
+        return Query(features._describe(position, own, other), rows, prior, -toward_guess[rows])
+
+    def extend(self, position: int, bits: Tensor) -> None:
+        rows = (bits != self.u[:, position]).nonzero()[:, 0]
+        if len(rows):
+            self.u[rows, position] = bits[rows]
+            again = _complete(self.features.code, self.y[rows], self.u[rows, : position + 1])
+            self.u[rows], self.leaves[rows], self.rest[rows] = again
+
+    def copy(self, source: Tensor, target: Tensor) -> None:
+        for part in (self.u, self.leaves, self.rest):
+            part[target] = part[source]
+
+
+class Guided(Features):
+    """Scores are log-odds, trained by the logistic loss; tanh(score / 2) estimates the target."""
+
+    _trains_on_true_bits = True
+
+    def __init__(self, code: PolarCode) -> None:
+        super().__init__(code)
+        low, high = (_level_of_bler(code, bler) for bler in _TRAINING_BLER)
+        self._training_ebno_db = (low, high)
+        self.slope = 2 / noise_variance((low + high) / 2, code.rate)  # LLR per unit of y
+        self.gate = _GATE_LLR / self.slope
+        # After the last frozen bit SC pays nothing, and its guesses are the likeliest.
+        self._end = max(set(range(-1, code.n)) - set(code.info_set)) + 1
+        self._is_message = torch.zeros(code.n)
+        self._is_message[code.info_set] = 1
+
+    def _size(self, position: int) -> int:
+        return 6 + 2 * max(0, self._end - position - 1)
+
+    def _describe(self, position: int, own: _Completion, other: _Completion) -> Tensor:
+        """The net's input: the two penalties, and how much each later leaf could lower them.
+
+        A frozen leaf shows what it cost. A message leaf shows the most that flipping it could
+        gain: the penalty after it, less its own size.
+        """
+        unit, later = self.slope / _INPUT_LLR, slice(position + 1, self._end)
+        is_message = self._is_message[later].to(own.rest.device)
+        size = unit * own.leaves[:, position].abs()
+        rests = [unit * side.rest[:, position] for side in (own, other)]
+        lead = (rests[0] - rests[1] - size).clamp(-_CLIP, _CLIP)  # of the other completion
+        # The lead says most, so it is the largest input.
+        summary = [2 * size, *rests, 4 * lead, 4 * lead.relu(), torch.full_like(size, 2)]
+        gains = [
+            (unit * (side.rest[:, later] * is_message - side.leaves[:, later])).clamp(0, _CLIP)
+            for side in (own, other)
+        ]
+        return torch.cat([torch.stack(summary, dim=1), *gains], dim=1)
+
+    def _paths(self, y: Tensor, copies: int = 1) -> Paths:
+        return _GuidedPaths(self, y, copies)
+
+    def _estimate(self, scores: Tensor) -> Tensor:
+        return torch.tanh(scores / 2)
+
+    def _log_odds(self, scores: Tensor) -> Tensor:
+        return scores
+
+    def _loss(self, scores: Tensor, targets: Tensor) -> Tensor:
+        chances = (1 + targets.to(scores.dtype)) / 2
+        return binary_cross_entropy_with_logits(scores, chances, reduction="none")
