@@ -1,0 +1,1 @@
+"""Error counts, their intervals, and Monte Carlo simulation."""

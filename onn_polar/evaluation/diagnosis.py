@@ -1,0 +1,91 @@
+"""Signs that received frames are not what the decoder was told they are."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import product
+
+from torch import Tensor
+
+from onn_polar.coding.code import PolarCode, bit_reversal
+from onn_polar.coding.systematic import systematic_data
+
+_GAIN_RANGE = (0.6, 1.6)
+_NOISIER_DB, _CLEANER_DB = 3.0, 10.0
+_MAX_PHASE_DEGREES = 10.0
+
+
+def signal_warnings(
+    code: PolarCode, y: Tensor, decoded: Tensor, trained_db: list[float] | None
+) -> Iterator[str]:
+    """Compare real or complex frames with the codewords that they were decoded to.
+
+    `trained_db` is the Eb/N0 range that a bank was trained on. Decoding picks the nearest word,
+    so at low SNR the gain reads high and the noise low: these are alarms, not measurements.
+    """
+    symbols = (1 - 2 * code.encode(decoded)).double()
+    real = y.real.double()
+    gain = (real * symbols).mean().item()
+    noise_var = max((real - gain * symbols).square().mean().item(), 1e-30)
+    if not _GAIN_RANGE[0] < gain < _GAIN_RANGE[1]:
+        yield (
+            f"the signal's amplitude is about {gain:.3g}, where 1 is expected. If these are LLRs, "
+            "give --input_type llr and --ebno_db; if the gain is off, correct it with --scale."
+        )
+    elif trained_db:
+        ebno_db = 10 * math.log10(gain**2 / (2 * code.rate * noise_var))
+        low, high = trained_db
+        if not low - _NOISIER_DB < ebno_db < high + _CLEANER_DB:
+            level = f"about {ebno_db:.0f} dB" if ebno_db < 60 else "noiseless"
+            yield f"the frames look {level}, far from the {low:g} to {high:g} dB of training."
+    if y.is_complex():
+        imaginary = y.imag.double()
+        power, leak = imaginary.square().mean().item(), (imaginary * symbols).mean().item()
+        chance = 4 / math.sqrt(y.numel())  # four standard errors, per unit of deviation
+        phase = math.degrees(math.atan2(leak, gain))
+        rotated = abs(phase) > _MAX_PHASE_DEGREES and abs(leak) > chance * math.sqrt(power)
+        if rotated or power > noise_var * (1 + 2 * chance) + gain**2 / 4:
+            cause = (
+                f"a phase error of about {phase:.0f} degrees"
+                if rotated
+                else "QPSK, or a phase error"
+            )
+            yield f"the imaginary part carries signal too ({cause}). Only the real part is decoded."
+
+
+def mix_up(
+    code: PolarCode,
+    decode: Callable[[Tensor], Tensor],
+    y: Tensor,
+    sent: Tensor,
+    systematic: bool,
+    bit_reversed: bool,
+) -> str | None:
+    """Name the other convention, if any, under which far fewer of these frames are wrong.
+
+    `systematic` and `bit_reversed` are what the user declared; y is already in the code's order.
+    """
+    names = (
+        "the opposite sign, which makes only the last message bit wrong "
+        "(bit 0 must be +1: use --scale -1, or swap --input_type llr and logits)",
+        f"the other bit order (use --bit_reversed {str(not bit_reversed).lower()})",
+        "non-systematic encoding (drop --systematic)"
+        if systematic
+        else "systematic encoding (add --systematic)",
+    )
+    wrong = {}
+    for changes in sorted(product((False, True), repeat=3), key=sum):
+        negate, reverse, toggle = changes
+        samples = y[:, list(bit_reversal(code.n))] if reverse else y
+        bits = decode(-samples if negate else samples)
+        data = systematic_data(code, bits) if systematic != toggle else bits
+        wrong[changes] = int((data != sent).any(dim=1).sum())
+        if not any(changes) and 3 * wrong[changes] < len(y):
+            return None
+    best = min(wrong, key=lambda changes: wrong[changes] + 0.05 * len(y) * sum(changes))
+    if not any(best) or 3 * wrong[best] > 2 * wrong[False, False, False]:
+        return None
+    found = " and ".join(name for name, changed in zip(names, best, strict=True) if changed)
+    return (
+        f"the reference fits {found}: that way {wrong[best]:,} of the first {len(y):,} frames "
+        f"are wrong, not {wrong[False, False, False]:,}."
+    )
