@@ -1,0 +1,175 @@
+"""Error bounds that hold at a stated confidence for a fixed decoder, from fresh frames."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import brentq
+from scipy.special import logsumexp
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from onn_polar.coding.channel import Frames, Stream, check_seed, frame_blocks
+from onn_polar.coding.code import PolarCode
+from onn_polar.coding.snr import parse_points
+from onn_polar.decoders.codebook import MAX_K
+from onn_polar.decoders.ml import MLDecoder
+from onn_polar.decoders.targets import posterior_log_odds
+from onn_polar.errors import check_integer, check_positive
+from onn_polar.evaluation.counts import Row, count_errors, error_rates, errors_per_bit, no_errors
+from onn_polar.evaluation.intervals import lower_limit, upper_limit
+from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
+from onn_polar.theory.decomposition import decompose, exact_targets
+from onn_polar.theory.error_bounds import bler_bound
+
+_STAKES = 2.0 ** -np.arange(10)
+_POSTERIOR_FRAMES = 1_000_000
+_POSTERIOR_CODEWORDS = 2**32  # frames x codewords spent on exact posteriors at each level
+
+
+def betting_limit(scores: NDArray[np.float64], trials: int, miss: float) -> float:
+    """An upper limit on the mean of independent scores in [0, 1]; those not listed are 0.
+
+    At the true mean m, the wealth prod(1 + stake (m - score)), averaged over fixed stakes, has
+    expectation 1. It grows with m, so by Markov's inequality the m at which it reaches 1/miss
+    is below the truth with probability at most `miss`.
+    """
+
+    def surplus(mean: float) -> float:
+        with np.errstate(divide="ignore"):
+            listed = np.array([np.log1p(stake * (mean - scores)).sum() for stake in _STAKES])
+        wealth = listed + (trials - len(scores)) * np.log1p(_STAKES * mean)
+        return float(logsumexp(wealth) - math.log(len(_STAKES) / miss))
+
+    return 1.0 if surplus(1.0) <= 0 else float(brentq(surplus, 0.0, 1.0, xtol=1e-15))
+
+
+def count_limits(
+    frames: int, blocks: int, sequential: Sequence[int], oracle: Sequence[int], miss: float
+) -> Row:
+    """Clopper-Pearson limits from counts. Each of its 1 + 2K claims may fail with chance `miss`.
+
+    The BER limit costs no claim of its own: it follows from the others.
+    """
+    bler = upper_limit(blocks, frames, miss)
+    bits = [min(bler, upper_limit(errors, frames, miss)) for errors in sequential]
+    return {
+        "bler_upper": bler,
+        "ber_upper": sum(bits) / len(bits),
+        "sequential_upper": bits,
+        "oracle_upper": [upper_limit(errors, frames, miss) for errors in oracle],
+    }
+
+
+def miss_per_claim(code: PolarCode, levels: int, confidence: float) -> float:
+    """The union bound's equal share. With exact posteriors, a level makes two more claims."""
+    return (1 - confidence) / (levels * (1 + 2 * code.k + 2 * (code.k <= MAX_K)))
+
+
+class _AgainstPosterior:
+    """Compares the decoder with exact posteriors, on as many frames as is affordable."""
+
+    def __init__(self, decoder: BankDecoder) -> None:
+        self.decoder, self.code = decoder, decoder.code
+        self.frames = self.ml_errors = 0
+        self.limit = min(_POSTERIOR_FRAMES, _POSTERIOR_CODEWORDS >> self.code.k)
+        self.parts: list[tuple[Tensor, Tensor, Tensor]] = []
+
+    def _probability(self, frames: Frames, rows: Tensor, messages: Tensor) -> Tensor:
+        odds = posterior_log_odds(
+            self.code, frames.y[rows], messages[rows], frames.noise_var[rows], None
+        )
+        return logsigmoid(odds * (2 * messages[rows] - 1)).sum(dim=1).exp()
+
+    def add(self, frames: Frames, decoded: Tensor, scores: Tensor) -> None:
+        room = self.limit - self.frames
+        if room <= 0:
+            return
+        frames, decoded = Frames(*(part[:room] for part in frames)), decoded[:room]
+        best = MLDecoder(self.code)(frames.y)
+        rows = (best != decoded).any(dim=1)
+        # Given y, the decoder is likelier to be wrong than ML by exactly this much.
+        excess = self._probability(frames, rows, best) - self._probability(frames, rows, decoded)
+        estimates = self.decoder.bank.features._estimate(scores[:room])
+        self.parts.append((excess.clamp(0, 1), estimates, exact_targets(self.code, frames)))
+        self.frames += len(frames.y)
+        self.ml_errors += int((best != frames.messages).any(dim=1).sum())
+
+    def report(self, miss: float) -> tuple[Row, list[Row]]:
+        excess, estimates, targets = (torch.cat(part) for part in zip(*self.parts, strict=True))
+        excess_upper = betting_limit(excess.numpy(), self.frames, miss)
+        ml_lower = lower_limit(self.ml_errors, self.frames, miss)
+        row: Row = {
+            "posterior_frames": self.frames,
+            "ml_block_errors": self.ml_errors,
+            "ml_bler": self.ml_errors / self.frames,
+            "ml_bler_lower": ml_lower,
+            "excess": float(excess.sum()) / self.frames,
+            "excess_upper": excess_upper,
+            "ml_ratio_upper": 1 + excess_upper / ml_lower if ml_lower else None,
+        }
+        bits = decompose(estimates, targets)
+        for name in ("paper", "sharp"):
+            # The paper's bounds are for its own rule, which has no list.
+            if self.decoder.list_size == 1:
+                bound = bler_bound([bit[f"{name}_bound"] for bit in bits])
+                row[f"{name}_bler_bound"], row[f"{name}_bler_status"] = bound.value, bound.status
+        names = ("map_error", "mse", "rho", "paper_bound", "sharp_bound")
+        return row, [{name: float(bit[name]) for name in names} for bit in bits]
+
+
+def _certify_level(decoder: BankDecoder, ebno_db: float, count: int, miss: float, seed: int) -> Row:
+    code = decoder.code
+    sequential, oracle = no_errors(code), no_errors(code)
+    posterior = _AgainstPosterior(decoder) if code.k <= MAX_K else None
+    for frames in frame_blocks(code, count, ebno_db, seed, Stream.CERTIFICATE):
+        decoded, scores = decoder(frames.y), oracle_scores(decoder.bank, frames.y, frames.messages)
+        sequential += count_errors(code, frames.messages, decoded)
+        oracle += count_errors(code, frames.messages, decide(scores))
+        if posterior:
+            posterior.add(frames, decoded, scores)
+    rates = error_rates(code, sequential)
+    errors = {"sequential": errors_per_bit(sequential), "oracle": errors_per_bit(oracle)}
+    limits = count_limits(
+        count, rates["block_errors"], errors["sequential"], errors["oracle"], miss
+    )
+    point = {"ebno_db": ebno_db}
+    point |= {name: rates[name] for name in ("frames", "block_errors", "bler", "bit_errors", "ber")}
+    point |= {name: limits[name] for name in ("bler_upper", "ber_upper")}
+    summary, terms = posterior.report(miss) if posterior else ({}, [{}] * code.k)
+    bits = [
+        {"bit": bit}
+        | {f"{mode}_errors": errors[mode][index] for mode in errors}
+        | {f"{mode}_upper": limits[f"{mode}_upper"][index] for mode in errors}
+        | terms[index]
+        for index, bit in enumerate(code.info_set)
+    ]
+    return {**point, **summary, "bits": bits}
+
+
+def certify(
+    decoder: BankDecoder,
+    ebno_db: Any,
+    frames: int = 1_000_000,
+    confidence: float = 0.95,
+    seed: int = 0,
+) -> Row:
+    """Upper limits, at every level and jointly, on the error rates of a trained bank.
+
+    The frames come from a stream that training never uses. The guarantee needs the decoder, the
+    levels and `frames` to be chosen before the result is seen. docs/certify.md lists the fields.
+    """
+    levels = parse_points("ebno_db", ebno_db)
+    check_integer("frames", frames, 1)
+    miss = miss_per_claim(decoder.code, len(levels), check_positive("confidence", confidence, 1))
+    points = [_certify_level(decoder, level, frames, miss, check_seed(seed)) for level in levels]
+    return {
+        "confidence": confidence,
+        "method": "clopper-pearson",
+        "miss_per_claim": miss,
+        "list_size": decoder.list_size,
+        "points": points,
+    }
