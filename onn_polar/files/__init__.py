@@ -1,0 +1,1 @@
+"""Readers and writers: frames, information sets, configs, checkpoints and results."""

@@ -1,0 +1,80 @@
+"""From the values in a file to BPSK samples and message bits, refusing what cannot be those."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onn_polar.errors import InputError
+from onn_polar.files.frames import FrameReader, regroup
+
+log = logging.getLogger(__name__)
+
+MAX_SAMPLE = 1e30
+# The nets have seen no sample much larger, so "certain" becomes this many signal amplitudes.
+CERTAIN_SAMPLE = 4.0
+
+
+def _refuse_first(bad: NDArray[Any], block: NDArray[Any], before: int, name: str, why: str) -> None:
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        value = "NaN" if np.isnan(block[row, column]) else block[row, column]
+        raise InputError(f"{name}, frame {before + row + 1}, value {column + 1} is {value}: {why}")
+
+
+def _hard_bits(name: str) -> InputError:
+    return InputError(
+        f"{name} holds only hard 0/1 bits. The decoder needs real BPSK samples, about +1 for "
+        "bit 0 and -1 for bit 1. If hard decisions are all you have, pass 1 - 2 * bits."
+    )
+
+
+def read_samples(
+    reader: FrameReader, frames: int, input_type: str, scale: float, noise_var: float | None
+) -> Iterator[NDArray[Any]]:
+    """Blocks of `frames` frames at unit gain, as float32 or complex64.
+
+    An LLR is log P(0)/P(1) = 2y / noise_var, and a logit is its negative.
+    """
+    gain = scale
+    if input_type != "symbols":
+        if noise_var is None:
+            raise InputError(f"--input_type {input_type} needs the noise level: give --ebno_db")
+        gain *= noise_var / 2 * (1 if input_type == "llr" else -1)
+    before, infinite, only_bits = 0, 0, True
+    for block in regroup(reader, frames):
+        _refuse_first(np.isnan(block), block, before, reader.name, "samples must be numbers")
+        if only_bits := only_bits and bool(((block == 0) | (block == 1)).all()):  # noqa: SIM102
+            # A capture may begin with silence, so zeros alone settle nothing yet.
+            if block.any() and not block.all():
+                raise _hard_bits(reader.name)
+        is_complex = block.dtype.kind == "c"
+        if is_complex and input_type != "symbols":
+            raise InputError(f"{reader.name} is complex, and {input_type} must be real")
+        with np.errstate(over="ignore", invalid="ignore"):
+            y = block.astype(np.complex64 if is_complex else np.float32) * np.float32(gain)
+        certain = ~(np.abs(y) <= MAX_SAMPLE)
+        if input_type == "symbols":
+            why = "only LLRs may be infinite (--input_type llr); for raw files check --format"
+            _refuse_first(certain, block, before, reader.name, why)
+        elif certain.any():
+            y[certain] = np.copysign(CERTAIN_SAMPLE, y[certain])
+            infinite += int(certain.sum())
+        before += len(block)
+        yield y
+    if only_bits:
+        raise _hard_bits(reader.name)
+    if infinite:
+        log.info("%d infinite values taken as samples of +-%g", infinite, CERTAIN_SAMPLE)
+
+
+def read_messages(reader: FrameReader, frames: int) -> Iterator[NDArray[np.int8]]:
+    """Blocks of `frames` messages, as int8 zeros and ones."""
+    before = 0
+    for block in regroup(reader, frames):
+        bad = (block != 0) & (block != 1)
+        _refuse_first(bad, block, before, reader.name, "messages hold only 0 and 1")
+        before += len(block)
+        yield block.real.astype(np.int8)
