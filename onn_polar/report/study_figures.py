@@ -1,0 +1,262 @@
+"""The paper's Figures 2 to 10, and the check of Theorem 3.1, each with the rows that it shows."""
+
+import math
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from onn_polar.evaluation.counts import Row
+from onn_polar.evaluation.intervals import clopper_pearson
+from onn_polar.report.curves import COLOURS, MARKERS, draw_rate, finish_rate_axes
+
+_BASELINES = {"SC": {"color": "0.5", "linestyle": "--"}, "ML": {"color": "black", "linestyle": ":"}}
+
+
+class Sheet(NamedTuple):
+    name: str
+    title: str
+    figure: Figure
+    rows: list[Row]
+
+
+def _about(run: Row) -> Row:
+    return {name: run[name] for name in ("recipe", "width", "seed")}
+
+
+def _budget(runs: list[Row]) -> str:
+    budgets = sorted({(run["steps"], run["batch_size"]) for run in runs})
+    return " or ".join(f"{steps:,} steps of {batch:,} samples" for steps, batch in budgets)
+
+
+class StudyFigures:
+    """Draws `study.json`. A width has one colour and marker throughout; further seeds are thin."""
+
+    def __init__(self, study: Row) -> None:
+        self.study, self.settings = study, study["settings"]
+        self.recipes: dict[str, list[Row]] = {}
+        for run in study["runs"]:
+            self.recipes.setdefault(run["recipe"], []).append(run)
+        widths = sorted({*self.settings["widths"], *(run["width"] for run in study["runs"])})
+        self.styles: dict[int, dict[str, Any]] = {
+            width: {"color": colour, "marker": marker}
+            for width, colour, marker in zip(widths, cycle(COLOURS), cycle(MARKERS))
+        }
+        self.last_bit = study["code"]["info_set"][-1]
+
+    def _style(self, run: Row) -> dict[str, Any]:
+        seeds = [r["seed"] for r in self.recipes[run["recipe"]] if r["width"] == run["width"]]
+        if run["seed"] == min(seeds):
+            return {**self.styles[run["width"]], "markersize": 3.5, "linewidth": 1.2}
+        return {"color": self.styles[run["width"]]["color"], "linewidth": 0.5, "alpha": 0.7}
+
+    def _panels(self, rows: int = 1) -> tuple[Figure, list[tuple[list[Axes], list[Row]]]]:
+        """One column of axes per recipe, titled with its training budget."""
+        size = (max(3.3 * len(self.recipes), 7), 1 + 2.9 * rows)
+        figure = Figure(figsize=size, layout="constrained")
+        grid = figure.subplots(rows, len(self.recipes), sharey=True, squeeze=False)
+        for axes, (name, runs) in zip(grid[0], self.recipes.items(), strict=True):
+            axes.set_title(f"{name}\n{_budget(runs)}", fontsize=10, parse_math=False)
+        for axes in grid.flat:
+            axes.grid(alpha=0.3)
+        return figure, list(zip(grid.T.tolist(), self.recipes.values(), strict=True))
+
+    def _legend(self, figure: Figure, **others: dict[str, Any]) -> None:
+        styles = {f"B = {width}": style for width, style in self.styles.items()} | others
+        handles = [Line2D([], [], markersize=4, **style) for style in styles.values()]
+        figure.legend(
+            handles, styles, loc="outside lower center", ncols=8, fontsize=9, columnspacing=1.2
+        )
+
+    def _history(self, name: str, title: str, field: str, label: str, *across: str) -> Sheet:
+        figure, panels = self._panels(len(across))
+        rows = []
+        for column, runs in panels:
+            for run in runs:
+                points = [point for point in run["history"] if field in point]
+                if field == "train_mse_db":
+                    points = [
+                        p | {"loss": 10 ** (p[field] / 10) / 2} for p in points if "seconds" in p
+                    ]
+                value = "loss" if field == "train_mse_db" else field
+                rows += [_about(run) | {key: p[key] for key in (*across, value)} for p in points]
+                for axes, x in zip(column, across, strict=True):
+                    line = [p[x] for p in points], [p[value] for p in points]
+                    axes.plot(*line, markevery=max(1, len(points) // 8), **self._style(run))
+                    axes.set(xlabel={"step": "step", "seconds": "training time (s)"}[x])
+                    axes.set(yscale="log" if value == "loss" and points else "linear")
+        for axes in panels[0][0]:
+            axes.set_ylabel(label)
+        self._legend(figure)
+        return Sheet(name, f"{title}, bit {self.last_bit}", figure, rows)
+
+    def _margins(self) -> Sheet:
+        rows = self.study["margins"]
+        thresholds = sorted({row["rho"] for row in rows})
+        figure = Figure(figsize=(9.9, 4), layout="constrained")
+        for axes, rho in zip(figure.subplots(1, len(thresholds)), thresholds, strict=True):
+            shown = [row for row in rows if row["rho"] == rho and row["count"] and row["ga"]]
+            low = min((min(row["ga"], row["measured"]) for row in shown), default=1e-3) / 4
+            axes.loglog([low, 1], [low, 1], color="0.5", linewidth=0.8)
+            for index, row in enumerate(sorted(shown, key=lambda row: row["ga"])):
+                ends = clopper_pearson(row["count"], row["frames"])
+                bars = [[abs(row["measured"] - end)] for end in ends]
+                axes.errorbar(
+                    row["ga"], row["measured"], bars, fmt="o", color="black", markersize=3
+                )
+                axes.annotate(
+                    str(row["bit"]),
+                    (row["ga"], row["measured"]),
+                    xytext=(-9, 4) if index % 2 else (9, -9),
+                    textcoords="offset points",
+                    ha="center",
+                    fontsize=8,
+                )
+            axes.set(
+                title=f"rho = {rho:g}", xlabel="Gaussian approximation (57)", ylabel="measured"
+            )
+            axes.grid(alpha=0.3)
+        where = f"{self.settings['analysis']['ebno_db']:g} dB, {rows[0]['frames']:,} frames"
+        return Sheet(
+            "fig05_low_margin",
+            f"Low-margin probability of each bit at {where} (no training)",
+            figure,
+            rows,
+        )
+
+    def _decomposition(self) -> Sheet:
+        figure, panels = self._panels()
+        rho, rows = self.settings["analysis"]["rho"], []
+        for [axes], runs in panels:
+            run = max(runs, key=lambda run: (run["width"], -run["seed"]))
+            terms = [term | {"mse_term": term["mse"] / rho**2} for term in run["terms"]]
+            rows += [_about(run) | term for term in terms]
+            bits, base = [str(term["bit"]) for term in terms], [0.0] * len(terms)
+            parts = {
+                "map_error": ("P_MAP", "0.3"),
+                "low_margin": ("alpha(rho)", "0.6"),
+                "mse_term": ("M / rho^2", "0.87"),
+            }
+            for field, (label, shade) in parts.items():
+                heights = [term[field] for term in terms]
+                axes.bar(
+                    bits,
+                    heights,
+                    bottom=base,
+                    color=shade,
+                    label=label,
+                    edgecolor="0.3",
+                    linewidth=0.4,
+                )
+                base = [below + height for below, height in zip(base, heights, strict=True)]
+            errors, sharp = ([term[field] for term in terms] for field in ("error", "sharp_bound"))
+            axes.plot(
+                bits, sharp, "_", color="black", markersize=14, mew=1.5, label="sharp bound (S)"
+            )
+            style = self.styles[run["width"]]
+            axes.plot(
+                bits,
+                errors,
+                linestyle="",
+                mec="white",
+                label=f"measured Pe, B = {run['width']}",
+                **style,
+            )
+            axes.axhline(0.5, color="black", linestyle=":", linewidth=1, label="guessing")
+            axes.set(xlabel="bit", axisbelow=True)
+        first = panels[0][0][0]
+        first.set_ylabel("error probability")
+        named = {
+            label: handle
+            for [axes], _ in panels
+            for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
+        figure.legend(named.values(), named, loc="outside lower center", ncols=6, fontsize=9)
+        level = self.settings["analysis"]["ebno_db"]
+        title = f"The terms of (48) at rho = {rho:g} and {level:g} dB, widest net"
+        return Sheet("fig06_decomposition", title, figure, rows)
+
+    def _rates(self, number: int, mode: str, rate: str) -> Sheet:
+        figure, panels = self._panels()
+        rows = list(self.study["baselines"])
+        for [axes], runs in panels:
+            for run in runs:
+                curve = [row for row in run["curves"] if row["decoder"] == mode]
+                rows += [_about(run) | row for row in curve]
+                draw_rate(axes, curve, rate, **self._style(run))
+            for name, style in _BASELINES.items():
+                draw_rate(
+                    axes,
+                    [r for r in self.study["baselines"] if r["decoder"] == name],
+                    rate,
+                    **style,
+                )
+        for [axes], _ in panels:
+            finish_rate_axes(axes, rate)
+            axes.label_outer()
+        self._legend(figure, **_BASELINES)
+        title = f"{'Oracle-aided' if mode == 'oracle' else 'Sequential'} {rate.upper()}"
+        title += f", {self.settings['frames']:,} frames a point, 95% bars"
+        title += "; SC and ML have no oracle" * (mode == "oracle" and rate == "ber")
+        return Sheet(f"fig{number:02d}_{mode}_{rate}", title, figure, rows)
+
+    def _theorem(self) -> Sheet:
+        rows = self.study["theorem"]
+        rules = list(dict.fromkeys(row["step_rule"] for row in rows))
+        figure = Figure(figsize=(9.9, 6.8), layout="constrained")
+        for (top, bottom), rule in zip(figure.subplots(2, len(rules)).T, rules, strict=True):
+            for width in self.settings["widths"]:
+                run = [row for row in rows if (row["step_rule"], row["width"]) == (rule, width)]
+                steps = [row["step"] for row in run]
+                measured = {
+                    **self.styles[width],
+                    "markevery": max(1, len(run) // 6),
+                    "markersize": 3.5,
+                }
+                thin = {"color": measured["color"], "linewidth": 1}
+                for field, style in (
+                    ("mse", measured),
+                    ("mse_bound", thin | {"ls": "--"}),
+                    ("mse_linearised", thin | {"ls": ":"}),
+                ):
+                    top.plot(
+                        steps,
+                        [10 * math.log10(max(row[field] / run[0]["mse"], 1e-30)) for row in run],
+                        **style,
+                    )
+                bottom.semilogy(steps, [row["drift"] or math.nan for row in run], **measured)
+                bottom.semilogy(steps, [row["drift_radius"] for row in run], ls="--", **thin)
+            top.set_title(f"{rule}: {run[0]['step_size']:.3g}", fontsize=10)
+            top.set_ylabel("MSE over its start (dB)")
+            bottom.set(xlabel="step", ylabel="largest drift of a neuron")
+            top.grid(alpha=0.3)
+            bottom.grid(alpha=0.3)
+        lines = {
+            "(30), (31)": {"color": "0.3", "ls": "--"},
+            "linearised": {"color": "0.3", "ls": ":"},
+        }
+        self._legend(figure, **lines)
+        samples = self.settings["theorem"]["samples"]
+        title = f"Theorem 3.1: full-batch descent on {samples} samples, bit {self.last_bit}"
+        return Sheet("theorem_3_1", title, figure, rows)
+
+    def sheets(self) -> Iterator[Sheet]:
+        yield self._history(
+            "fig02_training_loss", "Training loss", "train_mse_db", "loss (8)", "step", "seconds"
+        )
+        yield self._history(
+            "fig03_validation_mse", "Validation MSE", "val_mse_db", "MSE (dB)", "step"
+        )
+        yield self._history(
+            "fig04_drift", "Largest drift of a neuron", "drift", "max |w(k) - w(0)|", "step"
+        )
+        yield self._margins()
+        yield self._decomposition()
+        for number, (mode, rate) in enumerate(
+            ((m, r) for m in ("oracle", "sequential") for r in ("ber", "bler")), 7
+        ):
+            yield self._rates(number, mode, rate)
+        yield self._theorem()

@@ -1,0 +1,118 @@
+"""A study's figure files, its advice, and its self-contained HTML report."""
+
+import base64
+import json
+from html import escape
+from pathlib import Path
+from string import Template
+
+from onn_polar.evaluation.counts import Row
+from onn_polar.files.paths import write_text
+from onn_polar.files.results import write_csv
+from onn_polar.report.certificates import limit_text
+from onn_polar.report.curves import save_figure
+from onn_polar.report.study_figures import StudyFigures
+
+_PAGE = Template("""<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>$title</title>
+<style>
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+img { display: block; width: 100%; margin: 2rem 0; break-inside: avoid }
+pre { white-space: pre-wrap }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin-bottom: 1rem }
+th, td { padding: .15rem .6rem; text-align: right; border-bottom: 1px solid #ddd }
+th:first-child, td:first-child { text-align: left }
+</style></head><body>
+$body
+</body></html>
+""")
+
+
+def advice(study: Row) -> list[str]:
+    """For each recipe, the smallest width that is certified near ML with every one of its seeds."""
+    wanted = study["settings"]["advice"]
+    goal = 1 + wanted["tolerance"]
+    worst: dict[str, dict[int, float]] = {}
+    for run in study["runs"]:
+        ratio = run["certificate"]["ml_ratio_upper"] or float("inf")
+        by_width = worst.setdefault(run["recipe"], {})
+        by_width[run["width"]] = max(ratio, by_width.get(run["width"], 0.0))
+    lines = [
+        f"The smallest width whose BLER at {wanted['ebno_db']:g} dB is certified within "
+        f"{goal:g} times ML's, with confidence {wanted['confidence']:g} over all runs:"
+    ]
+    for recipe, ratios in worst.items():
+        passing = [width for width, ratio in ratios.items() if ratio <= goal]
+        width = min(passing) if passing else min(ratios, key=ratios.__getitem__)
+        verdict = f"{width}" if passing else f"none; the nearest is {width}"
+        if ratios[width] == float("inf"):
+            lines.append(f"{recipe}: none; ML made no errors, so raise advice.frames")
+        else:
+            lines.append(f"{recipe}: {verdict}, at most {ratios[width] + 5e-3:.2f} times")
+    return lines
+
+
+def _tag(name: str, text: object) -> str:
+    return f"<{name}>{escape(str(text))}</{name}>"
+
+
+def _runs_table(study: Row) -> str:
+    headers = [
+        "recipe",
+        "width",
+        "seed",
+        "samples",
+        "block errors",
+        "ML's",
+        "BLER",
+        "certified",
+        "paper (48)",
+        "sharp (S)",
+    ]
+    lines = ["".join(_tag("th", header) for header in headers)]
+    for run in study["runs"]:
+        point = run["certificate"]
+        cells = [
+            *(run[name] for name in ("recipe", "width", "seed")),
+            f"{run['steps'] * run['batch_size']:,}",
+            f"{point['block_errors']:,} in {point['frames']:,}",
+            f"{point['ml_block_errors']:,}",
+            f"{point['bler']:.3e}",
+            limit_text(point["bler_upper"]),
+            *(f"{point[f'{name}_bler_bound']:.3g}" for name in ("paper", "sharp")),
+        ]
+        lines.append("".join(_tag("td", cell) for cell in cells))
+    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+
+
+def write_report(study: Row, output: Path) -> None:
+    """figures/<name>.pdf, .png and .csv, and report.html."""
+    code, settings = study["code"], study["settings"]
+    title = f"Width study of the ({code['n']},{code['k']}) polar code"
+    body = [_tag("h1", title), _tag("pre", study["command"])]
+    body.append(
+        _tag("p", "Thin lines are further seeds. Points without errors are left off the log axes.")
+    )
+    for sheet in StudyFigures(study).sheets():
+        number = f"Figure {int(sheet.name[3:5])}. " if sheet.name.startswith("fig") else ""
+        sheet.figure.suptitle(number + sheet.title, fontsize=11)
+        stem = output / "figures" / sheet.name
+        for suffix in (".pdf", ".png"):
+            save_figure(sheet.figure, stem.with_suffix(suffix))
+        write_csv(stem.with_suffix(".csv"), sheet.rows)
+        image = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
+        body.append(f'<img alt="{escape(sheet.title)}" src="data:image/png;base64,{image}">')
+    question, *answers = advice(study)
+    body += [
+        _tag("h2", f"Certificates at {settings['advice']['ebno_db']:g} dB"),
+        _tag("p", "The last two columns bound the BLER at sample means; from 1 they are vacuous."),
+        _runs_table(study),
+        "<details><summary>Settings</summary>",
+        _tag("pre", json.dumps(settings, indent=1)) + "</details>",
+        _tag("h2", "Advice"),
+        _tag("p", question),
+        "<ul>" + "".join(_tag("li", answer) for answer in answers) + "</ul>",
+    ]
+    page = _PAGE.substitute(title=escape(title), body="\n".join(body))
+    write_text(output / "report.html", page)

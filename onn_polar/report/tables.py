@@ -1,0 +1,67 @@
+"""Results as terminal tables. Every rate stands beside its count."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from onn_polar.coding.snr import AXIS_LABELS
+from onn_polar.evaluation.counts import Row
+
+
+def console(stderr: bool = False) -> Console:
+    """A console that prints text as it is, and never wraps a table that goes to a file."""
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else 250
+    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for header in headers:
+        # A narrow terminal folds a cell, and never cuts digits off.
+        result.add_column(
+            header, justify="left" if header == "decoder" else "right", overflow="fold"
+        )
+    for row in rows:
+        result.add_row(*map(Text, row))
+    return result
+
+
+def number(value: float | None) -> str:
+    return "" if value is None else f"{value:.3e}"
+
+
+def bler_text(row: Row) -> str:
+    """The block error rate and its 95% interval.
+
+    >>> bler_text({"frames": 1000, "block_errors": 0, "bler_high": 0.00368})
+    '0 in 1,000, below 3.7e-03'
+    """
+    if not row["block_errors"]:
+        return f"0 in {row['frames']:,}, below {row['bler_high']:.1e}"
+    return f"{row['bler']:.3e} [{row['bler_low']:.2e}, {row['bler_high']:.2e}]"
+
+
+def rates_table(rows: Sequence[Row], axis: str = "ebno", codeword: bool = False) -> Table:
+    """One line per level and decoder. A level of None is the training distribution."""
+
+    def cells(row: Row) -> list[str]:
+        level, bit_errors = row[f"{axis}_db"], row["bit_errors"]
+        line = [
+            "training" if level is None else f"{level:g}",
+            str(row["decoder"]),
+            f"{row['frames']:,}",
+            f"{row['block_errors']:,}",
+            bler_text(row),
+            "" if bit_errors is None else f"{bit_errors:,}",
+        ]
+        for name in ("ber", "codeword_ber")[: 1 + codeword]:
+            line.append(f"< {row[name + '_high']:.1e}" if row[name] == 0 else number(row[name]))
+        return line
+
+    headers = [AXIS_LABELS[axis], "decoder", "frames", "block errors", "BLER [95% interval]"]
+    return table([*headers, "bit errors", "BER", *["codeword BER"] * codeword], map(cells, rows))
