@@ -1,0 +1,51 @@
+"""TensorBoard's overview page and hyperparameter table."""
+
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from torch.utils.tensorboard.summary import hparams
+
+from onn_polar.callbacks.board import writers
+
+_LAYOUT = {
+    "1. Decoding": {
+        "BLER": "val/bler_",
+        "BER": "val/ber_",
+        "Oracle-aided error of each bit": "errors_oracle/",
+    },
+    "2. Regression": {
+        "MSE (dB)": "(train|val)/mse_db",
+        "Training MSE of each bit (dB)": "(mse_db_train|theory_mse_db_.*)/",
+        "Validation MSE of each bit (dB)": "mse_db_val/",
+    },
+    "3. Distance from the kernel regime": {
+        "Largest drift of a neuron": "(drift_max|theory_drift_radius)/",
+        "Smallest Gram eigenvalue": "gram_smallest/",
+        "Distance from H-infinity": "gram_distance/",
+    },
+}
+_HEADLINES = ("val/bler_sequential", "val/ber_sequential", "val/mse_db")
+
+
+class Dashboard(Callback):
+    """Fills the Custom Scalars tab with overlaid curves, and the HParams tab."""
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        settings = {f"model.{name}": value for name, value in pl_module.hparams.items()}
+        settings |= {f"data.{name}": value for name, value in pl_module.data.hparams.items()}
+        settings["data.ebno_db"] = list(pl_module.data.source.ebno_db)
+        settings["model.lr"] = pl_module.peak_step_size
+        settings["trainer.max_steps"] = trainer.max_steps
+        plain = {
+            name: value if isinstance(value, int | float | str) else str(value)
+            for name, value in settings.items()
+        }
+        layout = {
+            section: {title: ["Multiline", [f"^{tags}"]] for title, tags in charts.items()}
+            for section, charts in _LAYOUT.items()
+        }
+        for writer in writers(trainer):
+            writer.add_custom_scalars(layout)
+            # `add_hparams` would open a second run, and log a made-up value of each metric.
+            for summary in hparams(plain, dict.fromkeys(_HEADLINES, 0)):  # type: ignore[no-untyped-call]
+                writer.file_writer.add_summary(summary)

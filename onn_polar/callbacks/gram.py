@@ -1,0 +1,57 @@
+"""The spectrum of each net's Gram matrix on a fixed probe set."""
+
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from torch import Tensor
+
+from onn_polar.callbacks.board import log_scalars, writers
+from onn_polar.coding.channel import Stream
+from onn_polar.errors import InputError, check_integer
+from onn_polar.theory.gram import MAX_SAMPLES, empirical_gram, h_infinity, spectral_distance
+
+_SPARE_FRAMES = 16  # guided features ask a net about few frames
+
+
+class GramSpectrum(Callback):
+    """Logs, for H(k) of (74), its extreme eigenvalues, their histogram and |H(k) - H-infinity|_2.
+
+    Args:
+        probe_size: Inputs per net, from the training distribution. The smallest eigenvalue falls
+            as this grows, so quote the two together.
+        max_nets: At most this many nets, evenly spread, are probed.
+    """
+
+    def __init__(self, probe_size: int = 128, max_nets: int = 16) -> None:
+        self.probe_size = check_integer("probe_size", probe_size, 2)
+        if probe_size > MAX_SAMPLES:
+            raise InputError(f"probe_size is limited to {MAX_SAMPLES:,}; use a smaller probe")
+        self.max_nets = check_integer("max_nets", max_nets, 1)
+        self.probes: dict[int, Tensor] = {}
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        frames = pl_module.data.source.draw(_SPARE_FRAMES * self.probe_size, Stream.PROBE, 0)
+        queries = pl_module.bank.queries(frames.y, frames.messages)
+        nets = [net for net, query in enumerate(queries) if len(query.z) >= 2]
+        nets = nets[:: max(1, -(-len(nets) // self.max_nets))]
+        self.probes = {net: queries[net].z[: self.probe_size].clone() for net in nets}
+        self.on_validation_end(trainer, pl_module)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.sanity_checking or not trainer.is_global_zero:
+            return
+        for net, z in self.probes.items():
+            bit = pl_module.bank.bits[net]
+            gram = empirical_gram(z, pl_module.bank.weight[net, :, : z.shape[1]])
+            spectrum = torch.linalg.eigvalsh(gram).cpu()
+            scalars = {
+                f"gram_smallest/bit_{bit}": float(spectrum[0]),
+                f"gram_largest/bit_{bit}": float(spectrum[-1]),
+                f"gram_distance/bit_{bit}": spectral_distance(gram, h_infinity(z)),
+            }
+            log_scalars(trainer, scalars)
+            for writer in writers(trainer):
+                levels = spectrum.clamp(min=1e-12).log10()
+                tag = f"gram_log10_eigenvalues/bit_{bit}"
+                writer.add_histogram(tag, levels, trainer.global_step, bins=30)

@@ -1,0 +1,1 @@
+"""Training with Lightning: the data, the module, and their counters."""
