@@ -1,0 +1,9 @@
+# The (16,8) code, with the net and loss of the paper and the tuned recipe.
+model:
+  width: 32768
+  features: signed
+  lr: 0.015
+data:
+  batch_size: 1024
+trainer:
+  max_steps: 3000

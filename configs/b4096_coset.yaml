@@ -1,0 +1,9 @@
+# The (16,8) code, with the net and loss of the paper and the tuned recipe.
+model:
+  width: 4096
+  features: coset
+  lr: 0.015
+data:
+  batch_size: 2048
+trainer:
+  max_steps: 6500

@@ -1,0 +1,1 @@
+"""The commands. Each imports torch and Lightning only once it has work to do."""

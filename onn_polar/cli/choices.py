@@ -1,0 +1,47 @@
+"""From options to a code and decoders."""
+
+import re
+from argparse import Namespace
+
+from onn_polar.cli.arguments import CODE_OPTIONS
+from onn_polar.coding.code import PolarCode
+from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.ml import MLDecoder
+from onn_polar.decoders.successive import SCDecoder, SCLDecoder
+from onn_polar.errors import InputError
+from onn_polar.files.checkpoint import Checkpoint
+from onn_polar.files.info_sets import code_from_settings
+
+BASELINE = re.compile(r"ml|sc(?:l(?P<size>\d+))?(?P<min_sum>-minsum)?", re.IGNORECASE)
+BASELINE_NAMES = "sc or scl<L> (either may end in -minsum), ml"
+
+
+def chosen_code(options: Namespace, checkpoint: Checkpoint | None) -> PolarCode:
+    """The checkpoint's code, which any code options must agree with, or else the options'."""
+    given = {name: getattr(options, name) for name in CODE_OPTIONS}
+    given = {name: value for name, value in given.items() if value is not None}
+    if checkpoint is None:
+        if "n" not in given:
+            raise InputError("name the code with --n and --k, or give a checkpoint")
+        return code_from_settings(**given)
+    saved = checkpoint.code
+    described = {"n": saved.n, "k": saved.k, "bit_reversed": saved.bit_reversed}
+    if not given.keys() & {"construction", "design_ebno_db", "info_set"}:
+        agrees = all(getattr(saved, name, None) == value for name, value in given.items())
+    else:
+        agrees = code_from_settings(**(described | given)) == saved
+    if not agrees:
+        raise InputError(f"the code options contradict {checkpoint.path}, which is for {saved!r}")
+    return saved
+
+
+def baseline(name: str, code: PolarCode) -> Decoder:
+    match = BASELINE.fullmatch(name)
+    if not match:
+        raise InputError(f"unknown decoder {name!r}; choose from {BASELINE_NAMES}")
+    if name.lower() == "ml":
+        return MLDecoder(code)
+    min_sum = bool(match["min_sum"])
+    return (
+        SCLDecoder(code, int(match["size"]), min_sum) if match["size"] else SCDecoder(code, min_sum)
+    )

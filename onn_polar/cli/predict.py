@@ -1,0 +1,47 @@
+"""`predict`: decode received frames from a file."""
+
+from onn_polar.cli.arguments import Parser, count
+
+_FORMATS = ("text", "npy", "npz", "pt", "mat", "float32", "complex64", "sigmf")
+_LAYOUTS = ("rows", "columns")
+
+
+def main(args: list[str]) -> None:
+    parser = Parser("predict")
+    add = parser.add_argument
+    add("--ckpt_path", help="a trained bank")
+    add("--list_size", type=count, default=1, help="decode the bank with a list (default: 1)")
+    parser.add_features()
+    add("--decoder", help="sc, scl<L> (either may end in -minsum) or ml, in place of a bank")
+    add("--input", required=True, help="the received frames, or - for standard input")
+    add("--output", default="-", help="the bits: .npy, .csv, .txt, .mat or - (the default)")
+    add("--soft_output", help="also write the bank's estimates of 2 P(bit = 1) - 1")
+    add("--reference", help="the messages that were sent, to count errors")
+
+    add = parser.add_argument_group("reading the input").add_argument
+    add(
+        "--input_type",
+        choices=("symbols", "llr", "logits"),
+        default="symbols",
+        help="y itself (default), log P(0)/P(1), or log P(1)/P(0)",
+    )
+    add("--ebno_db", type=float, help="the noise level, for llr, logits, and exact sc and scl")
+    add("--scale", type=float, default=1.0, help="multiply the input by this")
+    add("--offset", type=count, default=0, help="samples to skip before the first frame")
+    add("--format", choices=_FORMATS, help="where the name and the contents do not tell")
+    add("--key", help="which array of a .npz, .mat or .pt file")
+    add("--layout", choices=_LAYOUTS, help="whether frames are rows or columns")
+    add("--reference_key", help="--key, for the reference")
+    add("--reference_layout", choices=_LAYOUTS, help="--layout, for the reference")
+
+    add = parser.add_argument_group("devices (default: one process on the CPU)").add_argument
+    add("--trainer.accelerator", dest="accelerator", help="cpu or cuda")
+    add("--trainer.devices", dest="devices", type=count, help="processes on this node")
+    add("--trainer.num_nodes", dest="num_nodes", type=count)
+    add("--trainer.strategy", dest="strategy", choices=("auto", "ddp"))
+    parser.add_code()
+    options = parser.read(args)
+
+    from onn_polar.cli.prediction import Prediction
+
+    Prediction(options).run()

@@ -1,0 +1,34 @@
+"""`simulate`: compare decoders on the same frames."""
+
+from onn_polar.cli.arguments import Parser, command_line, count
+
+_DECODERS = """decoders:
+  sc, scl<L>        exact updates; add -minsum for min-sum ones
+  ml                enumeration, for K <= 20
+  ml-bound          frames on which another decoder found a likelier word than the one sent
+  PATH              a checkpoint; PATH@list<L> with a list, PATH@oracle with the true prefix"""
+
+
+def main(args: list[str]) -> None:
+    parser = Parser("simulate", _DECODERS)
+    add = parser.add_argument
+    add("--decoders", nargs="+", required=True, metavar="NAME")
+    levels = parser.add_mutually_exclusive_group(required=True).add_argument
+    levels("--ebno_db", help="levels of Eb/N0: numbers, or start:stop:step")
+    levels("--esno_db", help="levels of Es/N0 = R Eb/N0 instead")
+    levels("--snr_db", help="levels of 1/variance = 2 R Eb/N0 instead")
+    add("--target_errors", type=count, default=200, help="block errors of the best decoder (200)")
+    add("--max_frames", type=count, default=1_000_000, help="the cap at each level (1000000)")
+    add("--seed", type=count, default=0)
+    add("--output", help="the rows, as .csv or .json")
+    add("--plot", nargs="*", help=".png, .pdf or .svg files (default: a .png beside --output)")
+    add("--gap_bler", type=float, default=1e-2, help="the BLER at which to compare in dB (0.01)")
+    add("--ckpt_path", help="a checkpoint whose code to use")
+    add("--list_size", type=count, default=1, help="for checkpoints without @list<L> (1)")
+    parser.add_features()
+    parser.add_code()
+    options = parser.read(args)
+
+    from onn_polar.cli.simulation import run
+
+    run(options, command_line("simulate", args))

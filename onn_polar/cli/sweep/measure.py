@@ -1,0 +1,124 @@
+"""What a study measures. All banks and baselines meet the same frames."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from onn_polar import theory
+from onn_polar.coding.channel import Frames, Stream, frame_blocks
+from onn_polar.coding.code import PolarCode
+from onn_polar.decoders.ml import MLDecoder
+from onn_polar.decoders.successive import SCDecoder
+from onn_polar.evaluation.counts import Row
+from onn_polar.evaluation.simulation import AnyDecoder, simulate
+from onn_polar.files.checkpoint import load_decoder
+from onn_polar.network.decoding import OracleAided, oracle_scores
+from onn_polar.theory.decomposition import decompose, exact_targets
+from onn_polar.theory.descent import descend, small_problem
+
+_MARGIN_THRESHOLDS = (0.2, 0.6, 0.9)
+
+
+def _curves(code: PolarCode, decoders: dict[str, AnyDecoder], settings: Row) -> list[Row]:
+    frames = settings["frames"]
+    limits = {"max_frames": frames, "target_errors": frames + 1, "seed": settings["seed"]}
+    return simulate(code, decoders, settings["ebno_db"], **limits)
+
+
+def _analysis_frames(code: PolarCode, settings: Row) -> Frames:
+    level = settings["analysis"]["ebno_db"]
+    blocks = frame_blocks(code, settings["frames"], level, settings["seed"], Stream.TEST)
+    return Frames(*(torch.cat(part) for part in zip(*blocks, strict=True)))
+
+
+def _history(folders: list[Path], bit: int) -> list[Row]:
+    """What the callbacks logged for one bit, by step, over all the parts of a resumed run."""
+    tags = {
+        "train_mse_db": f"mse_db_train/bit_{bit}",
+        "val_mse_db": f"mse_db_val/bit_{bit}",
+        "drift": f"drift_max/bit_{bit}",
+        "seconds": "train/seconds",
+    }
+    rows: dict[int, Row] = {}
+    for folder in folders:
+        events = EventAccumulator(str(folder), size_guidance={"scalars": 0}).Reload()
+        for name, tag in tags.items():
+            for event in events.Scalars(tag) if tag in events.Tags()["scalars"] else []:
+                if math.isfinite(event.value):
+                    rows.setdefault(event.step, {"step": event.step})[name] = event.value
+    return [rows[step] for step in sorted(rows)]
+
+
+def bank(path: Path, folders: list[Path], settings: Row) -> Row:
+    """One checkpoint's training history, error curves, terms of (48), and certificate."""
+    decoder = load_decoder(path)
+    code, nets = decoder.code, decoder.bank
+    frames = _analysis_frames(code, settings)
+    estimates = nets.features._estimate(oracle_scores(nets, frames.y, frames.messages))
+    terms = decompose(estimates, exact_targets(code, frames), settings["analysis"]["rho"])
+    [certificate] = theory.certify(decoder, **settings["advice"], seed=settings["seed"])["points"]
+    return {
+        "history": _history(folders, code.info_set[-1]),
+        "curves": _curves(code, {"oracle": OracleAided(nets), "sequential": decoder}, settings),
+        "terms": [
+            {"bit": bit} | {name: float(value) for name, value in row.items()}
+            for bit, row in zip(code.info_set, terms, strict=True)
+        ],
+        "certificate": certificate,
+    }
+
+
+def _margins(code: PolarCode, settings: Row) -> list[Row]:
+    targets = exact_targets(code, _analysis_frames(code, settings))
+    means = theory.ga_means(code, settings["analysis"]["ebno_db"], phi="paper")
+    return [
+        {
+            "bit": bit,
+            "rho": rho,
+            "frames": len(column),
+            "count": int((column.abs() <= rho).sum()),
+            "measured": theory.MeasuredMargins(column).low_margin(rho).value,
+            "ga": theory.GaussianMargins(mean).low_margin(rho).value,
+        }
+        for rho in _MARGIN_THRESHOLDS
+        for bit, column, mean in zip(code.info_set, targets.T, means, strict=True)
+    ]
+
+
+def _theorem(code: PolarCode, settings: Row) -> list[Row]:
+    samples, steps = settings["theorem"]["samples"], settings["theorem"]["steps"]
+    z, targets = small_problem(code, samples, settings["analysis"]["ebno_db"], settings["seed"])
+    smallest, limit = theory.lambda0(z), theory.stable_step(z).value
+    sizes = {
+        "the step of (29)": smallest / samples,
+        "half the stable limit": limit / 2,
+        "1.1 x the stable limit": 1.1 * limit,
+    }
+    about = {"lambda0": smallest, "required_width": theory.required_width(samples, smallest).value}
+    return [
+        {"step_rule": rule, "step_size": size, "width": width, **row, **about}
+        for rule, size in sizes.items()
+        for width in settings["widths"]
+        # Past the limit the first steps tell all, and the linear prediction would overflow.
+        for row in descend(
+            code,
+            z,
+            targets,
+            width,
+            size,
+            min(steps, 60) if size > limit else steps,
+            settings["seed"],
+        )
+    ]
+
+
+def shared(code: PolarCode, settings: Row) -> dict[str, Any]:
+    """What needs no trained bank: SC and ML, the margins, and the check of Theorem 3.1."""
+    return {
+        "baselines": _curves(code, {"SC": SCDecoder(code), "ML": MLDecoder(code)}, settings),
+        "margins": _margins(code, settings),
+        "theorem": _theorem(code, settings),
+    }

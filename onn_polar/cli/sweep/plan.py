@@ -1,0 +1,172 @@
+"""From a study's config to its list of runs."""
+
+import re
+from argparse import Namespace
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onn_polar.cli.experiment import Experiment, quiet_lightning
+from onn_polar.coding.channel import check_seed
+from onn_polar.coding.code import PolarCode
+from onn_polar.coding.snr import check_db, parse_points
+from onn_polar.decoders.codebook import check_enumerable
+from onn_polar.errors import InputError, check_integer, check_number, check_positive
+from onn_polar.files.checkpoint import Checkpoint, read_checkpoint
+from onn_polar.files.config import load_yaml, read_config
+from onn_polar.theory.gram import MAX_SAMPLES
+
+_SECTIONS = ("model", "data", "trainer")
+_DEFAULTS: dict[str, Any] = {
+    "widths": None,
+    "seeds": [0],
+    "seeds_by_width": {},
+    "recipes": None,
+    "checkpoints": [],
+    "ebno_db": "0:10:1",
+    "frames": 50_000,
+    "seed": 0,
+    "analysis": {"ebno_db": 0.0, "rho": 0.6},
+    "theorem": {"samples": 64, "steps": 300},
+    "advice": {"ebno_db": 4.0, "frames": 200_000, "confidence": 0.95, "tolerance": 0.25},
+    **{section: {} for section in _SECTIONS},
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    recipe: str
+    width: int
+    seed: int
+    folder: Path
+    config: dict[str, Any]  # for `fit`; empty for a checkpoint that was given
+    steps: int
+    batch_size: int
+    inputs: int  # summed over the nets
+    given: Path | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    code: PolarCode
+    runs: list[Run]
+    settings: dict[str, Any]
+    output: Path
+
+
+def _mapping(name: str, value: Any, known: Any = None) -> dict[Any, Any]:
+    if not isinstance(value, dict | None):
+        raise InputError(f"{name} must hold `key: value` settings, not {value!r}")
+    for key in value or {}:
+        if known and key not in known:
+            raise InputError(f"{name} has the unknown key {key!r}; it takes {', '.join(known)}")
+    return value or {}
+
+
+def _integers(name: str, value: Any, low: int) -> list[int]:
+    items = load_yaml(f"[{value.strip('[]')}]") if isinstance(value, str) else value
+    items = items if isinstance(items, list) and items else [items]
+    return sorted({check_integer(f"each of {name}", item, low) for item in items})
+
+
+def _settings(options: Namespace) -> dict[str, Any]:
+    settings = _DEFAULTS | _mapping(options.config, read_config(options.config), _DEFAULTS)
+    for name in ("analysis", "theorem", "advice"):
+        settings[name] = _DEFAULTS[name] | _mapping(name, settings[name], _DEFAULTS[name])
+    for name in ("seeds", "widths", "checkpoints"):
+        settings[name] = getattr(options, name) or settings[name]
+    by_width = _mapping("seeds_by_width", None if options.seeds else settings["seeds_by_width"])
+    settings["seeds_by_width"] = {str(w): _integers("seeds", s, 0) for w, s in by_width.items()}
+    settings["seeds"] = _integers("seeds", settings["seeds"], 0)
+    settings["widths"] = _integers("widths", settings["widths"], 1)
+    settings["ebno_db"] = parse_points("ebno_db", settings["ebno_db"])
+    if not isinstance(settings["checkpoints"], list):
+        raise InputError("checkpoints must be a list of paths")
+    advice, analysis, theorem = settings["advice"], settings["analysis"], settings["theorem"]
+    if options.tolerance is not None:
+        advice["tolerance"] = options.tolerance
+    check_seed(settings["seed"])
+    check_integer("frames", settings["frames"], 1)
+    check_db("analysis.ebno_db", check_number("analysis.ebno_db", analysis["ebno_db"]))
+    check_positive("analysis.rho", analysis["rho"], 1)
+    check_integer("theorem.samples", theorem["samples"], 2, MAX_SAMPLES)
+    check_integer("theorem.steps", theorem["steps"], 1)
+    check_db("advice.ebno_db", check_number("advice.ebno_db", advice["ebno_db"]))
+    check_integer("advice.frames", advice["frames"], 1)
+    check_positive("advice.confidence", advice["confidence"], 1)
+    check_number("advice.tolerance", advice["tolerance"], 0)
+    return settings
+
+
+def _recipe_config(settings: dict[str, Any], name: Any, recipe: Any) -> dict[str, Any]:
+    if not re.fullmatch(r"\w[\w .-]*", str(name)):
+        raise InputError(f"the recipe name {name!r} names a folder: use letters, digits, _ and -")
+    own = _mapping(f"the recipe {name}", recipe, _SECTIONS)
+    return {
+        part: _mapping(part, settings[part]) | _mapping(part, own.get(part)) for part in _SECTIONS
+    }
+
+
+def _given_run(checkpoint: Checkpoint, recipe: str, output: Path) -> Run:
+    width, seed, bank = checkpoint.model["width"], checkpoint.model["seed"], checkpoint.bank()
+    if not bank.complete:
+        raise InputError(f"{checkpoint.path} has nets for some bits only")
+    batch_size = min(checkpoint.data["batch_size"], checkpoint.data["train_size"] or 2**62)
+    folder = output / "runs" / recipe / f"b{width}_seed{seed}"
+    return Run(
+        recipe,
+        width,
+        seed,
+        folder,
+        {},
+        checkpoint.step,
+        batch_size,
+        sum(bank.sizes),
+        checkpoint.path,
+    )
+
+
+def read_plan(options: Namespace) -> Plan:
+    """Check everything, recipes included, before any training starts."""
+    settings, output = _settings(options), Path(options.output).expanduser()
+    recipes = _mapping("recipes", settings["recipes"])
+    if not recipes:
+        raise InputError(f"{options.config} has no recipes; see configs/study.yaml")
+    runs: dict[tuple[str, int, int], Run] = {}
+    models, codes = {}, set()
+    for name, recipe in recipes.items():
+        config = _recipe_config(settings, name, recipe)
+        for width in settings["widths"]:
+            sized = config | {"model": config["model"] | {"width": width}}
+            with quiet_lightning():
+                trial = Experiment([sized])
+            model, data = trial.model, trial.datamodule
+            model.decoder()
+            codes.add(model.code)
+            models[str(name)] = {
+                k: v for k, v in model.settings.items() if k not in ("width", "seed")
+            }
+            size = data.total_steps(trial.trainer), min(data.batch_size, data.train_size or 2**62)
+            for seed in settings["seeds_by_width"].get(str(width), settings["seeds"]):
+                folder = output / "runs" / str(name) / f"b{width}_seed{seed}"
+                seeded = sized | {"seed_everything": check_seed(seed)}
+                runs[str(name), width, seed] = Run(
+                    str(name), width, seed, folder, seeded, *size, sum(model.bank.sizes)
+                )
+    for checkpoint in map(read_checkpoint, settings["checkpoints"]):
+        codes.add(checkpoint.code)
+        same = (
+            n
+            for n, model in models.items()
+            if all(checkpoint.model.get(k) == model[k] for k in model)
+        )
+        run = _given_run(checkpoint, next(same, "given"), output)
+        key = run.recipe, run.width, run.seed
+        if key in runs and runs[key].given:
+            raise InputError(f"{run.given} and {runs[key].given} share a recipe, width and seed")
+        runs[key] = run
+    if len(codes) > 1:
+        raise InputError("a study's recipes and checkpoints must all be for one code")
+    [code] = codes
+    check_enumerable(code, "A study", "Compare longer codes with `simulate`.")
+    return Plan(code, list(runs.values()), settings, output)

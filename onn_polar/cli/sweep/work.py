@@ -1,0 +1,148 @@
+"""Train and measure a study's runs, keeping each finished piece on disk."""
+
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from onn_polar.callbacks.checkpoint import Stopped
+from onn_polar.cli.experiment import Experiment, quiet_lightning
+from onn_polar.cli.sweep import measure
+from onn_polar.cli.sweep.plan import Plan, Run
+from onn_polar.errors import InputError
+from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.paths import check_outputs
+from onn_polar.files.results import provenance, write_json
+from onn_polar.network.bank import Bank
+from onn_polar.network.features import Signed
+from onn_polar.report.study_page import advice, write_report
+
+log = logging.getLogger(__name__)
+
+_STEP_OVERHEAD_SECONDS = 3e-3
+_RUN_OVERHEAD_SECONDS = 8.0
+
+
+def _read(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _kept(path: Path, key: Any, compute: Callable[[], Any]) -> Any:
+    """What `compute` gives, from `path` if it was stored there under an equal key."""
+    stored = _read(path)
+    if not stored or stored.get("key") != json.loads(json.dumps(key)):
+        write_json(path, {"key": key, "value": compute()})
+        stored = _read(path)
+    return stored["value"]
+
+
+def _latest(run: Run) -> Path | None:
+    found = run.folder.glob("version_*/last.ckpt")
+    return max(found, key=lambda path: int(path.parent.name.split("_")[1]), default=None)
+
+
+def _check_folder(run: Run) -> None:
+    if not run.given and _latest(run) and _read(run.folder / "settings.json") != run.config:
+        raise InputError(f"{run.folder} was trained with other settings; use a new --output folder")
+
+
+def _train(run: Run) -> Path:
+    """The run's final checkpoint, training whatever is left."""
+    if run.given:
+        return run.given
+    path = _latest(run)
+    checkpoint = read_checkpoint(path) if path else None
+    if checkpoint and checkpoint.step >= run.steps:
+        return checkpoint.path
+    write_json(run.folder / "settings.json", run.config)
+    with quiet_lightning():
+        experiment = Experiment([run.config], checkpoint=checkpoint, root=run.folder)
+        experiment.fit()
+    assert experiment.keeper.path
+    return experiment.keeper.path
+
+
+def _expected_seconds(plan: Plan, runs: list[Run]) -> float:
+    """From the rate of one small bank on this machine's CPU."""
+    bank, frames = Bank(Signed(plan.code), 2048), 512
+    batch = torch.ones(frames, plan.code.n), torch.zeros(frames, plan.code.k, dtype=torch.int8)
+    times = []
+    for _ in range(4):
+        start = time.perf_counter()
+        bank(*batch).sum().backward()
+        times.append(time.perf_counter() - start)
+    per_weight = min(times) / (frames * bank.width * sum(bank.sizes))
+    settings = plan.settings
+    scored = settings["frames"] * (len(settings["ebno_db"]) + 0.5) + settings["advice"]["frames"]
+    return sum(
+        # Decoding in both modes costs about as much as a training pass, and an update 100 frames.
+        per_weight
+        * run.width
+        * run.inputs
+        * (scored + bool(run.config) * run.steps * (run.batch_size + 100))
+        + bool(run.config) * run.steps * _STEP_OVERHEAD_SECONDS
+        + _RUN_OVERHEAD_SECONDS
+        for run in runs
+    )
+
+
+def _measured(plan: Plan, run: Run) -> dict[str, Any]:
+    path = _train(run)
+    settings = {name: plan.settings[name] for name in ("ebno_db", "frames", "seed", "analysis")}
+    settings["advice"] = {name: plan.settings["advice"][name] for name in ("ebno_db", "frames")}
+    # The advice compares every run, so they share its chance of being wrong.
+    miss = (1 - plan.settings["advice"]["confidence"]) / len(plan.runs)
+    settings["advice"]["confidence"] = 1 - miss
+    key = [hashlib.sha256(path.read_bytes()).hexdigest(), settings]
+    folders = [path.parent] if run.given else sorted(run.folder.glob("version_*"))
+    results = _kept(
+        run.folder / "measured.json", key, partial(measure.bank, path, folders, settings)
+    )
+    names = ("recipe", "width", "seed", "steps", "batch_size")
+    return {name: getattr(run, name) for name in names} | dict(results)
+
+
+def run_study(plan: Plan, command: str, dry_run: bool) -> None:
+    check_outputs([plan.output / "report.html"], [])
+    for run in plan.runs:
+        _check_folder(run)
+    left = [run for run in plan.runs if not (run.folder / "measured.json").exists()]
+    expected = timedelta(seconds=round(_expected_seconds(plan, left), -1))
+    print(
+        f"{len(plan.runs)} runs, {len(plan.runs) - len(left)} of them done. "
+        f"Expected time on this CPU: about {expected}.",
+        flush=True,
+    )
+    if dry_run:
+        return
+    settings, code = plan.settings, plan.code
+    study = provenance(code, settings["seed"], command) | {"settings": settings, "runs": []}
+    try:
+        for index, run in enumerate(plan.runs, 1):
+            log.info(
+                f"[{index}/{len(plan.runs)}] %s, width {run.width}, seed {run.seed}", run.recipe
+            )
+            study["runs"].append(_measured(plan, run))
+        names = ("ebno_db", "frames", "seed", "analysis", "theorem", "widths")
+        shared = {name: settings[name] for name in names}
+        study |= _kept(
+            plan.output / "runs" / "shared.json",
+            [study["code"], shared],
+            partial(measure.shared, code, shared),
+        )
+    except (Stopped, KeyboardInterrupt):
+        log.info("The finished work is kept. Run the same command to go on.")
+        raise
+    write_json(plan.output / "study.json", study)
+    write_report(study, plan.output)
+    print(*advice(study), f"Report: {plan.output / 'report.html'}", sep="\n")

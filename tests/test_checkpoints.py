@@ -1,0 +1,94 @@
+"""Old checkpoints keep opening, and no checkpoint runs what it names."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from onn_polar import BitwiseONNModule, InputError, load_decoder
+from onn_polar.files.checkpoint import FORMAT_VERSION, read_checkpoint
+
+FIXTURES = Path(__file__).parent / "fixtures"
+RECORDED = json.loads((FIXTURES / "outputs.json").read_text())
+
+
+def test_every_format_version_has_a_fixture():
+    assert {int(name.split("_")[0][1:]) for name in RECORDED} == set(range(1, FORMAT_VERSION + 1))
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_released_checkpoint_gives_its_recorded_outputs_and_resumes(cli, name):
+    soft = load_decoder(FIXTURES / name).soft(np.array(RECORDED[name]["y"]))
+    np.testing.assert_allclose(soft, RECORDED[name]["soft"], atol=1e-4)
+    steps = read_checkpoint(FIXTURES / name).step + 1
+    cli("fit", "--ckpt_path", FIXTURES / name, "--trainer.max_steps", steps)
+    assert read_checkpoint("runs/default/version_0/last.ckpt").step == steps
+
+
+class Payload:
+    def __reduce__(self):
+        return Path.touch, (Path("ran"),)
+
+
+def _flip_a_weight(data):
+    return data[:5000] + bytes([data[5000] ^ 1]) + data[5001:]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: b"", "damaged"),
+        (lambda data: data[:-100], "cut short"),
+        (_flip_a_weight, "damaged"),
+        (lambda data: b"1,2,3", "another format"),
+    ],
+)
+def test_a_damaged_file(cli, checkpoint, damage, cause):
+    Path("bad.ckpt").write_bytes(damage(checkpoint.read_bytes()))
+    assert cause in cli("test", "--ckpt_path", "bad.ckpt", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda c: c.pop("onn_polar"), "not an onn-polar checkpoint"),
+        (lambda c: c["onn_polar"].update(format_version=99), "Upgrade"),
+        (lambda c: c["state_dict"].pop("bank.signs"), "do not fit"),
+        (lambda c: c["hyper_parameters"].update(width=7), "do not fit"),
+        (lambda c: c.update(extra=Payload()), "could run code"),
+        (lambda c: c["hyper_parameters"].update(features="planted.Features"), "never imports"),
+        (lambda c: c["hyper_parameters"].update(_instantiator="planted.run"), "plain setting"),
+        (
+            lambda c: c["datamodule_hyper_parameters"].update(code={"class_path": "planted.Code"}),
+            "plain setting",
+        ),
+        (lambda c: c["datamodule_hyper_parameters"].update(code="planted.Code"), "plain setting"),
+        (
+            lambda c: c["hyper_parameters"].update({"features.class_path": "planted.Features"}),
+            "plain setting",
+        ),
+    ],
+)
+def test_an_edited_checkpoint_is_refused_everywhere_and_runs_nothing(
+    cli, checkpoint, edit, cause, monkeypatch
+):
+    Path("planted.py").write_text("open('ran', 'w').close()")
+    monkeypatch.syspath_prepend(Path.cwd())
+    contents = torch.load(checkpoint)
+    edit(contents)
+    torch.save(contents, "bad.ckpt")
+    for load in (load_decoder, BitwiseONNModule.load_from_checkpoint):
+        with pytest.raises(InputError, match=cause):
+            load("bad.ckpt")
+    for args in (["fit"], ["test"], ["certify", "--ebno_db", 1]):
+        assert cause in cli(*args, "--ckpt_path", "bad.ckpt", status=2).err
+    assert not Path("ran").exists()
+    assert "planted" not in sys.modules
+
+
+def test_a_url_is_not_fetched():
+    with pytest.raises(InputError, match="local file"):
+        load_decoder("memory://last.ckpt")

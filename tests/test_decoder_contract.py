@@ -1,0 +1,118 @@
+"""What every decoder promises, the trained banks included."""
+
+import numpy as np
+import pytest
+import torch
+from conftest import frames
+
+from onn_polar import InputError, MLDecoder, PolarCode, SCDecoder, SCLDecoder, load_decoder
+
+BASELINES = {
+    "sc": SCDecoder,
+    "sc-minsum": lambda code: SCDecoder(code, min_sum=True),
+    "scl5": lambda code: SCLDecoder(code, 5),
+    "scl256-minsum": lambda code: SCLDecoder(code, 256, min_sum=True),
+    "ml": MLDecoder,
+}
+BANKS = {
+    "bank": ("checkpoint", 1),
+    "bank@list4": ("checkpoint", 4),
+    "guided": ("guided_checkpoint", 1),
+    "guided@list3": ("guided_checkpoint", 3),
+}
+
+
+@pytest.fixture(params=[*BASELINES, *BANKS])
+def decoder(request, code):
+    if request.param in BASELINES:
+        return BASELINES[request.param](code)
+    fixture, list_size = BANKS[request.param]
+    return load_decoder(request.getfixturevalue(fixture), list_size)
+
+
+def test_noiseless_round_trip(decoder):
+    messages = frames(decoder.code, 300, 0.0).messages
+    assert torch.equal(decoder(1.0 - 2 * decoder.code.encode(messages), 0.5), messages)
+
+
+@pytest.mark.parametrize("batch", [(), (0,), (1,), (2, 3), (2, 0, 3)])
+def test_shapes_and_kinds(decoder, batch):
+    y = np.ones((*batch, decoder.code.n))
+    for given, kind, dtype in [
+        (y, np.ndarray, np.int8),
+        (torch.tensor(y).half(), torch.Tensor, torch.int8),
+    ]:
+        bits = decoder(given, np.full(batch, 0.5))
+        assert (type(bits), bits.dtype, tuple(bits.shape)) == (
+            kind,
+            dtype,
+            (*batch, decoder.code.k),
+        )
+
+
+def test_a_frame_does_not_depend_on_its_batch_or_on_memory_layout(decoder):
+    y, _, noise_var = frames(decoder.code, 101, (-2.0, 4.0))
+    before = y.clone()
+    whole = decoder(y, noise_var)
+    assert torch.equal(y, before)
+    assert torch.equal(whole[40], decoder(y[40], noise_var[40].item()))
+    odd = np.asfortranarray(y.numpy().astype(">f8"))[::-1]
+    odd.flags.writeable = False
+    assert np.array_equal(whole.flip(0), decoder(odd, noise_var.flip(0)))
+    assert torch.equal(whole, decoder(y.requires_grad_(), noise_var[:, None]))
+
+
+@pytest.mark.parametrize("noise_var", [1e-40, 1e-6, 1e6])
+def test_extreme_noise_levels(decoder, noise_var):
+    y, messages, _ = frames(decoder.code, 50, 30.0)
+    assert torch.equal(decoder(y, noise_var), messages)
+
+
+@pytest.mark.parametrize("value", [0.0, 1e-40, -3e38])
+def test_extreme_samples_still_give_bits(decoder, value):
+    assert set(decoder(np.full((3, decoder.code.n), value, np.float32), 1.0).ravel()) <= {0, 1}
+
+
+def test_noise_level_is_optional_exactly_where_it_is_unused(decoder):
+    y = frames(decoder.code, 200, 0.0).y
+    if decoder.needs_noise_var:
+        with pytest.raises(InputError, match="noise_var"):
+            decoder(y)
+    else:
+        assert torch.equal(decoder(y), decoder(y, 7.0))
+
+
+def test_bad_input_is_refused(decoder):
+    y = np.ones((4, decoder.code.n))
+    holed = y.copy()
+    holed[2, 1] = np.nan
+    cases = [
+        (y.T, 1, "shape"),
+        (holed, 1, r"y\[2, 1\]"),
+        (y * 1j, 1, "real"),
+        (y, 0, "above 0"),
+        (y, [1, 2], "per frame"),
+    ]
+    for samples, noise_var, cause in cases:
+        with pytest.raises(InputError, match=cause):
+            decoder(samples, noise_var)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_tensors_come_back_on_their_gpu(decoder):
+    y, _, noise_var = frames(decoder.code, 200, 2.0)
+    bits = decoder(y.cuda(), noise_var.cuda())
+    assert bits.is_cuda
+    assert torch.equal(bits.cpu(), decoder(y, noise_var))
+
+
+@pytest.mark.parametrize("bit_reversed", [False, True])
+@pytest.mark.parametrize(
+    ("n", "k"), [(2, 1), (2, 2), (4, 3), (8, 8), (1024, 1), (1024, 12), (1024, 1024)]
+)
+def test_baselines_cover_every_size(n, k, bit_reversed):
+    code = PolarCode.construct(n, k, "5g", bit_reversed=bit_reversed)
+    y, messages, noise_var = frames(code, 5, 16.0)
+    for name, make in BASELINES.items():
+        if name != "ml" or k <= 20:
+            assert torch.equal(make(code)(y, noise_var), messages), name

@@ -1,0 +1,110 @@
+import base64
+import json
+import re
+from pathlib import Path
+
+import pytest
+from test_simulate import read_rows
+
+from onn_polar.callbacks.checkpoint import SafeCheckpoint
+from onn_polar.report.study_page import advice
+
+TINY_STUDY = """
+widths: [16, 64]
+seeds_by_width: {16: [0, 1]}
+ebno_db: [0, 4, 20]
+frames: 400
+theorem: {samples: 8, steps: 5}
+advice: {frames: 2000, ebno_db: 1}
+data: {batch_size: 32, val_size: 100, val_ebno_db: 4}
+trainer:
+  max_steps: 10
+  val_check_interval: 5
+  log_every_n_steps: 2
+  callbacks: [onn_polar.callbacks.MeanSquaredError, onn_polar.callbacks.NeuronDrift]
+recipes:
+  paper:
+    model: {features: binary, optimizer: sgd}
+  tuned:
+"""
+
+
+def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, checkpoint, monkeypatch):
+    Path("tiny.yaml").write_text(TINY_STUDY)
+    Path("<b>.ckpt").write_bytes(checkpoint.read_bytes())
+    args = ["study", "--config", "tiny.yaml", "--output", "out", "--checkpoints", "<b>.ckpt"]
+
+    def interrupt(self, trainer, module, *_):
+        if module.bank.width == 64 and trainer.global_step == 6:
+            self._remember(2, None)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SafeCheckpoint, "on_train_batch_start", interrupt)
+        assert "7 runs, 0 of them done. Expected time" in cli(*args, status=130).out
+    resumed = cli(*args)
+    assert "7 runs, 2 of them done" in resumed.out
+    assert resumed.err.count("Training 8 nets") == 4
+
+    study = json.loads(Path("out/study.json").read_text())
+    assert [point["step"] for point in study["runs"][2]["history"] if "drift" in point] == [
+        0,
+        5,
+        10,
+    ]
+    assert [study["runs"][-1][name] for name in ("recipe", "width", "steps")] == ["given", 256, 400]
+    figures = sorted(Path("out/figures").glob("*.csv"))
+    assert [path.name[:5] for path in figures] == [*(f"fig{i:02d}" for i in range(2, 11)), "theor"]
+    assert all(read_rows(path) and path.with_suffix(".pdf").stat().st_size for path in figures)
+    aided, sequential = ([row["block_errors"] for row in read_rows(figures[i])] for i in (6, 8))
+    assert aided == sequential
+    page = Path("out/report.html").read_text()
+    images = re.findall(r'src="data:image/png;base64,([^"]+)"', page)
+    assert [base64.b64decode(image) for image in images] == [
+        path.with_suffix(".png").read_bytes() for path in figures
+    ]
+    assert "&lt;b&gt;.ckpt" in page
+    assert "<b>" not in page
+
+    Path("tiny.yaml").write_text(TINY_STUDY.replace("max_steps: 10", "max_steps: 11"))
+    assert "other settings" in cli(*args, status=2).err
+
+
+@pytest.mark.parametrize(("name", "runs"), [("study", 27), ("study_paper", 15)])
+def test_the_shipped_studies_plan(cli, name, runs):
+    assert cli(
+        "study", "-c", f"configs/{name}.yaml", "--output", "out", "--dry_run"
+    ).out.startswith(f"{runs} runs")
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("frames: 400", "frame: 400", "unknown key 'frame'"),
+        ("sgd", "sdg", "sdg"),
+        ("[16, 64]", "[0]", "widths"),
+    ],
+)
+def test_a_wrong_study_is_refused_before_any_training(cli, old, new, cause):
+    Path("tiny.yaml").write_text(TINY_STUDY.replace(old, new))
+    assert cause in cli("study", "-c", "tiny.yaml", "--output", "out", status=2).err
+    assert not Path("out").exists()
+
+
+def test_advice_takes_the_worst_seed():
+    ratios = [
+        ("a", 8, 1.05),
+        ("a", 8, 1.3),
+        ("a", 16, 1.08),
+        ("a", 32, 1.01),
+        ("b", 8, 3.0),
+        ("b", 16, 2.001),
+    ]
+    runs = [
+        {"recipe": r, "width": w, "certificate": {"ml_ratio_upper": ratio}}
+        for r, w, ratio in ratios
+    ]
+    settings = {"advice": {"ebno_db": 4, "tolerance": 0.1, "confidence": 0.95}}
+    _, a, b = advice({"settings": settings, "runs": runs})
+    assert a.startswith("a: 16,")
+    assert b == "b: none; the nearest is 16, at most 2.01 times"
