@@ -1,0 +1,154 @@
+"""A guided checkpoint beside min-sum SC and SCL, with its ablations: error rates and costs.
+
+    python benchmarks/guided.py CHECKPOINT --ebno_db 4 5 6 [--max_frames 1e8] [--output FILE]
+
+The frames are those of `simulate`, and so are the counts. It is quicker because of one fact: if
+no message leaf of SC is smaller than the penalty after it, SC's path leads every min-sum list
+from start to end and no net is asked. All these decoders then return SC's word, so only the
+other frames are decoded again.
+"""
+
+import argparse
+import copy
+import math
+import time
+from collections import Counter
+
+import torch
+from torch import Tensor
+
+from onn_polar import SCLDecoder, load_decoder
+from onn_polar.cli.arguments import count
+from onn_polar.coding.channel import Stream, frame_blocks
+from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.tree import walk
+from onn_polar.evaluation.counts import Row, count_errors, error_rates, no_errors
+from onn_polar.files.results import write_json
+from onn_polar.network.bank import Bank
+from onn_polar.network.decoding import BankDecoder
+from onn_polar.network.features import Query
+from onn_polar.report.tables import console, rates_table, table
+
+_LEAD = 3  # the input that says by how much the other completion is nearer to y
+
+
+def decoders(bank: Bank) -> dict[str, Decoder]:
+    untrained, by_hand = copy.deepcopy(bank), copy.deepcopy(bank)
+    untrained.weight.zero_()
+    # Two neurons make F a huge multiple of the lead: always take the nearer completion.
+    by_hand.weight.zero_()
+    by_hand.signs[:, :2] = torch.tensor([1.0, -1.0])
+    by_hand.weight[:, :2, _LEAD] = torch.tensor([1e9, -1e9])
+    named: dict[str, Decoder] = {
+        f"scl{size}": SCLDecoder(bank.code, size, min_sum=True) for size in (1, 2, 8, 32)
+    }
+    named |= {f"guided@list{size}": BankDecoder(bank, size) for size in (1, 2, 4)}
+    named |= {f"untrained@list{size}": BankDecoder(untrained, size) for size in (1, 2, 4)}
+    return named | {"nearer completion": BankDecoder(by_hand)}
+
+
+def error_rows(
+    bank: Bank, ebno_db: float, max_frames: int, target_errors: int, seed: int
+) -> list[Row]:
+    code, named = bank.code, decoders(bank)
+    counts = {name: no_errors(code) for name in named}
+    held: list[tuple[Tensor, Tensor]] = []
+
+    def decode_held() -> None:
+        y, sent = (torch.cat(part) for part in zip(*held, strict=True))
+        for name, decoder in named.items():
+            counts[name] += count_errors(code, sent, decoder(y))
+        held.clear()
+
+    for y, sent, _ in frame_blocks(code, max_frames, ebno_db, seed, Stream.SIMULATION):
+        u, leaves, _ = walk(code, y, None, leaves=True)
+        paid = leaves.clamp(max=0).cumsum(dim=1)
+        doubtful = ((leaves <= paid - paid[:, -1:] + 1e-4) & _is_message(bank)).any(dim=1)
+        settled = count_errors(code, sent[~doubtful], u[~doubtful][:, code.info_set])
+        for name in named:
+            counts[name] += settled
+        held.append((y[doubtful], sent[doubtful]))
+        if sum(len(part) for part, _ in held) >= 2000:
+            decode_held()
+            if min(int(total[1]) for total in counts.values()) >= target_errors:
+                break
+    if held:
+        decode_held()
+    return [
+        {"decoder": name, "ebno_db": ebno_db, **error_rates(code, total)}
+        for name, total in counts.items()
+    ]
+
+
+def _is_message(bank: Bank) -> Tensor:
+    return torch.isin(torch.arange(bank.code.n), torch.tensor(bank.code.info_set))
+
+
+def cost_rows(bank: Bank, ebno_db: float, seed: int) -> list[Row]:
+    """Frames a second without the short cut, and the nets' work and SC's node updates per frame.
+
+    A net call costs 2 x inputs x width FLOP and one more SC pass, of N log2 N updates; so does a
+    changed decision, which is left out since it is rare. SCL-L counts as L passes.
+    """
+    blocks = frame_blocks(bank.code, 32768, ebno_db, seed, Stream.SIMULATION)
+    y, rows = torch.cat([block.y for block in blocks]), []
+    for name, decoder in list(decoders(bank).items())[:7]:
+        work: Counter[str] = Counter()
+
+        def tally(net: int, query: Query, work: Counter[str] = work) -> Tensor:
+            calls = len(query.z)
+            work.update(calls=calls, flop=2 * calls * bank.sizes[net] * bank.width)
+            return Bank.score(bank, net, query)
+
+        bank.score = tally  # type: ignore[method-assign]
+        decoder(y)
+        del bank.score
+        seconds = []
+        for _ in range(3):
+            start = time.perf_counter()
+            decoder(y)
+            seconds.append(time.perf_counter() - start)
+        passes = (
+            decoder.list_size if isinstance(decoder, SCLDecoder) else 1 + work["calls"] / len(y)
+        )
+        rows.append(
+            {
+                "decoder": name,
+                "net calls": work["calls"] / len(y),
+                "net FLOP": work["flop"] / len(y),
+                "node updates": passes * bank.code.n * math.log2(bank.code.n),
+                "frames/s": len(y) / sorted(seconds)[1],
+            }
+        )
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint")
+    parser.add_argument("--ebno_db", type=float, nargs="+", required=True)
+    parser.add_argument("--max_frames", type=count, default=10**8)
+    parser.add_argument("--target_errors", type=count, default=300)
+    parser.add_argument("--seed", type=count, default=0)
+    parser.add_argument("--output", default="runs/guided.json")
+    options = parser.parse_args()
+    bank = load_decoder(options.checkpoint).bank
+    costs = cost_rows(bank, options.ebno_db[0], options.seed)
+    weights = bank.width * sum(bank.sizes)
+    console().print(f"{weights:,} weights; per frame at {options.ebno_db[0]:g} dB:")
+    console().print(
+        table(
+            list(costs[0]),
+            [[row["decoder"], *(f"{v:,.3f}" for v in list(row.values())[1:])] for row in costs],
+        )
+    )
+    rows: list[Row] = []
+    for level in options.ebno_db:
+        found = error_rows(bank, level, options.max_frames, options.target_errors, options.seed)
+        console().print(rates_table(found, codeword=True))
+        rows += found
+        write_json(options.output, {"weights": weights, "costs": costs, "rows": rows})
+
+
+if __name__ == "__main__":
+    main()
