@@ -32,7 +32,9 @@ def main() -> None:
         decoders[name] = run.model.decoder()
     code = run.model.code
     decoders["ML"] = MLDecoder(code)
-    console().print(rates_table(simulate(code, decoders, 4, max_frames=200_000, target_errors=10**6)))
+    console().print(
+        rates_table(simulate(code, decoders, 4, max_frames=200_000, target_errors=10**6))
+    )
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ memory is its own, and measures sgemm before and after, so that a drifting machi
 """
 
 import argparse
+import math
 import multiprocessing
 import platform
 import resource
@@ -71,7 +72,7 @@ def _peak_gb(device: str) -> float:
 
 def _batched_formula(weight: Tensor, signs: Tensor, z: Tensor) -> Tensor:
     hidden = torch.bmm(z.view(len(weight), -1, z.shape[1]), weight[:, :, : z.shape[1]].mT).relu()
-    return torch.bmm(hidden, signs[:, :, None]).flatten() * weight.shape[1] ** -0.5
+    return torch.bmm(hidden, signs[:, :, None]).flatten() / math.sqrt(weight.shape[1])
 
 
 def _use(path: str) -> None:

@@ -66,7 +66,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(_I32, LANES)
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
+class _VectorType(types.Type):
     pass
 
 
@@ -106,7 +106,7 @@ def _instruction(result: Any = _vector) -> Callable[[Callable[..., Any]], Any]:
             return context.get_dummy_value() if value is None else value
 
         def infer(_: Any, *operands: Any) -> Any:
-            return result(types.StarArgTuple.from_types(operands)), generate
+            return result(types.StarArgTuple.from_types(operands)), generate  # type: ignore[attr-defined]
 
         return intrinsic(infer)
 

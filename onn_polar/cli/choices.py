@@ -2,6 +2,7 @@
 
 import re
 from argparse import Namespace
+from typing import Any
 
 from onn_polar.cli.arguments import CODE_OPTIONS
 from onn_polar.coding.code import PolarCode
@@ -18,7 +19,7 @@ BASELINE_NAMES = "sc or scl<L> (either may end in -minsum), ml"
 
 def chosen_code(options: Namespace, checkpoint: Checkpoint | None) -> PolarCode:
     """The checkpoint's code, which any code options must agree with, or else the options'."""
-    given = {name: getattr(options, name) for name in CODE_OPTIONS}
+    given: dict[str, Any] = {name: getattr(options, name) for name in CODE_OPTIONS}
     given = {name: value for name, value in given.items() if value is not None}
     if checkpoint is None:
         if "n" not in given:

@@ -189,7 +189,8 @@ class Experiment(LightningCLI):
             callbacks.append(
                 _RunFolder(self.parser.dump(self.config, format="yaml", skip_none=False))
             )
-        trainer = Trainer(**settings | {"callbacks": callbacks, "plugins": plugins})
+        settings |= {"callbacks": callbacks, "plugins": plugins}
+        trainer = Trainer(**settings)
         interval = self.config.trainer.val_check_interval or 1 / _VALIDATIONS
         if self.root and isinstance(interval, float) and not trainer.fast_dev_run:  # type: ignore[attr-defined]
             # A fraction of the one endless epoch is taken as a fraction of the run.

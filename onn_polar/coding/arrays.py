@@ -1,6 +1,6 @@
 """Accept tensors and NumPy arrays alike, and answer in the same kind."""
 
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -30,7 +30,7 @@ def same_kind(result: Tensor, given: SameArray) -> SameArray:
     """`result` as a tensor on the device of `given`, or as a NumPy array if that is one."""
     if isinstance(given, Tensor):
         return result.to(given.device)
-    return cast(SameArray, result.cpu().numpy())
+    return result.cpu().numpy()
 
 
 def _with_length(name: str, values: object, length: int) -> Tensor:

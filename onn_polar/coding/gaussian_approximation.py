@@ -27,7 +27,7 @@ def _log_phi_exact(mu: Floats) -> Floats:
     mean = (weights / np.cosh(v / 2)).sum(axis=1)
     # 1 - sech(v/2), in a form that keeps its digits when mu is tiny.
     deficit = (weights * 2 * np.sinh(v / 4) ** 2 / np.cosh(v / 2)).sum(axis=1)
-    return -mu / 4 + np.where(mu < 1, np.log1p(-deficit), np.log(mean))
+    return np.asarray(-mu / 4 + np.where(mu < 1, np.log1p(-deficit), np.log(mean)))
 
 
 def _log_phi_paper(mu: Floats) -> Floats:
@@ -52,7 +52,7 @@ def _check_node(log_mu: Floats, log_phi: Callable[[Floats], Floats]) -> Floats:
         middle = (low + high) / 2
         above = np.subtract(*logs(middle)) > goal
         low, high = np.where(above, low, middle), np.where(above, middle, high)
-    return (low + high) / 2
+    return np.asarray((low + high) / 2)
 
 
 def log_llr_means(n: int, noise_var: float, phi: str = "exact") -> Floats:

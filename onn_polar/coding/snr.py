@@ -20,7 +20,7 @@ def noise_variance(ebno_db: _Level, rate: float) -> _Level:
     >>> noise_variance(0.0, rate=0.25)
     2.0
     """
-    return 10.0 ** (-ebno_db / 10) / (2 * rate)
+    return 10.0 ** (-ebno_db / 10) / (2 * rate)  # type: ignore[no-any-return]
 
 
 def axis_offset_db(axis: str, rate: float) -> float:

@@ -117,7 +117,7 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
             if not _is_plain(value) or not re.fullmatch(r"[a-z]\w*", name) or name == "code":
                 raise ValueError(f"{name} is not a plain setting")
         kinds = {"features": str, "width": int, "bits": list | None, "info_set": list}
-        if not all(isinstance(model[name], kind) for name, kind in kinds.items()):  # type: ignore[arg-type]
+        if not all(isinstance(model[name], kind) for name, kind in kinds.items()):
             raise ValueError("a setting has the wrong type")
         if not isinstance(contents["state_dict"], dict) or contents["global_step"] < 0:
             raise ValueError("it has no weights")

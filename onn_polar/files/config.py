@@ -40,7 +40,7 @@ _Loader.yaml_implicit_resolvers = {
     first: [pair for pair in pairs if pair[0].removeprefix(_TAG) in ("bool", "null", "merge")]
     for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
-_Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_Loader.add_implicit_resolver(
     "!number", re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?$"), list("+-.0123456789")
 )
 _Loader.add_constructor("!number", _number)

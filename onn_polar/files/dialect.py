@@ -10,6 +10,7 @@ _COMMENT = re.compile(r"(^|\s)(#(?![A-Z/]+[!?]|N/A)|%|//).*", re.DOTALL)  # but 
 _UNSIGNED = r"(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)"
 _REAL = re.compile(rf"[-+]?{_UNSIGNED}", re.ASCII)
 _COMPLEX = re.compile(rf"\(?[-+]?(?:{_UNSIGNED}[-+])?{_UNSIGNED}[ij]\)?", re.ASCII)
+_BLANK_ROW = re.compile(r"[\s,;|:]*")
 _BIT_STRING = re.compile(r"\s*[01]+")
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])d(?=[-+]?\d)")
@@ -33,6 +34,8 @@ class Dialect:
     def cells(self, line: str) -> list[str]:
         """The cells of a line, without its comment and trailing empty cells."""
         text = _COMMENT.sub("", line).translate(_TIDY).rstrip().removesuffix(";")
+        if _BLANK_ROW.fullmatch(text):
+            return []
         if self.separator is None:
             cells = text.split()
         elif not self.separator:

@@ -65,7 +65,7 @@ def _with_list(bank: Bank, y: Tensor, size: int) -> Tensor:
 
 
 def _pieces(bank: Bank, y: Tensor, list_size: int = 1) -> tuple[Tensor, ...]:
-    return y.to(bank.weight).split(_SAMPLES_PER_PIECE // (bank.code.n * list_size))
+    return torch.split(y.to(bank.weight), _SAMPLES_PER_PIECE // (bank.code.n * list_size))
 
 
 @torch.no_grad()

@@ -126,7 +126,8 @@ def run_study(plan: Plan, command: str, dry_run: bool) -> None:
     if dry_run:
         return
     settings, code = plan.settings, plan.code
-    study = provenance(code, settings["seed"], command) | {"settings": settings, "runs": []}
+    study = provenance(code, settings["seed"], command)
+    study.update(settings=settings, runs=[])
     try:
         for index, run in enumerate(plan.runs, 1):
             log.info(

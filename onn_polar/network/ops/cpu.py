@@ -9,7 +9,7 @@ Each output and each gradient entry is summed in a fixed order by one thread, so
 depend on the thread count, nor a row's output on the rest of the batch.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -40,7 +40,7 @@ _MAX_MASK_BYTES = 2**29  # past this, the gradient recomputes the signs in piece
 
 
 @compiled
-def _load3(array: Buffer, at: int) -> Triple:
+def _load3(array: Buffer, at: Any) -> Triple:
     return load(array, at), load(array, at + 8), load(array, at + 16)
 
 
@@ -57,7 +57,7 @@ def _add3(a: Triple, b: Triple) -> Triple:
 
 
 @compiled
-def _fma3(scale: float, a: Triple, b: Triple) -> Triple:
+def _fma3(scale: Any, a: Triple, b: Triple) -> Triple:
     return fma(scale, a[0], b[0]), fma(scale, a[1], b[1]), fma(scale, a[2], b[2])
 
 

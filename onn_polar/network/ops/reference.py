@@ -1,5 +1,7 @@
 """The plain formula, differentiated by autograd: what the fast paths are checked against."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -11,4 +13,4 @@ def outputs(weight: Tensor, signs: Tensor, z: Tensor, layout: Layout) -> Tensor:
     # Unlike torch.relu, clamp has slope 1 at 0, as (67) does.
     nets = zip(weight, signs, z.split(layout.counts), strict=True)
     sums = [(rows @ w[:, : z.shape[1]].T).clamp(min=0) @ a for w, a, rows in nets]
-    return torch.cat(sums) * weight.shape[1] ** -0.5
+    return torch.cat(sums) / math.sqrt(weight.shape[1])
