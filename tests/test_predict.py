@@ -261,6 +261,8 @@ def test_information_sets_from_files(tmp_path, text, declared):
     ("text", "cause"),
     [
         ("2 4 5", "info_set_format to one of indices, indices1"),
+        ("n/a,5,6,7", "line 1, column 1"),
+        ("about 3,5,6,7", "line 1, column 1"),
         ("8\nawgn\n0.79\n7 6 5 3 4 2 1 0", "give k"),
         ("3 9", "neither"),
         ("3.5 7", "whole"),

@@ -81,7 +81,7 @@ def test_any_style_gives_the_same_frames(case):
 @given(
     tables(shapes=["rows"]),
     st.integers(0, 10**6),
-    st.sampled_from(["NaN", "n/a", "1.2.3", "#N/A", None]),
+    st.sampled_from(["NaN", "n/a", "1.2.3", "#N/A", "#DIV/0!", "#WERT!", None]),
 )
 def test_one_bad_or_missing_cell_is_never_read_past(case, place, bad):
     y, cells, save = case
@@ -97,6 +97,7 @@ def test_one_bad_or_missing_cell_is_never_read_past(case, place, bad):
     [
         ("2\n4\n1 2 3 4 5 6 7 8\n", [[1, 2, 3, 4], [5, 6, 7, 8]]),
         ("1.5\n2\n,,,\n3\n4", [[1.5, 2, 3, 4]]),
+        ("0.0e+00 1.5 2 3 4\n1.0e+00 5 6 7 8", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
         ("2 4\n1 2 3\n4 5 6 7 8", [[1, 2, 3, 4], [5, 6, 7, 8]]),
         ("[[1.5, -2, 3, 4],\n [5, 6, 7, 8]]", [[1.5, -2, 3, 4], [5, 6, 7, 8]]),
         ("\N{MINUS SIGN}1.5 .5 1D-1 2.\n", [[-1.5, 0.5, 0.1, 2]]),

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-_COMMENT = re.compile(r"(^|\s)(#(?![A-Z/]+[!?]|N/A)|%|//).*", re.DOTALL)  # but not Excel's #N/A
+# A spreadsheet's #DIV/0!, #N/A or ##### stands for a value, and must not hide its row.
+_FAILED_CELL = r"[^\Wa-z][^\sa-z,;]*[!?]|N/?[AVD]\b|#+[,;\t][-+]?\d"
+_COMMENT = re.compile(rf"(^|\s)(#(?!{_FAILED_CELL})|%|//).*", re.DOTALL)
 _UNSIGNED = r"(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)"
 _REAL = re.compile(rf"[-+]?{_UNSIGNED}", re.ASCII)
 _COMPLEX = re.compile(rf"\(?[-+]?(?:{_UNSIGNED}[-+])?{_UNSIGNED}[ij]\)?", re.ASCII)

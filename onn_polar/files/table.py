@@ -18,14 +18,8 @@ from onn_polar.files.paths import as_text
 _HEAD_LINES = 60
 _BLOCK_CHARACTERS = 2**22
 _WHOLE = re.compile(r"\d+")
+_NAME = re.compile(r"(?!NA$)[^\W\d][^\d/]*")
 _NUMBERED_NAME = re.compile(r"(\D+)(\d+)\W?")
-
-
-def _counts_up(cells: list[str]) -> bool:
-    """Whether the cells are consecutive whole numbers."""
-    return all(_WHOLE.fullmatch(cell) for cell in cells) and all(
-        int(cell) == int(cells[0]) + index for index, cell in enumerate(cells)
-    )
 
 
 class Table:
@@ -66,6 +60,14 @@ class Table:
             head.append(line)
             with_digits += bool(re.match(r"[^#%]*\d\W*$", line[-200:])) and line[0] not in "#%"
         return head
+
+    def _counts_up(self, cells: list[str]) -> bool:
+        """Whether the cells are consecutive whole numbers, however they are spelled."""
+        values = [self.dialect.number(cell) for cell in cells]
+        first = values[0]
+        if not isinstance(first, float) or first < 0 or not first.is_integer():
+            return False
+        return all(value == first + index for index, value in enumerate(values))
 
     def _is_title(self, cells: list[str], width: int) -> bool:
         numbers = sum(self.dialect.number(cell) is not None for cell in cells)
@@ -109,7 +111,7 @@ class Table:
         """Whether the first row numbers the columns from 0 or 1, as pandas does."""
         corner = self.dialect.number(cells[0]) is None and len(cells) > 1
         numbers = [cell for cell in cells[corner:] if cell]
-        if numbers[0] not in ("0", "1") or not _counts_up(numbers):
+        if self.dialect.number(numbers[0]) not in (0, 1) or not self._counts_up(numbers):
             return False
         if len(numbers) > 2 or (corner and rest[0][0] and _WHOLE.fullmatch(rest[0][0])):
             return True
@@ -147,9 +149,12 @@ class Table:
         fractions = any(not re.fullmatch(r"[-+]?\d*", c) for row in rows for c in row[first + 1 :])
         whole = all(map(_WHOLE.fullmatch, leading))
         self._labelled = all(cell and self.dialect.number(cell) is None for cell in leading)
+        if len(rows) == 1 and not length:
+            # Nothing else tells the name of a lone row from a spoilt first value.
+            self._labelled &= bool(_NAME.fullmatch(leading[0]))
         is_index = self._header_has_corner(first) or (
             (self._labelled and (others != (length or 0) - 1 or len(rows) > 1))
-            or (_counts_up(leading) and (len(rows) > 2 or others == length))
+            or (self._counts_up(leading) and (len(rows) > 2 or others == length))
             or (whole and others == length and len(set(leading)) == len(rows) and fractions)
         )
         if others and is_index:
