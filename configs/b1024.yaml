@@ -6,4 +6,4 @@ model:
 data:
   batch_size: 2048
 trainer:
-  max_steps: 6500
+  max_steps: 4000

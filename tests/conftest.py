@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -10,6 +11,11 @@ from onn_polar.cli.main import main
 from onn_polar.coding.channel import draw_frames
 
 TINY = ["--config", "configs/smoke.yaml", "--model.width", "32", "--data.val_size", "200"]
+
+
+def pytest_configure():
+    # The workers and their commands share the cores, so an idle thread must sleep, not spin.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def frames(code, count, ebno_db, seed=0):

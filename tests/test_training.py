@@ -6,7 +6,14 @@ import pytest
 import torch
 from lightning.pytorch import Trainer
 
-from onn_polar import AWGNPolarDataModule, BitwiseONNModule, InputError, PolarCode, soft_targets
+from onn_polar import (
+    AWGNPolarDataModule,
+    BitwiseONNModule,
+    InputError,
+    MLDecoder,
+    PolarCode,
+    soft_targets,
+)
 from onn_polar.training.batches import Share
 
 PAPER = {
@@ -149,3 +156,19 @@ def test_data_for_another_code_is_refused():
     data = AWGNPolarDataModule(PolarCode.construct(16, 4))
     with pytest.raises(InputError, match="the data is for"):
         trainer(max_steps=1).fit(BitwiseONNModule(width=2), datamodule=data)
+
+
+def test_the_baseline_is_decoded_once_a_run_and_anew_for_other_frames(monkeypatch):
+    decoded, decode = [], MLDecoder._decode
+    monkeypatch.setattr(
+        MLDecoder, "_decode", lambda self, y, var: decoded.append(len(y)) or decode(self, y, var)
+    )
+    model = BitwiseONNModule(width=8)
+    for seed in (0, 1):
+        data = AWGNPolarDataModule(batch_size=8, val_size=500, val_ebno_db=0, seed=seed)
+        run = trainer(max_steps=3, val_check_interval=1, limit_val_batches=1.0)
+        run.fit(model, datamodule=data)
+        batch = list(data.val_dataloader())[-1]
+        expected = (decode(MLDecoder(model.code), batch.y, None) != batch.messages).sum()
+        assert model.results[-1]["bit_errors"] == expected
+    assert sum(decoded) == 2 * 2 * 500

@@ -187,7 +187,7 @@ class Experiment(LightningCLI):
             )
             callbacks += [self.keeper] * (settings["enable_checkpointing"] is not False)
             callbacks.append(
-                _RunFolder(self.parser.dump(self.config, format="yaml", skip_none=False))
+                _RunFolder(self.parser.dump(self.config, format="yaml", skip_unset=False))
             )
         settings |= {"callbacks": callbacks, "plugins": plugins}
         trainer = Trainer(**settings)

@@ -152,6 +152,8 @@ class BitwiseONNModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         trainer = self.trainer
+        # Every validation of a run has the same frames, and ML can cost more than the training.
+        self._baselines: dict[int, dict[str, Tensor]] = {}
         if trainer.precision not in ("32-true", "64-true"):
             raise InputError(f"trainer.precision must be 32 or 64, not {trainer.precision}")
         if trainer.strategy.root_device.type not in ("cpu", "cuda"):
@@ -208,10 +210,11 @@ class BitwiseONNModule(LightningModule):
         self._scoreboard = Scoreboard(self.bank, [*self.data.test_ebno_db])
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
-        return {"scores": self._scoreboard.update(batch), "targets": self._own_targets(batch)}
+        scores = self._scoreboard.update(batch, self._baselines.setdefault(batch_idx, {}))
+        return {"scores": scores, "targets": self._own_targets(batch)}
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
-        self._scoreboard.update(batch)
+        self._scoreboard.update(batch, {})
 
     def report(self, name: str, value: float) -> None:
         """Offer a value that all ranks agree on to monitors, and return it from `validate`/`test`.

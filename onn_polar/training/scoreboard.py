@@ -35,14 +35,19 @@ class Scoreboard:
             for name in ("oracle", *self.decoders)
         }
 
-    def update(self, batch: Batch) -> Tensor:
-        """Count a batch, and return its oracle-aided scores."""
+    def update(self, batch: Batch, known: dict[str, Tensor]) -> Tensor:
+        """Count a batch, and return its oracle-aided scores.
+
+        `known` keeps the baseline's decisions for a caller that will bring this batch again.
+        """
         scores = oracle_scores(self.bank, batch.y, batch.messages)
         aided = batch.messages.clone()
         aided[:, self.bank.columns] = decide(scores)
         self.counters["oracle"].update(batch.point, batch.messages, aided)
         for name, decoder in self.decoders.items():
-            decoded = decoder(batch.y, batch.noise_var)
+            decoded = known[name] if name in known else decoder(batch.y, batch.noise_var)
+            if not isinstance(decoder, BankDecoder):
+                known[name] = decoded
             self.counters[name].update(batch.point, batch.messages, decoded)
         return scores
 
