@@ -2,7 +2,7 @@
 model:
   width: 1024
   features: signed
-  lr: 0.015
+  lr: 0.025
 data:
   batch_size: 2048
 trainer:

@@ -2,7 +2,7 @@
 model:
   width: 2048
   features: signed
-  lr: 0.015
+  lr: 0.025
 data:
   batch_size: 2048
 trainer:

@@ -2,7 +2,7 @@
 model:
   width: 4096
   features: coset
-  lr: 0.015
+  lr: 0.025
 data:
   batch_size: 2048
 trainer:

@@ -51,8 +51,9 @@ class Paths:
 class Features:
     """The base class of input features. A subclass implements `inputs`; see docs/extending.md."""
 
-    # How the data module trains these features unless it is told otherwise.
-    _training_ebno_db = (-1.0, 2.0)
+    # How the data module trains these features unless it is told otherwise. Noisy frames teach
+    # the boundary, but a net with no constant input that sees only those can get clean ones wrong.
+    _training_ebno_db = (-2.0, 8.0)
     _trains_on_true_bits = False
 
     def __init__(self, code: PolarCode) -> None:
@@ -99,6 +100,8 @@ class Signed(Features):
     f inputs that are all +1 are merged into one of size sqrt(f). That is a rotation, so a
     Gaussian start, the Gram matrix and gradient descent are the same as without it.
     """
+
+    _training_ebno_db = (-2.0, 5.0)
 
     def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
         bits = self._message_bits(prefix)

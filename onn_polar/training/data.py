@@ -64,7 +64,7 @@ class AWGNPolarDataModule(LightningDataModule):
         labels: str = "auto",
         list_size: int | None = None,
         val_size: int = 20_000,
-        val_ebno_db: float | list[float] | str = "0:6:2",
+        val_ebno_db: float | list[float] | str = "0:10:2",
         test_size: int = 100_000,
         test_ebno_db: float | list[float] | str = "0:10:1",
         seed: int = 0,
