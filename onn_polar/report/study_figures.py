@@ -53,11 +53,13 @@ class StudyFigures:
             return {**self.styles[run["width"]], "markersize": 3.5, "linewidth": 1.2}
         return {"color": self.styles[run["width"]]["color"], "linewidth": 0.5, "alpha": 0.7}
 
-    def _panels(self, rows: int = 1) -> tuple[Figure, list[tuple[list[Axes], list[Row]]]]:
+    def _panels(
+        self, rows: int = 1, sharey: bool = True
+    ) -> tuple[Figure, list[tuple[list[Axes], list[Row]]]]:
         """One column of axes per recipe, titled with its training budget."""
         size = (max(3.3 * len(self.recipes), 7), 1 + 2.9 * rows)
         figure = Figure(figsize=size, layout="constrained")
-        grid = figure.subplots(rows, len(self.recipes), sharey=True, squeeze=False)
+        grid = figure.subplots(rows, len(self.recipes), sharex="row", sharey=sharey, squeeze=False)
         for axes, (name, runs) in zip(grid[0], self.recipes.items(), strict=True):
             axes.set_title(f"{name}\n{_budget(runs)}", fontsize=10, parse_math=False)
         for axes in grid.flat:
@@ -128,7 +130,7 @@ class StudyFigures:
         )
 
     def _decomposition(self) -> Sheet:
-        figure, panels = self._panels()
+        figure, panels = self._panels(sharey=False)
         rho, rows = self.settings["analysis"]["rho"], []
         for [axes], runs in panels:
             run = max(runs, key=lambda run: (run["width"], -run["seed"]))

@@ -20,8 +20,9 @@ _PAGE = Template("""<!doctype html>
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 img { display: block; width: 100%; margin: 2rem 0; break-inside: avoid }
 pre { white-space: pre-wrap }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin-bottom: 1rem }
+table { border-collapse: collapse; font-size: 85%; margin-bottom: 1rem }
 th, td { padding: .15rem .6rem; text-align: right; border-bottom: 1px solid #ddd }
+td { white-space: nowrap }
 th:first-child, td:first-child { text-align: left }
 </style></head><body>
 $body
