@@ -41,6 +41,17 @@ def test_a_guess_that_asks_no_net_lies_on_the_likeliest_word_with_its_prefix():
         assert len(query.rows) < len(y) / 2
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_screening_changes_no_decision(size, monkeypatch):
+    bank, y = Bank(Guided(CODE), 8), frames(CODE, 3000, 1.0).y
+    bank.initialize(0, 5.0, paired=False)
+    y[:500] = y[:500].round()  # ties
+    screened, (by_sc, rows) = BankDecoder(bank, size)(y), bank.features._screen(y)
+    assert 0 < (screened != by_sc).any(dim=1).sum() <= len(rows) < len(y) / 2
+    monkeypatch.setattr(Guided, "_screen", lambda *_: None)
+    assert torch.equal(screened, BankDecoder(bank, size)(y))
+
+
 def test_a_long_list_is_ml_whatever_the_nets_say():
     features, y = Guided(CODE), frames(CODE, 200, -1.0).y
     features.gate = float("inf")

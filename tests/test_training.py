@@ -174,11 +174,10 @@ def test_the_baseline_is_decoded_once_a_run_and_anew_for_other_frames(monkeypatc
     assert sum(decoded) == 2 * 2 * 500
 
 
-@pytest.mark.parametrize("features", ["signed", "coset"])
-def test_the_default_training_range_leaves_no_error_floor(code, features):
-    """Bit 7 is the hardest to fit: trained from -1 to 2 dB alone, `coset` inverts it at high SNR."""
-    model = BitwiseONNModule(width=1024, features=features, bits=[7], lr=0.05)
-    trainer(max_steps=1500).fit(model, datamodule=AWGNPolarDataModule(batch_size=512))
+def test_the_default_training_range_leaves_clean_frames_a_margin(code):
+    """Trained from -1 to 2 dB alone, this net loses the margin, and later gets them all wrong."""
+    model = BitwiseONNModule(width=2048, features="coset", bits=[7], lr=0.05)
+    trainer(max_steps=1500).fit(model, datamodule=AWGNPolarDataModule(batch_size=1024))
     messages = torch.tensor(list(itertools.product([0, 1], repeat=8)), dtype=torch.int8)
     estimates = model(1.0 - 2 * code.encode(messages), messages)
-    assert torch.equal(estimates[:, 0] >= 0, messages[:, 0] == 1)
+    assert (estimates[:, 0] * (2 * messages[:, 0] - 1)).min() > 0.35

@@ -68,6 +68,23 @@ def _pieces(bank: Bank, y: Tensor, list_size: int = 1) -> tuple[Tensor, ...]:
     return torch.split(y.to(bank.weight), _SAMPLES_PER_PIECE // (bank.code.n * list_size))
 
 
+def _by_nets(bank: Bank, y: Tensor, size: int) -> Tensor:
+    if size == 1:
+        return _sequential(bank, y)
+    return torch.cat([_with_list(bank, piece, size) for piece in _pieces(bank, y, size)])
+
+
+def _screened(bank: Bank, y: Tensor, size: int) -> Tensor:
+    """Walk bit by bit through only those frames that need a net."""
+    screen = bank.features._screen(y)
+    if screen is None:
+        return _by_nets(bank, y, size)
+    bits, rows = screen
+    if len(rows):
+        bits[rows] = _by_nets(bank, y[rows], size)
+    return bits
+
+
 @torch.no_grad()
 def oracle_scores(bank: Bank, y: Tensor, messages: Tensor) -> Tensor:
     """Scores [frames, nets] under the prefixes of `messages`.
@@ -108,10 +125,7 @@ class BankDecoder(Decoder):
 
     def _decode(self, y: Tensor, noise_var: Tensor | None) -> Tensor:
         size = min(self.list_size, 2**self.code.k)
-        bits = [
-            _sequential(self.bank, piece) if size == 1 else _with_list(self.bank, piece, size)
-            for piece in _pieces(self.bank, y, size)
-        ]
+        bits = [_screened(self.bank, piece, size) for piece in _pieces(self.bank, y)]
         return torch.cat(bits).to(y.device)
 
     def soft(self, y: SameArray, messages: Array | None = None) -> SameArray:

@@ -69,6 +69,10 @@ class Features:
     def _paths(self, y: Tensor, copies: int = 1) -> Paths:
         return Paths(self, y, copies)
 
+    def _screen(self, y: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Messages decoded without the nets, and the frames on which a net would be asked."""
+        return None
+
     def _estimate(self, scores: Tensor) -> Tensor:
         """The estimates of the target (3) that the scores stand for."""
         return scores

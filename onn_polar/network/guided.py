@@ -138,6 +138,11 @@ class Guided(Features):
     def _paths(self, y: Tensor, copies: int = 1) -> Paths:
         return _GuidedPaths(self, y, copies)
 
+    def _screen(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        u, leaves, rest = _complete(self.code, y, None)
+        room = rest.clamp_(max=self.gate).sub_(leaves.abs_()).mul_(self._is_message.to(y.device))
+        return u[:, self.code.info_set], (room.amax(dim=1) > 0).nonzero()[:, 0]
+
     def _estimate(self, scores: Tensor) -> Tensor:
         return torch.tanh(scores / 2)
 
