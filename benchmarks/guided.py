@@ -52,13 +52,14 @@ def error_rows(
 ) -> list[Row]:
     code, named = bank.code, decoders(bank)
     counts = {name: no_errors(code) for name in named}
-    held: list[tuple[Tensor, Tensor]] = []
+    # One pair of tensors: thousands of small ones would fragment gigabytes of heap.
+    held = [torch.empty(0, code.n), torch.empty(0, code.k, dtype=torch.int8)]
 
     def decode_held() -> None:
-        y, sent = (torch.cat(part) for part in zip(*held, strict=True))
+        y, sent = held
         for name, decoder in named.items():
             counts[name] += count_errors(code, sent, decoder(y))
-        held.clear()
+        held[:] = y[:0], sent[:0]
 
     for y, sent, _ in frame_blocks(code, max_frames, ebno_db, seed, Stream.SIMULATION):
         u, leaves, _ = walk(code, y, None, leaves=True)
@@ -67,12 +68,12 @@ def error_rows(
         settled = count_errors(code, sent[~doubtful], u[~doubtful][:, code.info_set])
         for name in named:
             counts[name] += settled
-        held.append((y[doubtful], sent[doubtful]))
-        if sum(len(part) for part, _ in held) >= 2000:
+        held[:] = torch.cat([held[0], y[doubtful]]), torch.cat([held[1], sent[doubtful]])
+        if len(held[0]) >= 2000:
             decode_held()
             if min(int(total[1]) for total in counts.values()) >= target_errors:
                 break
-    if held:
+    if len(held[0]):
         decode_held()
     return [
         {"decoder": name, "ebno_db": ebno_db, **error_rates(code, total)}
@@ -85,7 +86,7 @@ def _is_message(bank: Bank) -> Tensor:
 
 
 def cost_rows(bank: Bank, ebno_db: float, seed: int) -> list[Row]:
-    """Frames a second without the short cut, and the nets' work and SC's node updates per frame.
+    """Frames a second of the decoders alone, and the nets' work and SC's node updates per frame.
 
     A net call costs 2 x inputs x width FLOP and one more SC pass, of N log2 N updates; so does a
     changed decision, which is left out since it is rare. SCL-L counts as L passes.
