@@ -47,5 +47,5 @@ class Dashboard(Callback):
         for writer in writers(trainer):
             writer.add_custom_scalars(layout)
             # `add_hparams` would open a second run, and log a made-up value of each metric.
-            for summary in hparams(plain, dict.fromkeys(_HEADLINES, 0)):  # type: ignore[no-untyped-call]
+            for summary in hparams(plain, dict.fromkeys(_HEADLINES, 0)):
                 writer.file_writer.add_summary(summary)

@@ -26,7 +26,7 @@ def chosen_code(options: Namespace, checkpoint: Checkpoint | None) -> PolarCode:
             raise InputError("name the code with --n and --k, or give a checkpoint")
         return code_from_settings(**given)
     saved = checkpoint.code
-    described = {"n": saved.n, "k": saved.k, "bit_reversed": saved.bit_reversed}
+    described = {name: getattr(saved, name) for name in ("n", "k", "bit_reversed")}
     if not given.keys() & {"construction", "design_ebno_db", "info_set"}:
         agrees = all(getattr(saved, name, None) == value for name, value in given.items())
     else:
