@@ -88,8 +88,9 @@ def _is_message(bank: Bank) -> Tensor:
 def cost_rows(bank: Bank, ebno_db: float, seed: int) -> list[Row]:
     """Frames a second of the decoders alone, and the nets' work and SC's node updates per frame.
 
-    A net call costs 2 x inputs x width FLOP and one more SC pass, of N log2 N updates; so does a
-    changed decision, which is left out since it is rare. SCL-L counts as L passes.
+    A net call costs 2 x inputs x width FLOP and one more SC pass, of N log2 N updates. The pass
+    after a changed decision is left out, and so is the one that a frame repeats after screening
+    finds that it asks a net. SCL-L counts as L passes.
     """
     blocks = frame_blocks(bank.code, 32768, ebno_db, seed, Stream.SIMULATION)
     y, rows = torch.cat([block.y for block in blocks]), []
