@@ -19,15 +19,16 @@ from torch import Tensor
 
 from onn_polar import SCLDecoder, load_decoder
 from onn_polar.cli.arguments import count
-from onn_polar.coding.channel import Stream, frame_blocks
+from onn_polar.coding.link import Link
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.tree import walk
-from onn_polar.evaluation.counts import Row, count_errors, error_rates, no_errors
+from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.results import write_json
 from onn_polar.network.bank import Bank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Query
 from onn_polar.report.tables import console, rates_table, table
+from onn_polar.seeds import Stream
 
 _LEAD = 3  # the input that says by how much the other completion is nearer to y
 
@@ -51,34 +52,30 @@ def error_rows(
     bank: Bank, ebno_db: float, max_frames: int, target_errors: int, seed: int
 ) -> list[Row]:
     code, named = bank.code, decoders(bank)
-    counts = {name: no_errors(code) for name in named}
+    tally = Tally(code)
     # One pair of tensors: thousands of small ones would fragment gigabytes of heap.
     held = [torch.empty(0, code.n), torch.empty(0, code.k, dtype=torch.int8)]
 
     def decode_held() -> None:
         y, sent = held
-        for name, decoder in named.items():
-            counts[name] += count_errors(code, sent, decoder(y))
+        tally.decode(named, y, sent)
         held[:] = y[:0], sent[:0]
 
-    for y, sent, _ in frame_blocks(code, max_frames, ebno_db, seed, Stream.SIMULATION):
-        u, leaves, _ = walk(code, y, None, leaves=True)
+    for y, sent, _ in Link(code).blocks(max_frames, ebno_db, seed, Stream.SIMULATION):
+        u, _, leaves = walk(code, y, False, leaves=True)
         paid = leaves.clamp(max=0).cumsum(dim=1)
         doubtful = ((leaves <= paid - paid[:, -1:] + 1e-4) & _is_message(bank)).any(dim=1)
-        settled = count_errors(code, sent[~doubtful], u[~doubtful][:, code.info_set])
+        settled = sent[~doubtful], u[~doubtful, 0][:, code.info_set]
         for name in named:
-            counts[name] += settled
+            tally.add(name, *settled)
         held[:] = torch.cat([held[0], y[doubtful]]), torch.cat([held[1], sent[doubtful]])
         if len(held[0]) >= 2000:
             decode_held()
-            if min(int(total[1]) for total in counts.values()) >= target_errors:
+            if min(tally.rates(name)["block_errors"] for name in named) >= target_errors:
                 break
     if len(held[0]):
         decode_held()
-    return [
-        {"decoder": name, "ebno_db": ebno_db, **error_rates(code, total)}
-        for name, total in counts.items()
-    ]
+    return [{"decoder": name, "ebno_db": ebno_db, **tally.rates(name)} for name in named]
 
 
 def _is_message(bank: Bank) -> Tensor:
@@ -92,17 +89,17 @@ def cost_rows(bank: Bank, ebno_db: float, seed: int) -> list[Row]:
     after a changed decision is left out, and so is the one that a frame repeats after screening
     finds that it asks a net. SCL-L counts as L passes.
     """
-    blocks = frame_blocks(bank.code, 32768, ebno_db, seed, Stream.SIMULATION)
+    blocks = Link(bank.code).blocks(32768, ebno_db, seed, Stream.SIMULATION)
     y, rows = torch.cat([block.y for block in blocks]), []
     for name, decoder in list(decoders(bank).items())[:7]:
         work: Counter[str] = Counter()
 
-        def tally(net: int, query: Query, work: Counter[str] = work) -> Tensor:
+        def counted(net: int, query: Query, work: Counter[str] = work) -> Tensor:
             calls = len(query.z)
             work.update(calls=calls, flop=2 * calls * bank.sizes[net] * bank.width)
             return Bank.score(bank, net, query)
 
-        bank.score = tally  # type: ignore[method-assign]
+        bank.score = counted  # type: ignore[method-assign]
         decoder(y)
         del bank.score
         seconds = []
@@ -135,6 +132,7 @@ def main() -> None:
     parser.add_argument("--output", default="runs/guided.json")
     options = parser.parse_args()
     bank = load_decoder(options.checkpoint).bank
+    assert isinstance(bank, Bank)
     costs = cost_rows(bank, options.ebno_db[0], options.seed)
     weights = bank.width * sum(bank.sizes)
     console().print(f"{weights:,} weights; per frame at {options.ebno_db[0]:g} dB:")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from onn_polar import PolarCode, soft_targets
-from onn_polar.coding.channel import draw_frames
+from onn_polar.coding.link import Link
 
 FRAMES = 4000
 
@@ -11,7 +11,7 @@ FRAMES = 4000
 def main() -> None:
     code = PolarCode.construct(32, 16)
     for ebno_db in (0.0, 4.0):
-        frames = draw_frames(code, FRAMES, ebno_db, np.random.default_rng(0))
+        frames = Link(code).draw(FRAMES, ebno_db, np.random.default_rng(0))
         exact = soft_targets(code, *frames)
         for size in (1, 2, 4, 8, 32, 128):
             labels = soft_targets(code, *frames, list_size=size)

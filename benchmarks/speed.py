@@ -28,13 +28,14 @@ from lightning.pytorch import Callback
 from torch import Tensor
 
 from onn_polar import PolarCode, SCLDecoder
-from onn_polar.cli.experiment import Experiment, quiet_lightning
-from onn_polar.coding.channel import Stream, draw_frames
 from onn_polar.coding.code import bit_reversal
-from onn_polar.evaluation.counts import Row
+from onn_polar.coding.link import Link
+from onn_polar.evaluation.tally import Row
 from onn_polar.files.results import write_json
 from onn_polar.network.ops import function
 from onn_polar.report.tables import console, table
+from onn_polar.seeds import Stream
+from onn_polar.workflows.experiment import Experiment, quiet_lightning
 
 WIDTHS = (1024, 4096, 32768)
 PATHS = ("onn-polar", "autograd", "torch.compile")
@@ -117,7 +118,7 @@ def bank(width: int, path: str, device: str, *flags: str) -> Row:
     data, peak = run.datamodule, _peak_gb(device)
     rates.append(_sgemm_gflops(device))
     y = data.source.draw(4096 if device == "cpu" else 65536, Stream.TEST, 0).y
-    decoder = run.model.decoder().to(device)
+    decoder = run.model.to(device).decoder()
     frames_per_second = len(y) / _median_seconds(lambda: decoder(y), device)
     rates.append(_sgemm_gflops(device))
     flop = 2 * INPUTS * width / 1e9
@@ -158,7 +159,7 @@ def _sionna_rate(code: PolarCode, list_size: int, y: Tensor, noise_var: Tensor) 
 def baselines(n: int) -> list[Row]:
     """SC and SCL-8 at rate 1/2 and 4 dB. Sionna's updates are exact."""
     code = PolarCode.construct(n, n // 2)
-    y, _, noise_var = draw_frames(code, 32768, 4.0, np.random.default_rng(0))
+    y, _, noise_var = Link(code).draw(32768, 4.0, np.random.default_rng(0))
     rows = []
     for name, size in (("SC", 1), ("SCL-8", 8)):
         theirs = _sionna_rate(code, size, y, noise_var)
@@ -178,7 +179,7 @@ def guided(name: str) -> Row:
         run = _experiment(f"configs/guided/{name}.yaml", "cpu", folder, "--trainer.max_steps=150")
         run.fit()
     code = run.model.code
-    y, _, noise_var = draw_frames(code, 32768, 4.0, np.random.default_rng(0))
+    y, _, noise_var = Link(code).draw(32768, 4.0, np.random.default_rng(0))
     ours, theirs = (
         len(y) / _median_seconds(partial(run.model.decoder(), y)),
         _sionna_rate(code, 8, y, noise_var),

@@ -8,28 +8,38 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from onn_polar.coding.code import PolarCode
+    from onn_polar.decoders.base import Decoder
     from onn_polar.decoders.ml import MLDecoder
     from onn_polar.decoders.successive import SCDecoder, SCLDecoder
     from onn_polar.decoders.targets import soft_targets
     from onn_polar.errors import InputError
     from onn_polar.evaluation.simulation import simulate
     from onn_polar.files.checkpoint import load_decoder
+    from onn_polar.files.results import read_results
+    from onn_polar.files.samples import read_frames
     from onn_polar.network.features import Features
     from onn_polar.training.data import AWGNPolarDataModule
     from onn_polar.training.module import BitwiseONNModule
+    from onn_polar.workflows.fit import fit
+    from onn_polar.workflows.study.run import run_study
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AWGNPolarDataModule",
     "BitwiseONNModule",
+    "Decoder",
     "Features",
     "InputError",
     "MLDecoder",
     "PolarCode",
     "SCDecoder",
     "SCLDecoder",
+    "fit",
     "load_decoder",
+    "read_frames",
+    "read_results",
+    "run_study",
     "simulate",
     "soft_targets",
 ]
@@ -37,13 +47,18 @@ __all__ = [
 _HOMES = {
     "AWGNPolarDataModule": "training.data",
     "BitwiseONNModule": "training.module",
+    "Decoder": "decoders.base",
     "Features": "network.features",
     "InputError": "errors",
     "MLDecoder": "decoders.ml",
     "PolarCode": "coding.code",
     "SCDecoder": "decoders.successive",
     "SCLDecoder": "decoders.successive",
+    "fit": "workflows.fit",
     "load_decoder": "files.checkpoint",
+    "read_frames": "files.samples",
+    "read_results": "files.results",
+    "run_study": "workflows.study.run",
     "simulate": "evaluation.simulation",
     "soft_targets": "decoders.targets",
 }

@@ -6,7 +6,10 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """A wrong argument, setting or file. The command line prints it and exits with status 2."""
+    """A wrong argument, setting or file. The command line prints it and exits with status 2.
+
+    A message names a setting as `name` or `name=value`, which a command shows as its flag.
+    """
 
 
 def check_integer(name: str, value: object, low: int, high: int | None = None) -> int:

@@ -8,7 +8,7 @@ import pytest
 
 from onn_polar import PolarCode
 from onn_polar.cli.main import main
-from onn_polar.coding.channel import draw_frames
+from onn_polar.coding.link import Link
 
 TINY = ["--config", "configs/smoke.yaml", "--model.width", "32", "--data.val_size", "200"]
 
@@ -19,7 +19,7 @@ def pytest_configure():
 
 
 def frames(code, count, ebno_db, seed=0):
-    return draw_frames(code, count, ebno_db, np.random.default_rng(seed))
+    return Link(code).draw(count, ebno_db, np.random.default_rng(seed))
 
 
 def command(*args):

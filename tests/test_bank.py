@@ -141,7 +141,7 @@ def test_list_decoding_equals_a_plain_beam_search(checkpoint, code, size):
             grown = []
             for (cost, bits), bit in itertools.product(beam, (0, 1)):
                 padded = torch.tensor([bits + [0] * (code.k - index)], dtype=torch.int8)
-                odds = decoder.bank.features._log_odds(decoder.bank(frame[None], padded)[0, index])
+                odds = decoder.bank.features.log_odds(decoder.bank(frame[None], padded)[0, index])
                 grown.append((cost + np.logaddexp(0, (1 - 2 * bit) * odds.item()), [*bits, bit]))
             beam = sorted(grown)[:size]
         nearest = min(

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from test_training import PAPER, trainer
 
 from onn_polar import AWGNPolarDataModule, BitwiseONNModule, MLDecoder, callbacks
-from onn_polar.coding.channel import Stream
+from onn_polar.seeds import Stream
 from onn_polar.training.batches import Share
 
 STEPS, SIZE, WIDTH, RATE = 6, 24, 500, 0.05

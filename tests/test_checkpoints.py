@@ -1,6 +1,7 @@
 """Old checkpoints keep opening, and no checkpoint runs what it names."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import numpy as np
 import pytest
 import torch
 
-from onn_polar import BitwiseONNModule, InputError, load_decoder
-from onn_polar.files.checkpoint import FORMAT_VERSION, read_checkpoint
+from onn_polar import BitwiseONNModule, InputError, PolarCode, load_decoder
+from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.checkpoint_format import FORMAT_VERSION, known_settings
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RECORDED = json.loads((FIXTURES / "outputs.json").read_text())
@@ -31,6 +33,20 @@ def test_a_released_checkpoint_gives_its_recorded_outputs_and_resumes(cli, name)
 class Payload:
     def __reduce__(self):
         return Path.touch, (Path("ran"),)
+
+
+def as_version_1(contents):
+    kept = {name: contents["onn_polar"][name] for name in ("training_ebno_db", "trainer")}
+    contents["onn_polar"] = kept | {"format_version": 1}
+    return contents
+
+
+def test_the_parts_are_named_and_their_settings_known(checkpoint, code):
+    header = torch.load(checkpoint)["onn_polar"]
+    assert header["channel"] == {"name": "awgn", "parameters": {}}
+    assert (header["code"]["name"], PolarCode(**header["code"]["parameters"])) == ("polar", code)
+    for part in ("model", "data"):
+        assert header[part]["parameters"].keys() == known_settings(part, header[part]["name"])
 
 
 def _flip_a_weight(data):
@@ -58,6 +74,24 @@ def test_a_damaged_file(cli, checkpoint, damage, cause):
         (lambda c: c["onn_polar"].update(format_version=99), "Upgrade"),
         (lambda c: c["state_dict"].pop("bank.signs"), "do not fit"),
         (lambda c: c["hyper_parameters"].update(width=7), "do not fit"),
+        (lambda c: c["state_dict"].update({"bank.bias": torch.ones(8)}), "weights that.*bank.bias"),
+        (lambda c: c["hyper_parameters"].update(crc="crc6"), "model settings that.*crc"),
+        (lambda c: c["datamodule_hyper_parameters"].update(gain=2), "data settings that.*gain"),
+        (lambda c: c["onn_polar"].update(interleaver=[1, 0]), "settings that.*interleaver"),
+        (lambda c: c["onn_polar"]["code"].update(name="ldpc"), "a code that.*ldpc"),
+        (lambda c: c["onn_polar"]["code"]["parameters"].update(crc=6), "code settings that.*crc"),
+        (lambda c: c["onn_polar"]["code"]["parameters"].update(n=32), "another code"),
+        (lambda c: c["onn_polar"]["channel"].update(name="optical"), "a channel that.*optical"),
+        (lambda c: c["onn_polar"]["model"].update(name="transformer"), "a model that.*transformer"),
+        (lambda c: c.update(hyper_parameters={"width": 3}), "two records"),
+        (lambda c: as_version_1(c)["hyper_parameters"].update(crc=6), "model settings that.*crc"),
+        (
+            lambda c: (
+                c["onn_polar"]["model"].update(name="planted.Model"),
+                c["state_dict"].update(temperature=torch.ones(1)),
+            ),
+            "never imports",
+        ),
         (lambda c: c.update(extra=Payload()), "could run code"),
         (lambda c: c["hyper_parameters"].update(features="planted.Features"), "never imports"),
         (lambda c: c["hyper_parameters"].update(_instantiator="planted.run"), "plain setting"),
@@ -84,7 +118,7 @@ def test_an_edited_checkpoint_is_refused_everywhere_and_runs_nothing(
         with pytest.raises(InputError, match=cause):
             load("bad.ckpt")
     for args in (["fit"], ["test"], ["certify", "--ebno_db", 1]):
-        assert cause in cli(*args, "--ckpt_path", "bad.ckpt", status=2).err
+        assert re.search(cause, cli(*args, "--ckpt_path", "bad.ckpt", status=2).err)
     assert not Path("ran").exists()
     assert "planted" not in sys.modules
 

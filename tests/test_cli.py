@@ -11,10 +11,10 @@ import torch
 from conftest import TINY, run_process
 
 from onn_polar import MLDecoder, PolarCode, load_decoder
-from onn_polar.cli.experiment import Experiment
 from onn_polar.cli.main import COMMANDS
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.config import read_config
+from onn_polar.workflows.experiment import Experiment
 
 ROOT = Path(__file__).parents[1]
 CONFIGS = [path for path in sorted(ROOT.glob("c*/**/*.yaml")) if "study" not in path.name]
@@ -205,7 +205,7 @@ def test_help_and_load_decoder_import_no_more_than_they_need(checkpoint):
     script = f"""
 import sys
 from onn_polar.cli.main import main
-assert [main([name, "--help"]) for name in {list(COMMANDS)}] == [0] * 8
+assert [main([name, "--help"]) for name in {list(COMMANDS)}] == [0] * {len(COMMANDS)}
 assert not {{"torch", "numpy"}} & set(sys.modules)
 import onn_polar
 onn_polar.load_decoder({str(checkpoint)!r})

@@ -7,10 +7,11 @@ from sionna.phy.fec.polar import PolarEncoder
 from sionna.phy.fec.polar.utils import generate_5g_ranking, generate_rm_code
 
 from onn_polar import InputError, PolarCode
-from onn_polar.coding.channel import Stream, frame_blocks
+from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.coding.gaussian_approximation import log_llr_means
-from onn_polar.coding.snr import parse_interval, parse_points
+from onn_polar.coding.link import Link
 from onn_polar.coding.systematic import systematic_data, systematic_messages
+from onn_polar.seeds import Stream
 
 
 def arikan_generator(n):
@@ -92,7 +93,7 @@ def test_noise_variance_at_a_rate_other_than_one_half():
 
 def test_streams_are_distinct_and_a_shorter_one_is_a_prefix(code):
     def draw(count, stream, seed=0):
-        return torch.cat([block.y for block in frame_blocks(code, count, 2.0, seed, stream)])
+        return torch.cat([block.y for block in Link(code).blocks(count, 2.0, seed, stream)])
 
     assert torch.equal(draw(1500, Stream.TEST), draw(5000, Stream.TEST)[:1500])
     firsts = [draw(1, stream, seed)[0, 0].item() for stream in Stream for seed in (0, 1)]

@@ -3,6 +3,7 @@
 import csv
 import json
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -61,8 +62,11 @@ def test_the_checks_notice_a_break():
 def test_names_signatures_flags_and_config_keys(release):
     old = json.loads((release / "surface.json").read_text())
     new = record.surface(release / "adam.ckpt")
-    assert old["names"].keys() - new["names"].keys() == set()
-    broken = {name: list(breaks(p, new["names"][name])) for name, p in old["names"].items()}
+    # A hook that a class no longer defines is still there, as Lightning's own.
+    for name in old["names"].keys() - new["names"].keys():
+        assert resolve_name(name).__module__.startswith("lightning."), name
+    kept = old["names"].keys() & new["names"].keys()
+    broken = {name: list(breaks(old["names"][name], new["names"][name])) for name in kept}
     assert {name: causes for name, causes in broken.items() if causes} == {}
     for command, flags in old["flags"].items():
         assert set(flags) - set(new["flags"][command]) == set()

@@ -82,6 +82,77 @@ def test_noise_level_is_optional_exactly_where_it_is_unused(decoder):
         assert torch.equal(decoder(y), decoder(y, 7.0))
 
 
+def test_llrs_decode_as_their_samples_do(decoder):
+    y, _, noise_var = frames(decoder.code, 600, (-1.0, 12.0))
+    llr = 2 * y / noise_var[:, None]
+    assert torch.equal(decoder.decode_llr(llr, noise_var), decoder(y, noise_var))
+    bits = decoder.decode_llr(llr.numpy().reshape(2, 300, -1))
+    assert (type(bits), bits.dtype, bits.shape) == (np.ndarray, np.int8, (2, 300, decoder.code.k))
+    assert decoder.decode_llr(llr[:0]).shape == (0, decoder.code.k)
+
+
+def test_llrs_need_no_noise_level(decoder):
+    y, messages, noise_var = frames(decoder.code, 8000, 2.0)
+    llr = 2 * y / noise_var[:, None]
+    told, untold = (decoder.decode_llr(llr, level) for level in (noise_var, None))
+    assert torch.equal(untold[7], decoder.decode_llr(llr[7]))
+    if not hasattr(decoder, "bank"):
+        assert torch.equal(told, untold)
+    assert (untold != messages).any(dim=1).sum() < 1.1 * (told != messages).any(dim=1).sum()
+
+
+@pytest.mark.parametrize("size", [1e4, 3e38, np.inf])
+@pytest.mark.parametrize("noise_var", [None, 10**-0.1])
+def test_certain_bits_only_help(decoder, size, noise_var):
+    y, messages, levels = frames(decoder.code, 2000, 1.0)
+    llr, certain = 2 * y / levels[:, None], size * (1.0 - 2 * decoder.code.encode(messages))
+    assert torch.equal(decoder.decode_llr(certain, noise_var), messages)
+    some = torch.where(torch.arange(decoder.code.n) % 3 == 0, certain, llr)
+    before, after = ((decoder.decode_llr(v, noise_var) != messages).any(dim=1) for v in (llr, some))
+    assert after.sum() < 0.7 * before.sum()
+
+
+def test_nothing_outweighs_a_certain_bit():
+    code = PolarCode(16, [15])
+    for make in BASELINES.values():
+        assert make(code).decode_llr(np.array([np.inf] + [-1e6] * 15)) == 0
+    with pytest.raises(InputError, match=r"llr\[3\] is nan"):
+        MLDecoder(code).decode_llr(np.array([1, 1, np.inf, np.nan] * 4))
+
+
+def test_a_list_is_distinct_words_in_order_of_cost_and_starts_with_the_decision(decoder):
+    if isinstance(decoder, MLDecoder):
+        pytest.skip("it keeps no list")
+    y, _, noise_var = frames(decoder.code, 60, 0.0)
+    llr = (2 * y / noise_var[:, None]).view(2, 30, -1)
+    found = decoder.candidates(llr, noise_var[0])
+    assert found.messages.shape == (2, 30, decoder.list_size, decoder.code.k)
+    assert torch.equal(found.select(), found.messages[:, :, 0])
+    assert torch.equal(found.select(), decoder.decode_llr(llr, noise_var[0]))
+    assert torch.equal(found.costs, found.costs.sort().values)
+    # Every kind of cost is the word's negative log-likelihood, up to a frame's scale and constant.
+    against = (decoder.code.encode(found.messages) * llr[:, :, None]).sum(dim=3)
+    scale = noise_var[0] / 2 if hasattr(decoder, "bank") else 1
+    gaps = (found.costs - found.costs[..., :1]) - scale * (against - against[..., :1])
+    assert gaps[found.costs.isfinite()].abs().max() < 1e-3
+    for words, costs in zip(found.messages[0], found.costs[0], strict=True):
+        assert len(words[costs.isfinite()].unique(dim=0)) == costs.isfinite().sum()
+    assert decoder.candidates(llr[:0]).select().shape == (0, 30, decoder.code.k)
+
+
+def test_a_check_or_another_metric_chooses_from_the_list(code):
+    y, messages, noise_var = frames(code, 300, 0.0)
+    found = SCLDecoder(code, 256).candidates(2 * y / noise_var[:, None])
+    parity = found.messages.sum(dim=2) % 2
+    distance = (code.encode(found.messages) * y[:, None]).sum(dim=2)
+    best_even = found.messages[torch.arange(300), (distance + 1e6 * parity).argmin(dim=1)]
+    assert torch.equal(found.select(allowed=parity == 0), best_even)
+    assert torch.equal(found.select(allowed=parity == 2), MLDecoder(code)(y))
+    assert torch.equal(found.select((found.messages != messages[:, None]).sum(dim=2)), messages)
+    with pytest.raises(InputError, match="one value for each candidate"):
+        found.select(distance[0])
+
+
 def test_bad_input_is_refused(decoder):
     y = np.ones((4, decoder.code.n))
     holed = y.copy()

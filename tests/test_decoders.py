@@ -94,8 +94,8 @@ def test_list_decoder_equals_a_plain_one(size, min_sum):
     llr = (y if min_sum else 2 * y / noise_var[:, None]).double().numpy()
     bits, mass = zip(*(plain_list_decoder(code, row, size, min_sum) for row in llr), strict=True)
     assert np.array_equal(SCLDecoder(code, size, min_sum)(y, noise_var), bits)
-    found = walk(code, y, None if min_sum else noise_var, size, log_mass=True).log_mass
-    np.testing.assert_allclose(found, mass, rtol=1e-5)
+    found = SCLDecoder(code, size, min_sum).candidates(llr).costs
+    np.testing.assert_allclose((-found.double()).logsumexp(dim=1), mass, rtol=1e-5)
 
 
 def test_exact_check_node_keeps_its_digits_at_every_scale():
@@ -107,7 +107,7 @@ def test_exact_check_node_keeps_its_digits_at_every_scale():
         2 * torch.atanh(torch.tanh(a / 2) * torch.tanh(b / 2)),
         torch.logaddexp(a + b, torch.zeros(1)) - torch.logaddexp(a, b),
     )
-    found = walk(PolarCode(2, [1]), y, torch.full((len(y),), 2.0), leaves=True).leaves[:, 0]
+    found = walk(PolarCode(2, [1]), y, True, leaves=True).leaves[:, 0]
     torch.testing.assert_close(found.double(), -expected, rtol=2e-6, atol=0)
 
 

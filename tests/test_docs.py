@@ -7,10 +7,11 @@ import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-import torch
 from conftest import frames
 
+import onn_polar
 from onn_polar import InputError, load_decoder, simulate, theory
 
 ROOT = Path(__file__).parents[1]
@@ -36,11 +37,36 @@ def test_your_own_decoder():
     )
 
 
-def test_training_from_python(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    [example] = blocks("training.md", "python")
-    scope = run_python(example)
-    assert torch.equal(load_decoder("mine.ckpt").bank.weight, scope["model"].bank.weight)
+def run_commands(cli, text):
+    for line in text.replace("\\\n", "").splitlines():
+        cli(*shlex.split(line)[3:])
+
+
+def test_the_python_page(cli, monkeypatch):
+    examples, scope = blocks("python.md", "python"), {}
+    for example in [*examples, *blocks("export.md", "python")]:
+        exec(example, scope)
+    [subclasses] = [example for example in examples if "class Deep" in example]
+    Path("my.py").write_text(subclasses)
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "my", raising=False)
+    for commands in blocks("python.md", "sh"):
+        run_commands(cli, commands)
+    del sys.modules["my"]
+
+    y, ours = scope["y"], [row["bler"] for row in scope["rows"][::2]]
+    assert scope["errors"] / 2000 == pytest.approx(ours[1], rel=0.5)
+    assert scope["bler"].tolist() == pytest.approx(ours, rel=0.25)
+    assert scope["table"].about["code"]["k"] == 8
+    assert not (scope["even"].sum(dim=1) % 2).any()
+    assert load_decoder(scope["best"].best_model_path).code == scope["code"]
+    assert np.array_equal(load_decoder("mine.ckpt")(y), scope["decoded"])
+    assert (load_decoder(scope["path"])(y) != scope["bits"]).any(axis=1).sum() <= 1
+
+
+def test_the_reference_names_everything_public():
+    page = (ROOT / "docs/reference.md").read_text()
+    assert [name for name in onn_polar.__all__ if f"`{name}" not in page] == []
 
 
 def test_your_own_features(cli, monkeypatch):
@@ -48,12 +74,13 @@ def test_your_own_features(cli, monkeypatch):
     Path("my_features.py").write_text(module)
     monkeypatch.syspath_prepend(Path.cwd())
     [commands] = blocks("extending.md", "sh")
-    for line in commands.replace("\\\n", "").splitlines():
-        cli(*shlex.split(line)[3:])
+    run_commands(cli, commands)
     [point] = json.loads(Path("certificate.json").read_text())["points"]
     assert point["ml_bler"] < point["bler_upper"] < 2 * point["ml_bler"]
     decoder = run_python(usage)["decoder"]
     assert decoder(frames(decoder.code, 3, 4.0).y).shape == (3, 8)
+    named = ["--features", "my_features.CosetAndSizes"]
+    cli("export", "--ckpt_path", "runs/mine/version_0/last.ckpt", "--output", "d.onnx", *named)
 
     del sys.modules["my_features"]
     with pytest.raises(InputError, match="name it with features="):

@@ -88,7 +88,7 @@ def test_labels_and_a_step_never_read_a_value_on_the_host(features):
     model = BitwiseONNModule(width=8, features=features).to("meta")
     y, messages, noise_var = (part.to("meta") for part in frames(model.code, 10, 0.0))
     targets = posterior_log_odds(model.code, y, messages, noise_var, None).float()
-    model.bank.features._loss(model.bank(y, messages), targets).sum().backward()
+    model.bank.features.loss(model.bank(y, messages), targets).sum().backward()
     assert model.bank.weight.grad.is_meta
 
 

@@ -46,9 +46,9 @@ def test_screening_changes_no_decision(size, monkeypatch):
     bank, y = Bank(Guided(CODE), 8), frames(CODE, 3000, 1.0).y
     bank.initialize(0, 5.0, paired=False)
     y[:500] = y[:500].round()  # ties
-    screened, (by_sc, rows) = BankDecoder(bank, size)(y), bank.features._screen(y)
+    screened, (by_sc, rows) = BankDecoder(bank, size)(y), bank.features.screen(y)
     assert 0 < (screened != by_sc).any(dim=1).sum() <= len(rows) < len(y) / 2
-    monkeypatch.setattr(Guided, "_screen", lambda *_: None)
+    monkeypatch.setattr(Guided, "screen", lambda *_: None)
     assert torch.equal(screened, BankDecoder(bank, size)(y))
 
 
@@ -62,7 +62,7 @@ def test_a_long_list_is_ml_whatever_the_nets_say():
 
 def test_training_range_of_a_repetition_code_is_where_bpsk_has_those_error_rates():
     # Q(sqrt(2 Eb/N0)) is 0.2 at -4.51 dB and 0.01 at 4.32 dB.
-    assert Guided(PolarCode(16, [15]))._training_ebno_db == (-4.5, 4.4)
+    assert Guided(PolarCode(16, [15])).training_ebno_db == (-4.5, 4.4)
 
 
 def test_brief_training_closes_most_of_the_gap_and_a_list_beats_scl(guided_checkpoint):

@@ -12,9 +12,9 @@ from conftest import frames, run_process
 from scipy.io import loadmat, savemat
 
 from onn_polar import InputError, MLDecoder, PolarCode, load_decoder
-from onn_polar.cli import prediction
 from onn_polar.files import frames as frame_files
 from onn_polar.files.info_sets import code_from_settings
+from onn_polar.workflows import predict
 
 CODE = PolarCode.construct(16, 8)
 Y, SENT, _ = (part.numpy() for part in frames(CODE, 600, 5.0))
@@ -25,7 +25,7 @@ ML = ["predict", "--decoder", "ml", "--n", 16]
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(prediction, "_BLOCK_SAMPLES", 16 * 250)
+    monkeypatch.setattr(predict, "_BLOCK_SAMPLES", 16 * 250)
     monkeypatch.setattr(frame_files, "_PIECE", 1000)
 
 

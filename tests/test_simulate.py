@@ -152,11 +152,11 @@ def test_command_writes_rows_and_plots(cli, checkpoint):
 
 def test_an_interruption_keeps_the_finished_levels(cli, monkeypatch):
     def decode(self, y, noise_var):
-        if noise_var[0] < 0.9:
+        if noise_var < 0.9:
             raise KeyboardInterrupt
         return torch.zeros(len(y), 8, dtype=torch.int8)
 
-    monkeypatch.setattr(MLDecoder, "_decode", decode)
+    monkeypatch.setattr(MLDecoder, "__call__", decode)
     cli(
         "simulate",
         "--decoders",

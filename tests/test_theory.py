@@ -141,7 +141,7 @@ def test_48_and_the_sharp_bound_hold_on_trained_nets(request, trained, ebno_db):
     bank = load_decoder(request.getfixturevalue(trained)).bank
     batch = frames(bank.code, 20_000 if bank.code.k == 8 else 1500, ebno_db)
     estimates, targets = (
-        bank.features._estimate(oracle_scores(bank, *batch[:2])),
+        bank.features.estimate(oracle_scores(bank, *batch[:2])),
         exact_targets(bank.code, batch),
     )
     counted = ((estimates >= 0) != batch.messages).double().mean(dim=0)

@@ -159,9 +159,9 @@ def test_data_for_another_code_is_refused():
 
 
 def test_the_baseline_is_decoded_once_a_run_and_anew_for_other_frames(monkeypatch):
-    decoded, decode = [], MLDecoder._decode
+    decoded, decode = [], MLDecoder.decide
     monkeypatch.setattr(
-        MLDecoder, "_decode", lambda self, y, var: decoded.append(len(y)) or decode(self, y, var)
+        MLDecoder, "decide", lambda self, y: decoded.append(len(y)) or decode(self, y)
     )
     model = BitwiseONNModule(width=8)
     for seed in (0, 1):
@@ -169,7 +169,7 @@ def test_the_baseline_is_decoded_once_a_run_and_anew_for_other_frames(monkeypatc
         run = trainer(max_steps=3, val_check_interval=1, limit_val_batches=1.0)
         run.fit(model, datamodule=data)
         batch = list(data.val_dataloader())[-1]
-        expected = (decode(MLDecoder(model.code), batch.y, None) != batch.messages).sum()
+        expected = (decode(MLDecoder(model.code), batch.y) != batch.messages).sum()
         assert model.results[-1]["bit_errors"] == expected
     assert sum(decoded) == 2 * 2 * 500
 

@@ -6,8 +6,8 @@ from onn_polar.callbacks.drift import NeuronDrift
 from onn_polar.callbacks.error_rates import ErrorRates
 from onn_polar.callbacks.gram import GramSpectrum
 from onn_polar.callbacks.mse import MeanSquaredError
-from onn_polar.callbacks.predictions import TheoryPredictions
 from onn_polar.callbacks.progress import StepProgress
+from onn_polar.callbacks.theory import TheoryPredictions
 
 __all__ = [
     "Dashboard",

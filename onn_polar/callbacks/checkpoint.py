@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
-from torch import Tensor
 
 from onn_polar.errors import InputError
 
@@ -25,16 +24,21 @@ class SafeCheckpoint(Checkpoint):
 
     Ctrl-C and SIGTERM save once the current batch is done, on all ranks alike, and exit with 130
     and 143; a second Ctrl-C stops at once. A loss that is not finite stops the run without saving.
+
+    Args:
+        folder: Where to write, in place of the log folder.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, folder: str | None = None) -> None:
+        self.folder = folder
         self.path: Path | None = None
         self.saved_step: int | None = None
         self._signal = 0
         self._handlers: dict[signal.Signals, Any] = {}
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self.path = Path(trainer.log_dir or trainer.default_root_dir) / "last.ckpt"
+        folder = trainer.strategy.broadcast(self.folder) or trainer.log_dir
+        self.path = Path(folder or trainer.default_root_dir) / "last.ckpt"
         self.saved_step, self._signal = None, 0
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
@@ -51,17 +55,20 @@ class SafeCheckpoint(Checkpoint):
             signal.signal(*self._handlers.popitem())
 
     def _diverged(self, trainer: Trainer, module: Any) -> InputError:
+        step = f"model.lr = {module.peak_step_size:g}"
+        if module.own_optimization:
+            step = f"the optimiser's lr = {trainer.optimizers[0].param_groups[0]['lr']:g}"
         return InputError(
             f"training diverged by step {trainer.global_step:,}: the loss or the weights are NaN "
-            f"or infinite. The likely cause is too large a step, model.lr = "
-            f"{module.peak_step_size:g}; lower it, or model.init_scale. The last good checkpoint, "
+            f"or infinite. The likely cause is too large a step, {step}; lower it, or "
+            "model.init_scale. The last good checkpoint, "
             f"of step {self.saved_step or 0:,}, is {self.path}"
         )
 
     def _save(self, trainer: Trainer, module: Any) -> None:
         if self.path and self.saved_step != trainer.global_step:
             # Weights whose squares overflow are finite, but no loss will be again.
-            if not module.bank.weight.detach().square().sum().isfinite():
+            if not all(w.detach().square().sum().isfinite() for w in module.parameters()):
                 raise self._diverged(trainer, module)
             trainer.save_checkpoint(self.path)
             self.saved_step = trainer.global_step
@@ -69,7 +76,7 @@ class SafeCheckpoint(Checkpoint):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        loss: Tensor = outputs["loss"]
+        loss = trainer.callback_metrics.get("train/loss", torch.zeros((), device=pl_module.device))
         if loss.is_cuda and trainer.global_step % _GPU_STEPS_PER_CHECK:
             return
         diverged, number = int(not loss.isfinite()), self._signal

@@ -5,7 +5,7 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from torch.utils.tensorboard.summary import hparams
 
-from onn_polar.callbacks.board import writers
+from onn_polar.training.logs import hyperparameters, writers
 
 _LAYOUT = {
     "1. Decoding": {
@@ -31,15 +31,7 @@ class Dashboard(Callback):
     """Fills the Custom Scalars tab with overlaid curves, and the HParams tab."""
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        settings = {f"model.{name}": value for name, value in pl_module.hparams.items()}
-        settings |= {f"data.{name}": value for name, value in pl_module.data.hparams.items()}
-        settings["data.ebno_db"] = list(pl_module.data.source.ebno_db)
-        settings["model.lr"] = pl_module.peak_step_size
-        settings["trainer.max_steps"] = trainer.max_steps
-        plain = {
-            name: value if isinstance(value, int | float | str) else str(value)
-            for name, value in settings.items()
-        }
+        plain = hyperparameters(trainer, pl_module)
         layout = {
             section: {title: ["Multiline", [f"^{tags}"]] for title, tags in charts.items()}
             for section, charts in _LAYOUT.items()

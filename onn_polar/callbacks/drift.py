@@ -6,7 +6,8 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
-from onn_polar.callbacks.board import log_scalars, per_bit
+from onn_polar.network.bank import Bank
+from onn_polar.training.logs import log_scalars, per_bit
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +28,16 @@ class NeuronDrift(Callback):
         self.start = state_dict["start"]
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        if trainer.global_step == 0:
+        if not isinstance(pl_module.bank, Bank):
+            log.info("No drift is logged: it is defined for the two-layer net (2).")
+        elif trainer.global_step == 0:
             self.start = pl_module.bank.weight.detach().cpu().clone()
-            self.on_validation_end(trainer, pl_module)
+            self.on_validation_epoch_end(trainer, pl_module)
         elif self.start is None:
             log.info("No drift is logged: the checkpoint does not hold the starting weights.")
 
-    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if self.start is None or trainer.sanity_checking or not trainer.is_global_zero:
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if self.start is None or trainer.sanity_checking:
             return
         bank = pl_module.bank
         moved = (bank.weight.detach().cpu() - self.start).norm(dim=2).double()

@@ -1,15 +1,20 @@
 """The spectrum of each net's Gram matrix on a fixed probe set."""
 
+import logging
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
-from onn_polar.callbacks.board import log_scalars, writers
-from onn_polar.coding.channel import Stream
 from onn_polar.errors import InputError, check_integer
+from onn_polar.network.bank import Bank
+from onn_polar.seeds import Stream
 from onn_polar.theory.gram import MAX_SAMPLES, empirical_gram, h_infinity, spectral_distance
+from onn_polar.training.batches import as_batch
+from onn_polar.training.logs import log_scalars, writers
+
+log = logging.getLogger(__name__)
 
 _SPARE_FRAMES = 16  # guided features ask a net about few frames
 
@@ -18,8 +23,8 @@ class GramSpectrum(Callback):
     """Logs, for H(k) of (74), its extreme eigenvalues, their histogram and |H(k) - H-infinity|_2.
 
     Args:
-        probe_size: Inputs per net, from the training distribution. The smallest eigenvalue falls
-            as this grows, so quote the two together.
+        probe_size: Inputs per net, from the training distribution or from the first batch of
+            your own loader. The smallest eigenvalue falls as this grows, so quote the two together.
         max_nets: At most this many nets, evenly spread, are probed.
     """
 
@@ -31,15 +36,27 @@ class GramSpectrum(Callback):
         self.probes: dict[int, Tensor] = {}
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        frames = pl_module.data.source.draw(_SPARE_FRAMES * self.probe_size, Stream.PROBE, 0)
+        bank, self.probes = pl_module.bank, {}
+        self._waiting = isinstance(bank, Bank) and not bank.train_second_layer
+        if not self._waiting:
+            log.info("No Gram matrix is logged: it is for the net (2) with a fixed second layer.")
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Any, *_: Any) -> None:
+        if not self._waiting:
+            return
+        self._waiting = False
+        if pl_module.data:
+            frames = pl_module.data.source.draw(_SPARE_FRAMES * self.probe_size, Stream.PROBE, 0)
+        else:
+            frames = as_batch(batch, pl_module.code, 1)
         queries = pl_module.bank.queries(frames.y, frames.messages)
         nets = [net for net, query in enumerate(queries) if len(query.z) >= 2]
         nets = nets[:: max(1, -(-len(nets) // self.max_nets))]
         self.probes = {net: queries[net].z[: self.probe_size].clone() for net in nets}
-        self.on_validation_end(trainer, pl_module)
+        self.on_validation_epoch_end(trainer, pl_module)
 
-    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if trainer.sanity_checking or not trainer.is_global_zero:
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.sanity_checking:
             return
         for net, z in self.probes.items():
             bit = pl_module.bank.bits[net]

@@ -3,21 +3,14 @@
 import argparse
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from onn_polar.cli.main import COMMANDS
 from onn_polar.errors import InputError
+from onn_polar.workflows.notices import notices
 
-CODE_OPTIONS = (
-    "n",
-    "k",
-    "construction",
-    "design_ebno_db",
-    "info_set",
-    "info_set_format",
-    "bit_reversed",
-)
 _NUMBERS = re.compile(r"\[?[-+]?\.?\d[-+\d.,:e\s]*\]?")
 
 
@@ -71,8 +64,30 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
-    def read(self, args: Sequence[str]) -> argparse.Namespace:
-        return self.parse_args(join_numbers(args))
+    def _spelled(self, message: str, more: tuple[str, ...]) -> str:
+        """The library names settings as `name` or `name=value`. Here they are flags."""
+
+        def flag(match: re.Match[str]) -> str:
+            is_flag = f"--{match[1]}" in self._option_string_actions or match[1].startswith(more)
+            return f"--{match[0][1:-1].replace('=', ' ')}" if is_flag else match[0]
+
+        return re.sub(r"`([\w.]+)(=[-\w]+)?`", flag, message)
+
+    @contextmanager
+    def speaking(self, *more: str) -> Iterator[None]:
+        """Show the library's notices and errors, with these flags or `more` in them."""
+        try:
+            with notices(lambda message: self._spelled(message, more)):
+                yield
+        except InputError as error:
+            raise InputError(self._spelled(str(error), more)) from error
+
+    @contextmanager
+    def reading(self, args: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """The options, as the keywords of a workflow that is to run in this block."""
+        options = vars(self.parse_args(join_numbers(args)))
+        with self.speaking():
+            yield options
 
     def add_switch(
         self, name: str, help: str, default: bool | None = False, group: Any = None
@@ -82,10 +97,11 @@ class Parser(argparse.ArgumentParser):
             name, type=boolean, nargs="?", const=True, default=default, metavar="BOOL", help=help
         )
 
-    def add_features(self) -> None:
-        self.add_argument(
-            "--features", metavar="MODULE.CLASS", help="the class of a checkpoint's custom features"
-        )
+    def add_classes(self) -> None:
+        for name in ("features", "model"):
+            self.add_argument(
+                f"--{name}", metavar="MODULE.CLASS", help=f"the class of a checkpoint's own {name}"
+            )
 
     def add_code(self) -> None:
         code = self.add_argument_group("the code, unless a checkpoint gives it")

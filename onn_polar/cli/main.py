@@ -1,6 +1,5 @@
 """The entry point: picks the command, and turns a user's mistake into one line and status 2."""
 
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from importlib import import_module
 
 from onn_polar import __version__
 from onn_polar.errors import InputError
+from onn_polar.workflows.notices import is_first_rank
 
 COMMANDS = {
     "fit": "train a bank of nets",
@@ -18,6 +18,7 @@ COMMANDS = {
     "simulate": "compare decoders on the same frames",
     "certify": "bound a checkpoint's error rates at a stated confidence",
     "study": "train a sweep of widths and draw the paper's figures",
+    "export": "write a trained decoder as ONNX, or its weights as arrays",
 }
 
 _HELP = "\n".join(
@@ -33,28 +34,12 @@ _HELP = "\n".join(
 )
 
 
-class _Messages(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        if _is_first_rank():
-            label = "warning: " if record.levelno >= logging.WARNING else ""
-            print(f"{label}{record.getMessage()}", file=sys.stderr)
-
-
-def _is_first_rank() -> bool:
-    return all(os.environ.get(name, "0") == "0" for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID"))
-
-
 def main(args: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     command, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
     if command in ("-h", "--help", "--version"):
         print(f"onn-polar {__version__}" if command == "--version" else _HELP)
         return 0
-    log = logging.getLogger("onn_polar")
-    handler, level, propagate = _Messages(), log.level, log.propagate
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
     # As `python -m` does, so that `onn-polar` also finds a user's own features and callbacks.
     if "" not in sys.path:
         sys.path.append("")
@@ -72,15 +57,11 @@ def main(args: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except InputError as error:
-        if _is_first_rank():
+        if is_first_rank():
             print(f"error: {error}", file=sys.stderr)
         return 2
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
         print(f"error: {cause}", file=sys.stderr)
         return 2
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
-        log.propagate = propagate
     return 0

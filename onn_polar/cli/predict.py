@@ -1,9 +1,11 @@
 """`predict`: decode received frames from a file."""
 
 from onn_polar.cli.arguments import Parser, count
+from onn_polar.workflows.notices import is_first_rank
 
 _FORMATS = ("text", "npy", "npz", "pt", "mat", "float32", "complex64", "sigmf")
 _LAYOUTS = ("rows", "columns")
+_DEVICES = ("accelerator", "devices", "num_nodes", "strategy")
 
 
 def main(args: list[str]) -> None:
@@ -11,7 +13,7 @@ def main(args: list[str]) -> None:
     add = parser.add_argument
     add("--ckpt_path", help="a trained bank")
     add("--list_size", type=count, default=1, help="decode the bank with a list (default: 1)")
-    parser.add_features()
+    parser.add_classes()
     add("--decoder", help="sc, scl<L> (either may end in -minsum) or ml, in place of a bank")
     add("--input", required=True, help="the received frames, or - for standard input")
     add("--output", default="-", help="the bits: .npy, .csv, .txt, .mat or - (the default)")
@@ -40,8 +42,18 @@ def main(args: list[str]) -> None:
     add("--trainer.num_nodes", dest="num_nodes", type=count)
     add("--trainer.strategy", dest="strategy", choices=("auto", "ddp"))
     parser.add_code()
-    options = parser.read(args)
+    with parser.reading(args) as options:
+        from onn_polar.report.tables import bler_text, console
+        from onn_polar.workflows.predict import predict
 
-    from onn_polar.cli.prediction import Prediction
-
-    Prediction(options).run()
+        trainer = {name: options.pop(name) for name in _DEVICES}
+        found = predict(**options, trainer=trainer)
+    if not is_first_rank():
+        return
+    say = console(stderr="-" in (options["output"], options["soft_output"])).print
+    where = "standard output" if options["output"] == "-" else options["output"]
+    say(f"Decoded {found.frames:,} frames of the {found.code} code to {where}", soft_wrap=True)
+    if row := found.rates:
+        say(f"Block errors: {row['block_errors']:,} of {found.frames:,}, BLER {bler_text(row)}")
+        bits = found.frames * found.code.k
+        say(f"Bit errors: {row['bit_errors']:,} of {bits:,}, BER {row['ber']:.3e}")

@@ -1,5 +1,8 @@
 """`simulate`: compare decoders on the same frames."""
 
+import signal
+from typing import Any
+
 from onn_polar.cli.arguments import Parser, command_line, count
 
 _DECODERS = """decoders:
@@ -25,10 +28,43 @@ def main(args: list[str]) -> None:
     add("--gap_bler", type=float, default=1e-2, help="the BLER at which to compare in dB (0.01)")
     add("--ckpt_path", help="a checkpoint whose code to use")
     add("--list_size", type=count, default=1, help="for checkpoints without @list<L> (1)")
-    parser.add_features()
+    parser.add_classes()
     parser.add_code()
-    options = parser.read(args)
+    with parser.reading(args) as options:
+        _run(options | {"command": command_line("simulate", args)})
 
-    from onn_polar.cli.simulation import run
 
-    run(options, command_line("simulate", args))
+def _run(options: dict[str, Any]) -> None:
+    from rich.live import Live
+
+    from onn_polar.report.tables import console, gaps_table, rates_table
+    from onn_polar.workflows.simulate import Comparison, simulate
+
+    screen, interrupted = console(), False
+    state: Comparison | None = None
+
+    def show(now: Comparison) -> None:
+        nonlocal state
+        if state is None:
+            code = now.code
+            screen.print(f"{code} code, seed {options['seed']}, information set {code.info_set}")
+        elif screen.is_terminal:
+            rows = [*now.rows, *now.running][-max(screen.height - 4, 1) :]
+            live.update(rates_table(rows, now.axis, codeword=True))
+        state = now
+
+    try:
+        with Live(console=screen, transient=True) as live:
+            simulate(**options, progress=show)
+    except KeyboardInterrupt:
+        interrupted = True
+    if state and state.rows:
+        screen.print(rates_table(state.rows, state.axis, codeword=True))
+        if len(state.levels) > 1:
+            screen.print("", gaps_table(state.gaps, state.axis, state.code.rate))
+        for path in state.written:
+            screen.print(f"Wrote {path}", soft_wrap=True)
+    if interrupted:
+        done = len({row["ebno_db"] for row in state.rows}) if state else 0
+        screen.print(f"Interrupted: kept {done} of {len(state.levels) if state else 0} levels.")
+        raise SystemExit(128 + signal.SIGINT)

@@ -1,5 +1,8 @@
 """`study`: train a sweep of widths and draw the paper's figures."""
 
+from functools import partial
+from pathlib import Path
+
 from onn_polar.cli.arguments import Parser, command_line
 
 
@@ -13,9 +16,11 @@ def main(args: list[str]) -> None:
     add("--tolerance", type=float, help="of the advice: 0.1 accepts 1.1 times ML's BLER")
     add("--checkpoints", nargs="+", help="trained banks to use; see docs/study.md")
     parser.add_switch("--dry_run", "only state the runs and the expected time")
-    options = parser.read(args)
+    with parser.reading(args) as options:
+        from onn_polar.report.study_page import advice
+        from onn_polar.workflows.study.run import run_study
 
-    from onn_polar.cli.sweep.plan import read_plan
-    from onn_polar.cli.sweep.work import run_study
-
-    run_study(read_plan(options), command_line("study", args), options.dry_run)
+        command = command_line("study", args)
+        study = run_study(**options, command=command, announce=partial(print, flush=True))
+    if study:
+        print(*advice(study), f"Report: {Path(options['output'], 'report.html')}", sep="\n")

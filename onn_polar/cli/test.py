@@ -1,7 +1,7 @@
 """`test`: score a checkpoint on the test frames."""
 
-from onn_polar.cli.scoring import score
+from onn_polar.cli.scoring import print_scores
 
 
 def main(args: list[str]) -> None:
-    score("test", args)
+    print_scores("test", args)

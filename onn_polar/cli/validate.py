@@ -1,7 +1,7 @@
 """`validate`: score a checkpoint on the validation frames."""
 
-from onn_polar.cli.scoring import score
+from onn_polar.cli.scoring import print_scores
 
 
 def main(args: list[str]) -> None:
-    score("validate", args)
+    print_scores("validate", args)

@@ -1,1 +1,1 @@
-"""Polar codes, their construction, and BPSK over AWGN."""
+"""Polar codes, their construction, and frames of them sent through a channel."""

@@ -1,5 +1,6 @@
 """Accept tensors and NumPy arrays alike, and answer in the same kind."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -43,21 +44,33 @@ def _with_length(name: str, values: object, length: int) -> Tensor:
 def as_bits(name: str, values: object, length: int) -> Tensor:
     """Zeros and ones of shape [..., length], as int8."""
     tensor = _with_length(name, values, length)
-    if ((tensor != 0) & (tensor != 1)).any():
+    # A tensor that is being exported has no values to check.
+    if not torch.compiler.is_compiling() and ((tensor != 0) & (tensor != 1)).any():
         raise InputError(f"{name} must hold only zeros and ones")
     return tensor.to(torch.int8)
 
 
+def _as_floats(
+    name: str, values: object, length: int, kind: str, is_wrong: Callable[[Tensor], Tensor]
+) -> Tensor:
+    floats = _with_length(name, values, length)
+    if floats.dtype != torch.float64:
+        floats = floats.float()
+    # The sum is the quick test, but it can overflow on finite values.
+    if not floats.sum().isfinite() and len(wrong := is_wrong(floats).nonzero()):
+        place = wrong[0].tolist()
+        raise InputError(f"{name} must be {kind}, but {name}{place} is {floats[*place].item()}")
+    return floats
+
+
 def as_samples(values: object, length: int) -> Tensor:
     """Finite received samples of shape [..., length], as float32 unless they are float64."""
-    y = _with_length("y", values, length)
-    if y.dtype != torch.float64:
-        y = y.float()
-    # The sum is the quick test, but it can overflow on finite samples.
-    if not y.sum().isfinite() and not y.isfinite().all():
-        place = (~y.isfinite()).nonzero()[0].tolist()
-        raise InputError(f"y must be finite, but y{place} is {y[tuple(place)].item()}")
-    return y
+    return _as_floats("y", values, length, "finite", lambda y: ~y.isfinite())
+
+
+def as_llr(values: object, length: int) -> Tensor:
+    """As `as_samples`, but infinities are allowed."""
+    return _as_floats("llr", values, length, "numbers", torch.isnan)
 
 
 def as_noise_var(values: object, y: Tensor) -> Tensor:

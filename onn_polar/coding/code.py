@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from onn_polar.channels.snr import check_db
 from onn_polar.coding.arrays import SameArray, as_bits, same_kind
 from onn_polar.coding.construction import METHODS, information_set
-from onn_polar.coding.snr import check_db
 from onn_polar.errors import InputError, check_choice, check_integer
 
 MAX_LENGTH = 1024
@@ -110,6 +110,11 @@ class PolarCode:
     @property
     def bit_reversed(self) -> bool:
         return self._bit_reversed
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The plain arguments that make this code again."""
+        return {"n": self.n, "info_set": self.info_set, "bit_reversed": self.bit_reversed}
 
     def generator(self, device: torch.device | str = "cpu") -> Tensor:
         """The generator matrix [k, n], as float32 zeros and ones. Do not modify it."""

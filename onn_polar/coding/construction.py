@@ -5,8 +5,8 @@ from importlib.resources import files
 
 import numpy as np
 
+from onn_polar.channels.snr import noise_variance
 from onn_polar.coding.gaussian_approximation import log_llr_means
-from onn_polar.coding.snr import noise_variance
 
 METHODS = ("ga", "5g", "rm")
 

@@ -20,14 +20,16 @@ class MLDecoder(Decoder):
     tensor([1], dtype=torch.int8)
     """
 
+    needs_noise_var = False
+
     def __init__(self, code: PolarCode) -> None:
         super().__init__(code)
         check_enumerable(
             code, "ML decoding", "SCL with a long list, such as scl32, is close to it."
         )
 
-    def _decode(self, y: Tensor, noise_var: Tensor | None) -> Tensor:
-        pieces = y.split(frames_per_piece(self.code, y.device))
+    def decide(self, llr: Tensor) -> Tensor:
+        pieces = llr.split(frames_per_piece(self.code, llr.device))
         return torch.cat([message_bits(self._nearest(piece), self.code.k) for piece in pieces])
 
     def _nearest(self, y: Tensor) -> Tensor:

@@ -4,16 +4,18 @@ import torch
 from torch import Tensor
 
 from onn_polar.coding.code import PolarCode
-from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.base import ListDecoder
+from onn_polar.decoders.candidates import Candidates
 from onn_polar.decoders.tree import MAX_LIST, walk
 from onn_polar.errors import check_integer
 
 
-class SCLDecoder(Decoder):
+class SCLDecoder(ListDecoder):
     """Keeps the `list_size` likeliest prefixes, and returns the likeliest at the end. No CRC.
 
     With `min_sum`, check nodes use sign(a) sign(b) min(|a|, |b|) and a path pays |LLR| for each
-    decision against its LLR. Otherwise both are exact, which needs the noise level.
+    decision against its LLR. Otherwise both are exact, and a word costs -log of its probability
+    if every u were equally likely. On samples, that needs the noise level.
 
     >>> import numpy as np
     >>> decoder = SCLDecoder(PolarCode(4, info_set=[1, 3]), list_size=4)
@@ -27,10 +29,11 @@ class SCLDecoder(Decoder):
         self.min_sum = min_sum
         self.needs_noise_var = not min_sum
 
-    def _decode(self, y: Tensor, noise_var: Tensor | None) -> Tensor:
-        u = walk(self.code, y, None if self.min_sum else noise_var, self.list_size).u
+    def _search(self, llr: Tensor, keep: int | None) -> Candidates:
+        found = walk(self.code, llr, not self.min_sum, self.list_size, keep=keep)
         # NumPy picks int8 columns several times faster than torch.
-        return torch.from_numpy(u.cpu().numpy().take(self.code.info_set, axis=1))
+        messages = torch.from_numpy(found.u.cpu().numpy().take(self.code.info_set, axis=2))
+        return Candidates(messages, found.costs.cpu())
 
 
 class SCDecoder(SCLDecoder):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from onn_polar.channels.awgn import llr_of_samples
 from onn_polar.coding.arrays import Array, SameArray, as_bits, as_noise_var, as_samples, same_kind
 from onn_polar.coding.code import PolarCode, multiply_mod2
 from onn_polar.decoders.codebook import check_enumerable, correlations, frames_per_piece
@@ -46,12 +47,13 @@ def _list_log_odds(
 ) -> Tensor:
     u = messages.new_zeros(len(y), code.n)
     u[:, code.info_set] = messages
-    y, noise_var = y.repeat(2, 1), noise_var.repeat(2)
+    llr = llr_of_samples(y.double(), noise_var).float().repeat(2, 1)
     columns = []
     for position in code.info_set:
         prefix = u[:, : position + 1].repeat(2, 1)
         prefix[: len(u), position], prefix[len(u) :, position] = 0, 1
-        zero, one = walk(code, y, noise_var, list_size, prefix, log_mass=True).log_mass.view(2, -1)
+        costs = walk(code, llr, True, list_size, prefix, keep=list_size).costs
+        zero, one = _log_sum(-costs.double().T).view(2, -1)
         columns.append(one - zero)
     return torch.stack(columns, dim=1)
 

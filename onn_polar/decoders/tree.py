@@ -16,6 +16,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
+from onn_polar.channels.awgn import MAX_LLR
 from onn_polar.coding.code import PolarCode, bit_reversal
 from onn_polar.decoders.llr_math import check_exact, check_min_sum, doubt
 from onn_polar.simd import (
@@ -36,7 +37,6 @@ from onn_polar.simd import (
 )
 
 MAX_LIST = 256
-_MAX_LLR = 1e30  # 1024 of them still add up in float32
 _GROUP_LANES = 32
 
 
@@ -151,19 +151,19 @@ def _invert(left: Buffer) -> None:
 
 @kernel
 def _walk(
-    y: Buffer,
-    scale: Buffer,
+    channel: Buffer,
     order: Buffer,
     frozen: Buffer,
     prefix: Buffer,
     paths: int,
     exact: bool,
+    charged: bool,
     u: Buffer,
+    costs: Buffer,
     leaves: Buffer,
-    log_mass: Buffer,
     team: int,
 ) -> None:
-    frames, n = y.shape
+    frames, n = channel.shape
     stages = int(np.log2(n) + 0.5)
     group = max(1, _GROUP_LANES // paths)
     lanes = -(-group * paths // LANES) * LANES
@@ -186,8 +186,8 @@ def _walk(
             for frame in range(count):
                 cost[frame * paths] = 0
                 for i in range(n):
-                    value = y[start + frame, order[i]] * scale[start + frame]
-                    llr[n + i, frame * paths] = min(max(value, -_MAX_LLR), _MAX_LLR)
+                    value = channel[start + frame, order[i]]
+                    llr[n + i, frame * paths] = min(max(value, -MAX_LLR), MAX_LLR)
             for leaf in range(n):
                 _descend(llr, left, origin, moved, leaf, exact)
                 free = not frozen[leaf] and leaf >= prefix.shape[1]
@@ -200,7 +200,7 @@ def _walk(
                 if len(leaves):
                     for frame in range(count):
                         leaves[start + frame, leaf] = llr[1, frame] * left[0, frame]
-                if paths > 1 or len(log_mass):
+                if charged:
                     _charge(llr, left, cost, other, exact)
                 if paths > 1 and free:
                     for frame in range(count):
@@ -209,63 +209,61 @@ def _walk(
                 _ascend(left, origin, moved, leaf)
             _invert(left)
             for frame in range(count):
-                first = best = frame * paths
-                for lane in range(first + 1, first + paths):
-                    if cost[lane] < cost[best]:
-                        best = lane
-                for i in range(n):
-                    u[start + frame, i] = left[n + i, best] < 0
-                if len(log_mass):
-                    mass = 0.0
-                    for lane in range(first, first + paths):
-                        mass += np.exp(np.float64(cost[best] - cost[lane]))
-                    log_mass[start + frame] = np.log(mass) - cost[best]
+                for place in range(u.shape[1]):
+                    first = best = frame * paths
+                    for lane in range(first + 1, first + paths):
+                        if cost[lane] < cost[best]:
+                            best = lane
+                    for i in range(n):
+                        u[start + frame, place, i] = left[n + i, best] < 0
+                    costs[start + frame, place], cost[best] = cost[best], np.inf
 
 
 class Walk(NamedTuple):
-    u: Tensor  # int8 [frames, n]: the best path, frozen bits included
+    u: Tensor  # int8 [frames, kept, n]: the cheapest paths in order, frozen bits included
+    costs: Tensor  # float32 [frames, kept]
     leaves: Tensor  # float32 [frames, n]: each leaf's LLR, positive where it agrees with u
-    log_mass: Tensor  # float64 [frames]: the log of the summed probability of the final list
 
 
 def walk(
     code: PolarCode,
-    y: Tensor,
-    noise_var: Tensor | None,
+    llr: Tensor,
+    exact: bool,
     list_size: int = 1,
     prefix: Tensor | None = None,
     *,
+    keep: int | None = None,
     leaves: bool = False,
-    log_mass: bool = False,
 ) -> Walk:
-    """Decode frames [frames, n] on the CPU, with the first bits of u fixed to `prefix`.
+    """Decode LLRs [frames, n] on the CPU, with the first bits of u fixed to `prefix`.
 
-    Updates are exact given `noise_var` [frames]. Without it they are min-sum, in units of y.
-    `leaves` (for a list of 1) and `log_mass` are empty unless asked for. A zero LLR gives bit 0.
+    Updates are min-sum unless `exact`. Up to `keep` paths come back. With None it is one, and a
+    list of 1 then saves the work of its cost, which reads 0. `leaves`, for a list of 1, is empty
+    unless asked for. A zero LLR gives bit 0.
     """
-    frames, n = y.shape
+    frames, n = llr.shape
     fixed = np.empty((frames, 0), np.int8) if prefix is None else prefix.cpu().contiguous().numpy()
-    free = sum(i >= fixed.shape[1] for i in code.info_set)
+    paths = min(list_size, 2 ** sum(i >= fixed.shape[1] for i in code.info_set))
+    kept = min(keep or 1, paths)
     frozen = np.ones(n, np.bool_)
     frozen[code.info_set] = False
-    scale = np.ones(frames) if noise_var is None else (2 / noise_var.cpu().double()).numpy()
     result = Walk(
-        torch.empty(frames, n, dtype=torch.int8),
+        torch.empty(frames, kept, n, dtype=torch.int8),
+        torch.empty(frames, kept, dtype=torch.float32),
         torch.empty(frames * leaves, n, dtype=torch.float32),
-        torch.empty(frames * log_mass, dtype=torch.float64),
     )
     with threads() as team:
         _walk(
-            y.cpu().float().contiguous().numpy(),
-            scale,
+            llr.cpu().float().contiguous().numpy(),
             np.array(bit_reversal(n)) if code.bit_reversed else np.arange(n),
             frozen,
             fixed,
-            min(list_size, 2**free),
-            noise_var is not None,
+            paths,
+            exact,
+            paths > 1 or keep is not None,
             result.u.numpy(),
+            result.costs.numpy(),
             result.leaves.numpy(),
-            result.log_mass.numpy(),
             team,
         )
-    return Walk(*(part.to(y.device) for part in result))
+    return Walk(*(part.to(llr.device) for part in result))

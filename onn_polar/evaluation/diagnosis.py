@@ -29,7 +29,7 @@ def signal_warnings(
     if not _GAIN_RANGE[0] < gain < _GAIN_RANGE[1]:
         yield (
             f"the signal's amplitude is about {gain:.3g}, where 1 is expected. If these are LLRs, "
-            "give --input_type llr and --ebno_db; if the gain is off, correct it with --scale."
+            "give `input_type=llr` and `ebno_db`; if the gain is off, correct it with `scale`."
         )
     elif trained_db:
         ebno_db = 10 * math.log10(gain**2 / (2 * code.rate * noise_var))
@@ -66,11 +66,11 @@ def mix_up(
     """
     names = (
         "the opposite sign, which makes only the last message bit wrong "
-        "(bit 0 must be +1: use --scale -1, or swap --input_type llr and logits)",
-        f"the other bit order (use --bit_reversed {str(not bit_reversed).lower()})",
-        "non-systematic encoding (drop --systematic)"
+        "(bit 0 must be +1: use `scale=-1`, or swap `input_type=llr` and logits)",
+        f"the other bit order (use `bit_reversed={str(not bit_reversed).lower()}`)",
+        "non-systematic encoding (drop `systematic`)"
         if systematic
-        else "systematic encoding (add --systematic)",
+        else "systematic encoding (add `systematic`)",
     )
     wrong = {}
     for changes in sorted(product((False, True), repeat=3), key=sum):

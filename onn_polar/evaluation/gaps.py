@@ -3,8 +3,8 @@
 import math
 from itertools import pairwise
 
-from onn_polar.evaluation.counts import Row
 from onn_polar.evaluation.simulation import ML_BOUND
+from onn_polar.evaluation.tally import Row
 
 
 def curves(rows: list[Row]) -> dict[str, list[Row]]:

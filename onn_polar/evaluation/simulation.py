@@ -1,36 +1,20 @@
 """Monte Carlo error rates of several decoders on the same frames."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from onn_polar.coding.arrays import as_bits
-from onn_polar.coding.channel import Frames, Stream, check_seed, frame_blocks
+from onn_polar.channels.snr import axis_offset_db, noise_variance, parse_points
 from onn_polar.coding.code import PolarCode, multiply_mod2
-from onn_polar.coding.snr import axis_offset_db, noise_variance, parse_points
-from onn_polar.decoders.base import Decoder
+from onn_polar.coding.link import Frames, Link
 from onn_polar.errors import InputError, check_integer
-from onn_polar.evaluation.counts import Row, block_rates, count_errors, error_rates, no_errors
+from onn_polar.evaluation.tally import AnyDecoder, Row, Tally, block_rates
 from onn_polar.network.decoding import OracleAided
-
-AnyDecoder: TypeAlias = Callable[[Tensor, float], Any] | OracleAided
+from onn_polar.seeds import Stream, check_seed
 
 ML_BOUND = "ml-bound"
-
-
-def run_decoder(name: str, decoder: AnyDecoder, frames: Frames, noise_var: float) -> Tensor:
-    """The decoder's messages, checked, since a stray shape would broadcast into wrong counts."""
-    if isinstance(decoder, OracleAided):
-        return decoder.decide(frames.y, frames.messages)
-    # A user's callable may write to its input, which the other decoders share.
-    y = frames.y if isinstance(decoder, Decoder) else frames.y.clone()
-    bits = as_bits(f"the output of {name!r}", decoder(y, noise_var), frames.messages.shape[1])
-    if bits.shape != frames.messages.shape:
-        shapes = f"{list(frames.messages.shape)}, not {list(bits.shape)}"
-        raise InputError(f"the output of {name!r} must have shape {shapes}")
-    return bits.cpu()
 
 
 def _beats_sent(code: PolarCode, frames: Frames, decoded: Tensor) -> Tensor:
@@ -50,16 +34,14 @@ def _tallies(
     systematic: bool,
 ) -> Iterator[tuple[dict[str, Row], int]]:
     """After each block of frames: every decoder's rates so far, and the ML bound's count."""
-    counts = {name: no_errors(code) for name in decoders}
-    ml_errors = 0
-    for frames in frame_blocks(code, max_frames, ebno_db, seed, Stream.SIMULATION):
+    tally, ml_errors = Tally(code, systematic), 0
+    noise_var = noise_variance(ebno_db, code.rate)
+    for frames in Link(code).blocks(max_frames, ebno_db, seed, Stream.SIMULATION):
         beaten = torch.zeros(len(frames.y), dtype=torch.bool)
-        for name, decoder in decoders.items():
-            decoded = run_decoder(name, decoder, frames, noise_variance(ebno_db, code.rate))
-            counts[name] += count_errors(code, frames.messages, decoded, systematic)
+        for decoded in tally.decode(decoders, frames.y, frames.messages, noise_var).values():
             beaten[_beats_sent(code, frames, decoded)] = True
         ml_errors += int(beaten.sum())
-        yield {name: error_rates(code, total) for name, total in counts.items()}, ml_errors
+        yield {name: tally.rates(name) for name in decoders}, ml_errors
 
 
 def _check_decoders(code: PolarCode, decoders: Mapping[str, AnyDecoder]) -> None:

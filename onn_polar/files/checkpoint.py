@@ -4,7 +4,6 @@ Reading needs torch alone. The file is unpickled with `weights_only=True`, its s
 plain values, and no name in it is ever imported.
 """
 
-import re
 import warnings
 import zipfile
 from dataclasses import dataclass
@@ -12,71 +11,102 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 from onn_polar.coding.code import PolarCode
 from onn_polar.errors import InputError
+from onn_polar.files.checkpoint_format import BANK, Header, known_settings, read_header, unknown
 from onn_polar.files.paths import PathLike, existing_file
-from onn_polar.network.bank import Bank
+from onn_polar.naming import find_class
+from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Features
 from onn_polar.network.registry import BUILT_IN, features_class
-
-FORMAT_VERSION = 1
-KEY = "onn_polar"
-
-# The Trainer arguments that a checkpoint restores. None of them can name a class.
-TRAINER_SETTINGS = (
-    "max_steps",
-    "val_check_interval",
-    "log_every_n_steps",
-    "gradient_clip_val",
-    "gradient_clip_algorithm",
-    "precision",
-)
-
-
-def _is_plain(value: object) -> bool:
-    items = value if isinstance(value, list) else [value]
-    return all(item is None or isinstance(item, bool | int | float | str) for item in items)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     code: PolarCode
-    model: dict[str, Any]  # the arguments of BitwiseONNModule
-    data: dict[str, Any]  # the arguments of AWGNPolarDataModule, if one was used
-    trainer: dict[str, Any]
-    training_ebno_db: list[float] | None
+    header: Header
     contents: dict[str, Any]
 
     @property
     def step(self) -> int:
         return int(self.contents["global_step"])
 
+    @property
+    def model(self) -> dict[str, Any]:
+        """The arguments of the Lightning module."""
+        return self.header["model"]["parameters"]
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The arguments of the data module, if it was this package's."""
+        return self.header["data"]["parameters"] if self.header["data"] else {}
+
+    @property
+    def subclass(self) -> str | None:
+        """The name of the user's own module, if one wrote this file."""
+        name = self.header["model"]["name"]
+        return None if name == BANK else name
+
+    def untrusted(self, what: str, option: str) -> InputError:
+        return InputError(
+            f"{self.path} was trained with the custom {what}, and a checkpoint never imports "
+            f"code. If you trust that class, name it with {option}."
+        )
+
+    def settings_for(self, arguments: set[str]) -> dict[str, Any]:
+        """The model's settings that a class with these arguments takes.
+
+        The others must be known ones, which that class fixes, or a recorded subclass's own.
+        """
+        extra = self.model.keys() - arguments - known_settings("model", BANK)
+        if extra and not self.subclass:
+            raise unknown(self.path, "model settings", extra)
+        return {name: value for name, value in self.model.items() if name in arguments}
+
     def features(self, named: object, option: str) -> type[Features]:
         """The class of its inputs. One that is not built in must be named by the user."""
         saved = self.model["features"]
         if saved not in BUILT_IN and named is None:
-            raise InputError(
-                f"{self.path} was trained with the custom features {saved!r}, and a checkpoint "
-                f"never imports code. If you trust that class, name it with {option}."
-            )
+            raise self.untrusted(f"features {saved!r}", option)
         return BUILT_IN[saved] if saved in BUILT_IN else features_class(named)
 
-    def bank(self, features: object = None, option: str = "features=") -> Bank:
-        inputs = self.features(features, option)(self.code)
-        bank = Bank(inputs, self.model["width"], self.model["bits"])
-        state = self.contents["state_dict"]
+    def load_weights(self, module: nn.Module, prefix: str = "") -> None:
+        """Fill `module`, whose weights have this prefix here, with all of the file's weights."""
+        state: dict[str, Tensor] = self.contents["state_dict"]
+        if extra := state.keys() - {prefix + name for name in module.state_dict()}:
+            if self.subclass and type(module).__module__.startswith("onn_polar."):
+                raise self.untrusted(f"model {self.subclass!r}", "`model`")
+            raise unknown(self.path, "weights", sorted(extra)[:5])
         try:
-            bank.load_state_dict({name: state[f"bank.{name}"] for name in ("weight", "signs")})
-        except (KeyError, RuntimeError) as error:
+            module.load_state_dict({name.removeprefix(prefix): state[name] for name in state})
+        except RuntimeError as error:
             raise InputError(
                 f"the weights in {self.path} do not fit its code, width and features"
             ) from error
-        if not bank.weight.isfinite().all():
+        if not all(weight.isfinite().all() for weight in state.values()):
             raise InputError(f"the weights in {self.path} are not finite: its training diverged")
-        return bank.requires_grad_(False)
+
+    def bank(
+        self, features: object = None, model: object = None, option: str = "`features`"
+    ) -> BaseBank:
+        """The trained nets. `features` and `model` name the user's own classes, where needed."""
+        bank: BaseBank
+        if model is not None and (self.subclass or self.header["format_version"] == 1):
+            module: Any = find_class("model", model, nn.Module, {})
+            if not hasattr(module, "build_net"):
+                raise InputError(f"model must be a subclass of BitwiseONNModule, not {model!r}")
+            bank = module.load_from_checkpoint(self.path, features=features).bank
+        else:
+            self.settings_for(set())
+            inputs = self.features(features, option)(self.code)
+            trained = bool(self.model.get("train_second_layer"))
+            bank = Bank(inputs, self.model["width"], self.model["bits"], trained)
+            self.load_weights(bank, "bank.")
+        return bank.requires_grad_(False).eval()
 
 
 def load_tensors(path: Path, what: str) -> Any:
@@ -96,42 +126,43 @@ def load_tensors(path: Path, what: str) -> Any:
             raise InputError(f"cannot read {path} as {what}: {cause}") from error
 
 
-def read_checkpoint(path: PathLike) -> Checkpoint:
-    file = existing_file("checkpoint", path)
-    contents = load_tensors(file, "a checkpoint")
-    header = contents.get(KEY) if isinstance(contents, dict) else None
-    if not isinstance(header, dict) or not isinstance(header.get("format_version"), int):
-        raise InputError(f"{path} is not an onn-polar checkpoint")
-    if header["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has the newer format version {header['format_version']}, and this release "
-            f"reads up to {FORMAT_VERSION}. Upgrade onn-polar."
-        )
+def parse_checkpoint(path: Path, contents: Any) -> Checkpoint:
+    """Check what was unpickled from `path`, in any format version."""
     try:
-        model = dict(contents["hyper_parameters"])
-        data = dict(contents.get("datamodule_hyper_parameters", {}))
-        trainer = {name: header["trainer"][name] for name in TRAINER_SETTINGS}
-        levels = header["training_ebno_db"]
-        for name, value in [*model.items(), *data.items(), *trainer.items(), ("levels", levels)]:
-            # Lightning's parser would import a class named under `code`, `_x` or `x.class_path`.
-            if not _is_plain(value) or not re.fullmatch(r"[a-z]\w*", name) or name == "code":
-                raise ValueError(f"{name} is not a plain setting")
-        kinds = {"features": str, "width": int, "bits": list | None, "info_set": list}
+        header = read_header(path, contents)
+        model = header["model"]["parameters"]
+        kinds = {"features": str, "width": int, "bits": list | None}
         if not all(isinstance(model[name], kind) for name, kind in kinds.items()):
             raise ValueError("a setting has the wrong type")
-        if not isinstance(contents["state_dict"], dict) or contents["global_step"] < 0:
+        weights = contents["state_dict"].values()
+        if not all(isinstance(weight, Tensor) for weight in weights) or contents["global_step"] < 0:
             raise ValueError("it has no weights")
-        code = PolarCode(model["n"], model["info_set"], model["bit_reversed"])
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+        if any(model[name] != value for name, value in header["code"]["parameters"].items()):
+            raise ValueError("its model is for another code than the one that it names")
+    except InputError:
+        raise
+    except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(f"the checkpoint {path} is damaged: {error!r}") from error
-    return Checkpoint(file, code, model, data, trainer, levels, contents)
+    try:
+        return Checkpoint(path, PolarCode(**header["code"]["parameters"]), header, contents)
+    except (InputError, TypeError) as error:
+        raise InputError(f"the checkpoint {path} is damaged: {error}") from error
+
+
+def read_checkpoint(path: PathLike) -> Checkpoint:
+    file = existing_file("checkpoint", path)
+    return parse_checkpoint(file, load_tensors(file, "a checkpoint"))
 
 
 def load_decoder(
-    path: PathLike, list_size: int = 1, *, features: type[Features] | str | None = None
+    path: PathLike,
+    list_size: int = 1,
+    *,
+    features: type[Features] | str | None = None,
+    model: type | str | None = None,
 ) -> BankDecoder:
     """The trained bank in a checkpoint, as a decoder. Its code is `decoder.code`.
 
-    `features` names the class of a bank that was trained on features of your own.
+    `features` and `model` name your own classes, if the bank has your own inputs or nets.
     """
-    return BankDecoder(read_checkpoint(path).bank(features), list_size)
+    return BankDecoder(read_checkpoint(path).bank(features, model, "features="), list_size)

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from onn_polar.errors import InputError
+from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files import containers
 from onn_polar.files.paths import as_text, existing_file
 from onn_polar.files.table import Table
@@ -71,7 +71,7 @@ def regroup(blocks: Iterable[NDArray[Any]], size: int) -> Blocks:
 class FrameReader:
     """Iterates over blocks [frames, length] of a file, or of standard input if `path` is `-`.
 
-    `option` is how its options start on the command line, for error messages. `bits` says that
+    `prefix` is how the caller's names for its settings start, for error messages. `bits` says that
     the values are messages, which helps to tell them from samples in the same file.
     """
 
@@ -82,7 +82,13 @@ class FrameReader:
     layout: str | None = None
     offset: int = 0
     bits: bool = False
-    option: str = "--"
+    prefix: str = ""
+
+    def __post_init__(self) -> None:
+        check_integer("n", self.length, 1, _PIECE)
+        check_integer("offset", self.offset, 0)
+        check_choice("format", self.format or "text", ["text", *_SUFFIXES])
+        check_choice(f"{self.prefix}layout", self.layout or "rows", ["rows", "columns"])
 
     @property
     def name(self) -> str:
@@ -104,7 +110,7 @@ class FrameReader:
         kind = self.format or (_format_of(path) if path else "text")
         notes.append(kind)
         if self.key and kind not in containers.READERS:
-            raise InputError(f"{self.option}key picks an array by name, and {kind} has no names")
+            raise InputError(f"`{self.prefix}key` picks an array by name, and {kind} has no names")
         if kind in ("text", "float32", "complex64"):
             with path.open("rb") if path else nullcontext(sys.stdin.buffer) as opened:
                 stream = cast(io.BufferedReader, opened)
@@ -131,7 +137,7 @@ class FrameReader:
 
     def _check_whole(self, values: int) -> None:
         if values < self.offset:
-            raise InputError(f"--offset is {self.offset:,}, but {self.name} has {values:,} values")
+            raise InputError(f"`offset` is {self.offset:,}, but {self.name} has {values:,} values")
         frames, extra = divmod(values - self.offset, self.length)
         if extra:
             raise InputError(
@@ -203,7 +209,7 @@ class FrameReader:
         if len(names) > 1:
             raise InputError(
                 f"{self.name} has several arrays that could be the frames ({', '.join(names)}); "
-                f"choose one with {self.option}key"
+                f"choose one with `{self.prefix}key`"
             )
         notes += [f"array {names[0]!r}"] * bool(names[0])
         return arrays[names[0]]
@@ -216,7 +222,7 @@ class FrameReader:
             yield from self._from_stream(self._pieces(array.reshape(-1), _PIECE), notes)
             return
         if self.offset:
-            raise InputError(f"--offset applies to a flat stream, and {self.name} holds a table")
+            raise InputError(f"`offset` applies to a flat stream, and {self.name} holds a table")
         ends = {"rows": array.shape[-1], "columns": array.shape[0]}
         layouts = [
             name for name in ends if ends[name] == self.length and self.layout in (None, name)
@@ -229,7 +235,7 @@ class FrameReader:
         if matlab and len(layouts) > 1:
             raise InputError(
                 f"the frames of {self.name}, {list(array.shape)}, could be rows or columns; "
-                f"say which with {self.option}layout rows or {self.option}layout columns"
+                f"say which with `{self.prefix}layout=rows` or `{self.prefix}layout=columns`"
             )
         notes.append(f"one frame per {layouts[0][:-1]}")
         if layouts[0] == "columns":

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onn_polar.errors import InputError
+from onn_polar.errors import InputError, check_choice
 from onn_polar.files.frames import FrameReader, regroup
+from onn_polar.files.paths import PathLike
 
 log = logging.getLogger(__name__)
 
 MAX_SAMPLE = 1e30
-# The nets have seen no sample much larger, so "certain" becomes this many signal amplitudes.
-CERTAIN_SAMPLE = 4.0
+INPUT_TYPES = ("symbols", "llr", "logits")
 
 
 def _refuse_first(bad: NDArray[Any], block: NDArray[Any], before: int, name: str, why: str) -> None:
@@ -32,17 +32,13 @@ def _hard_bits(name: str) -> InputError:
 
 
 def read_samples(
-    reader: FrameReader, frames: int, input_type: str, scale: float, noise_var: float | None
+    reader: FrameReader, frames: int, input_type: str, scale: float
 ) -> Iterator[NDArray[Any]]:
-    """Blocks of `frames` frames at unit gain, as float32 or complex64.
+    """Blocks of `frames` frames as float32 or complex64: samples or LLRs.
 
-    An LLR is log P(0)/P(1) = 2y / noise_var, and a logit is its negative.
+    An LLR is log P(0)/P(1), and a logit is its negative.
     """
-    gain = scale
-    if input_type != "symbols":
-        if noise_var is None:
-            raise InputError(f"--input_type {input_type} needs the noise level: give --ebno_db")
-        gain *= noise_var / 2 * (1 if input_type == "llr" else -1)
+    gain = -scale if check_choice("input_type", input_type, INPUT_TYPES) == "logits" else scale
     before, infinite, only_bits = 0, 0, True
     for block in regroup(reader, frames):
         _refuse_first(np.isnan(block), block, before, reader.name, "samples must be numbers")
@@ -57,17 +53,15 @@ def read_samples(
             y = block.astype(np.complex64 if is_complex else np.float32) * np.float32(gain)
         certain = ~(np.abs(y) <= MAX_SAMPLE)
         if input_type == "symbols":
-            why = "only LLRs may be infinite (--input_type llr); for raw files check --format"
+            why = "only LLRs may be infinite (`input_type=llr`); for raw files check `format`"
             _refuse_first(certain, block, before, reader.name, why)
-        elif certain.any():
-            y[certain] = np.copysign(CERTAIN_SAMPLE, y[certain])
-            infinite += int(certain.sum())
+        infinite += int(certain.sum())
         before += len(block)
         yield y
     if only_bits:
         raise _hard_bits(reader.name)
     if infinite:
-        log.info("%d infinite values taken as samples of +-%g", infinite, CERTAIN_SAMPLE)
+        log.info("%d infinite values taken as certain bits", infinite)
 
 
 def read_messages(reader: FrameReader, frames: int) -> Iterator[NDArray[np.int8]]:
@@ -78,3 +72,25 @@ def read_messages(reader: FrameReader, frames: int) -> Iterator[NDArray[np.int8]
         _refuse_first(bad, block, before, reader.name, "messages hold only 0 and 1")
         before += len(block)
         yield block.real.astype(np.int8)
+
+
+def read_frames(
+    path: PathLike,
+    n: int,
+    *,
+    input_type: str = "symbols",
+    format: str | None = None,
+    key: str | None = None,
+    layout: str | None = None,
+    offset: int = 0,
+) -> NDArray[Any]:
+    """A whole file as an array [frames, n], read and checked as `predict` does.
+
+    `symbols` come back as float32 or complex64. `llr` and `logits` both come back as LLRs, for
+    `decode_llr`, and may be infinite. `bits`, such as messages, come back as int8.
+    """
+    bits = check_choice("input_type", input_type, [*INPUT_TYPES, "bits"]) == "bits"
+    reader = FrameReader(str(path), n, format, key, layout, offset, bits)
+    size = max(1, 2**19 // n)
+    blocks = read_messages(reader, size) if bits else read_samples(reader, size, input_type, 1.0)
+    return np.concatenate(list(blocks))

@@ -55,7 +55,7 @@ class Table:
             if "\0" in line:
                 raise InputError(
                     f"{self.name} is not text or another known format. "
-                    "For raw samples give --format float32 or --format complex64."
+                    "For raw samples give `format=float32` or `format=complex64`."
                 )
             head.append(line)
             with_digits += bool(re.match(r"[^#%]*\d\W*$", line[-200:])) and line[0] not in "#%"

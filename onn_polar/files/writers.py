@@ -1,5 +1,6 @@
 """Row-by-row writers whose file appears only once it is complete."""
 
+import io
 import shutil
 import sys
 import tempfile
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from onn_polar.errors import InputError
-from onn_polar.files.paths import replacing
+from onn_polar.files.paths import PathLike, replacing
 from onn_polar.files.results import check_suffix
 
 Append: TypeAlias = Callable[[NDArray[Any]], object]
@@ -62,7 +63,7 @@ def _mat(stream: IO[bytes], name: str) -> Iterator[Append]:
 
 
 @contextmanager
-def row_writer(path: str, name: str, columns: int, dtype: DTypeLike) -> Iterator[Append]:
+def row_writer(path: PathLike, name: str, columns: int, dtype: DTypeLike) -> Iterator[Append]:
     """Yields a function that appends rows of bits or floats, to standard output if `path` is `-`.
 
     `name` is the variable's name in a .mat file.
@@ -71,8 +72,7 @@ def row_writer(path: str, name: str, columns: int, dtype: DTypeLike) -> Iterator
         with tempfile.TemporaryFile() as spool:
             yield lambda rows: spool.write(_text(rows, ","))
             spool.seek(0)
-            sys.stdout.flush()
-            shutil.copyfileobj(spool, sys.stdout.buffer)
+            shutil.copyfileobj(io.TextIOWrapper(spool, "ascii"), sys.stdout)
             sys.stdout.flush()
         return
     suffix = check_suffix(path, SUFFIXES)

@@ -1,32 +1,27 @@
 """The bank: one net (2) for each message bit."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from onn_polar.coding.channel import Stream, random_source
 from onn_polar.errors import InputError, check_integer
 from onn_polar.network.features import Features, Query
 from onn_polar.network.ops import function
 from onn_polar.network.ops.choice import fastest_path
 from onn_polar.network.ops.layout import Layout
+from onn_polar.seeds import Stream, random_source
 
 MAX_WEIGHTS = 2**28
 
 
-class Bank(nn.Module):
-    """Nets F(z) = B^-1/2 sum_j a_j relu(w_j . z), with trained w and fixed a_j = +-1.
+class BaseBank(nn.Module, ABC):
+    """A net for each of `bits`, which are positions in u. Net number i has `sizes[i]` inputs."""
 
-    `bits` are the positions in u that have a net. `weight` is [nets, width, inputs], where the
-    columns past a net's own `sizes[net]` stay zero, and `signs` is [nets, width].
-    """
-
-    signs: Tensor
-    gpu_precision = "float32"
-
-    def __init__(self, features: Features, width: int, bits: Sequence[int] | None = None) -> None:
+    def __init__(self, features: Features, width: int, bits: Sequence[int] | None) -> None:
         super().__init__()
         self.features = features
         self.code = features.code
@@ -37,6 +32,84 @@ class Bank(nn.Module):
         self.columns = [self.code.info_set.index(bit) for bit in self.bits]
         blank = torch.ones(1, self.code.n), torch.zeros(1, self.code.k, dtype=torch.int8)
         self.sizes = tuple(query.z.shape[1] for query in self.queries(*blank))
+
+    @property
+    def complete(self) -> bool:
+        """Whether every message bit has a net, as sequential decoding needs."""
+        return len(self.bits) == self.code.k
+
+    @property
+    def like(self) -> Tensor:
+        """A tensor with the device and precision in which the nets compute."""
+        return next(self.parameters())
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """No gradients and no dropout, even in the middle of training."""
+        modes = [(module, module.training) for module in self.modules()]
+        self.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            for module, mode in modes:
+                module.training = mode
+
+    def queries(self, y: Tensor, messages: Tensor) -> list[Query]:
+        """Each net's inputs under the true prefix."""
+        paths = self.features.prefixes(y)
+        wanted = set(self.bits)
+        queries = []
+        for position, bits in zip(self.code.info_set, messages.T, strict=True):
+            if position in wanted:
+                queries.append(paths.query(position))
+            if position == self.bits[-1]:
+                break
+            paths.extend(position, bits)
+        return queries
+
+    @abstractmethod
+    def outputs(self, net: int, z: Tensor) -> Tensor:
+        """One net's outputs [rows] for its inputs [rows, size]."""
+
+    @abstractmethod
+    def plain_net(self, net: int) -> nn.Module:
+        """That net in ordinary torch operations, which can be exported."""
+
+    def score(self, net: int, query: Query) -> Tensor:
+        """One net's scores [paths]."""
+        return query.scores(self.outputs(net, query.z))
+
+    def forward(self, y: Tensor, messages: Tensor) -> Tensor:
+        """Oracle-aided scores [frames, nets]: each net is given the true prefix."""
+        queries = enumerate(self.queries(y, messages))
+        return torch.stack([self.score(net, query) for net, query in queries], dim=1)
+
+
+def _linear(weight: Tensor) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=False, device="meta")
+    layer.weight = nn.Parameter(weight.detach().clone())
+    return layer
+
+
+class Bank(BaseBank):
+    """Nets F(z) = B^-1/2 sum_j a_j relu(w_j . z), with trained w and fixed a_j = +-1.
+
+    `weight` is [nets, width, inputs], where the columns past a net's own `sizes[net]` stay zero.
+    `signs` is [nets, width], and is trained from its +-1 too with `train_second_layer`.
+    """
+
+    signs: Tensor
+    gpu_precision = "float32"
+
+    def __init__(
+        self,
+        features: Features,
+        width: int,
+        bits: Sequence[int] | None = None,
+        train_second_layer: bool = False,
+    ) -> None:
+        super().__init__(features, width, bits)
         per_neuron = len(self.bits) * max(self.sizes)
         if width * per_neuron > MAX_WEIGHTS:
             raise InputError(
@@ -45,12 +118,12 @@ class Bank(nn.Module):
                 "or train fewer bits at a time."
             )
         self.weight = nn.Parameter(torch.zeros(len(self.bits), width, max(self.sizes)))
-        self.register_buffer("signs", torch.ones(len(self.bits), width))
-
-    @property
-    def complete(self) -> bool:
-        """Whether every message bit has a net, as sequential decoding needs."""
-        return len(self.bits) == self.code.k
+        self.train_second_layer = train_second_layer
+        signs = torch.ones(len(self.bits), width)
+        if train_second_layer:
+            self.signs = nn.Parameter(signs)
+        else:
+            self.register_buffer("signs", signs)
 
     @torch.no_grad()
     def initialize(self, seed: int, scale: float, paired: bool) -> None:
@@ -70,19 +143,6 @@ class Bank(nn.Module):
             self.weight[net, : len(w), :size] = torch.from_numpy(w)
             self.signs[net, : len(a)] = torch.from_numpy(a)
 
-    def queries(self, y: Tensor, messages: Tensor) -> list[Query]:
-        """Each net's inputs under the true prefix."""
-        paths = self.features._paths(y)
-        wanted = set(self.bits)
-        queries = []
-        for position, bits in zip(self.code.info_set, messages.T, strict=True):
-            if position in wanted:
-                queries.append(paths.query(position))
-            if position == self.bits[-1]:
-                break
-            paths.extend(position, bits)
-        return queries
-
     def _outputs(self, nets: slice, z: Tensor, counts: tuple[int, ...]) -> Tensor:
         # Slicing even the whole of a parameter would copy its gradient.
         weight = self.weight if nets == slice(None) else self.weight[nets]
@@ -90,12 +150,16 @@ class Bank(nn.Module):
         path = fastest_path(weight, self.gpu_precision)
         return function.outputs(weight, self.signs[nets], z, layout, path)
 
-    def score(self, net: int, query: Query) -> Tensor:
-        """One net's scores [paths]."""
-        return query.scores(self._outputs(slice(net, net + 1), query.z, (len(query.z),)))
+    def outputs(self, net: int, z: Tensor) -> Tensor:
+        return self._outputs(slice(net, net + 1), z, (len(z),))
+
+    def plain_net(self, net: int) -> nn.Module:
+        first = self.weight[net, :, : self.sizes[net]]
+        second = self.signs[net, None] * self.width**-0.5
+        return nn.Sequential(_linear(first), nn.ReLU(), _linear(second))
 
     def forward(self, y: Tensor, messages: Tensor) -> Tensor:
-        """Oracle-aided scores [frames, nets]: each net is given the true prefix."""
+        """All the nets in one call of the kernels."""
         queries = self.queries(y, messages)
         counts = tuple(len(query.z) for query in queries)
         z = self.weight.new_zeros(sum(counts), self.weight.shape[2])

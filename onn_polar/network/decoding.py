@@ -1,15 +1,18 @@
 """Decoding with a bank: sequential, with a list, or aided by the true prefix."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from onn_polar.channels.awgn import samples_of_llr
 from onn_polar.coding.arrays import Array, SameArray, as_bits, as_samples, same_kind
 from onn_polar.coding.code import multiply_mod2
-from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.base import ListDecoder
+from onn_polar.decoders.candidates import Candidates
 from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.errors import InputError, check_integer
-from onn_polar.network.bank import Bank
+from onn_polar.network.bank import BaseBank
+from onn_polar.network.plain import PlainDecoder
 
 _SAMPLES_PER_PIECE = 2**21
 
@@ -19,8 +22,8 @@ def decide(scores: Tensor) -> Tensor:
     return (scores >= 0).to(torch.int8)
 
 
-def _sequential(bank: Bank, y: Tensor) -> Tensor:
-    paths = bank.features._paths(y)
+def _sequential(bank: BaseBank, y: Tensor) -> Tensor:
+    paths = bank.features.prefixes(y)
     for net, position in enumerate(bank.bits):
         paths.extend(position, decide(bank.score(net, paths.query(position))))
     return paths.u[:, bank.bits]
@@ -40,8 +43,8 @@ def _replacements(kept: Tensor, flipped: Tensor) -> tuple[Tensor, Tensor]:
     return (first + source)[wins], (first + target)[wins]
 
 
-def _with_list(bank: Bank, y: Tensor, size: int) -> Tensor:
-    paths = bank.features._paths(y, size)
+def _with_list(bank: BaseBank, y: Tensor, size: int) -> Candidates:
+    paths = bank.features.prefixes(y, size)
     cost = torch.full((len(y) * size,), torch.inf, device=y.device)
     cost[::size] = 0
     for net, position in enumerate(bank.bits):
@@ -50,7 +53,7 @@ def _with_list(bank: Bank, y: Tensor, size: int) -> Tensor:
         bits = decide(scores)
         # Only a net's own doubt opens a new path.
         rows = slice(None) if query.rows is None else query.rows
-        margin = bank.features._log_odds(scores[rows]).abs().float()
+        margin = bank.features.log_odds(scores[rows]).abs().float()
         cost[rows] += softplus(-margin)
         flipped = torch.full_like(cost, torch.inf)
         flipped[rows] = cost[rows] + margin
@@ -58,57 +61,69 @@ def _with_list(bank: Bank, y: Tensor, size: int) -> Tensor:
         paths.copy(source, target)
         cost[target], bits[target] = flipped[source], 1 - bits[source]
         paths.extend(position, bits)
-    messages = paths.u[:, bank.bits].view(len(y), size, -1)
+    found = _by_distance(bank, y, paths.u[:, bank.bits].view(len(y), size, bank.code.k))
+    found.costs.masked_fill_(cost.view(-1, size).isinf(), torch.inf)
+    return found
+
+
+def _by_distance(bank: BaseBank, y: Tensor, messages: Tensor) -> Candidates:
+    """A word costs the summed size of the samples whose sign it contradicts."""
     x = multiply_mod2(messages, bank.code.generator(y.device))
-    distance = (x * y[:, None]).sum(dim=2).masked_fill(cost.view(-1, size).isinf(), torch.inf)
-    return messages[torch.arange(len(y), device=y.device), distance.argmin(dim=1)]
+    costs = (x * y[:, None]).sum(dim=2) - y.clamp(max=0).sum(dim=1, keepdim=True)
+    return Candidates(messages, costs.float().nan_to_num())
 
 
-def _pieces(bank: Bank, y: Tensor, list_size: int = 1) -> tuple[Tensor, ...]:
-    return torch.split(y.to(bank.weight), _SAMPLES_PER_PIECE // (bank.code.n * list_size))
+def _pieces(bank: BaseBank, y: Tensor, list_size: int = 1) -> tuple[Tensor, ...]:
+    return torch.split(y.to(bank.like), _SAMPLES_PER_PIECE // (bank.code.n * list_size))
 
 
-def _by_nets(bank: Bank, y: Tensor, size: int) -> Tensor:
-    if size == 1:
-        return _sequential(bank, y)
-    return torch.cat([_with_list(bank, piece, size) for piece in _pieces(bank, y, size)])
+def _joined(parts: list[Candidates]) -> Candidates:
+    return Candidates(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _screened(bank: Bank, y: Tensor, size: int) -> Tensor:
+def _by_nets(bank: BaseBank, y: Tensor, size: int, keep: int | None) -> Candidates:
+    if size == 1 and keep is None:
+        return Candidates(_sequential(bank, y)[:, None], y.new_zeros(len(y), 1))
+    lists = [_with_list(bank, piece, size) for piece in _pieces(bank, y, size)]
+    return _joined([found.cheapest(keep or 1) for found in lists])
+
+
+def _screened(bank: BaseBank, y: Tensor, size: int, keep: int | None) -> Candidates:
     """Walk bit by bit through only those frames that need a net."""
-    screen = bank.features._screen(y)
+    screen = bank.features.screen(y) if keep is None else None
     if screen is None:
-        return _by_nets(bank, y, size)
+        return _by_nets(bank, y, size, keep)
     bits, rows = screen
     if len(rows):
-        bits[rows] = _by_nets(bank, y[rows], size)
-    return bits
+        bits[rows] = _by_nets(bank, y[rows], size, keep).select()
+    return Candidates(bits[:, None], y.new_zeros(len(y), 1))
 
 
-@torch.no_grad()
-def oracle_scores(bank: Bank, y: Tensor, messages: Tensor) -> Tensor:
+def oracle_scores(bank: BaseBank, y: Tensor, messages: Tensor) -> Tensor:
     """Scores [frames, nets] under the prefixes of `messages`.
 
     Each net gets the batch that it gets in sequential decoding, so rounding cannot tell the two
     modes apart before the first error.
     """
     pieces = _pieces(bank, y)
-    sent = messages.to(bank.weight.device).split([len(piece) for piece in pieces])
-    scores = [
-        torch.stack([bank.score(*pair) for pair in enumerate(bank.queries(*piece))], dim=1)
-        for piece in zip(pieces, sent, strict=True)
-    ]
+    sent = messages.to(bank.like.device).split([len(piece) for piece in pieces])
+    with bank.evaluating():
+        scores = [BaseBank.forward(bank, *piece) for piece in zip(pieces, sent, strict=True)]
     return torch.cat(scores).to(y.device)
 
 
-class BankDecoder(Decoder):
+class BankDecoder(ListDecoder):
     """Decodes bit by bit, giving each net the decisions so far.
 
     A list keeps the `list_size` prefixes that the nets find likeliest, and ends with the one
     whose codeword is nearest to y. A list of 1 is the paper's rule.
+
+    The nets take samples at unit gain, so those stand wherever other decoders have LLRs.
     """
 
-    def __init__(self, bank: Bank, list_size: int = 1) -> None:
+    needs_noise_var = False
+
+    def __init__(self, bank: BaseBank, list_size: int = 1) -> None:
         super().__init__(bank.code)
         if not bank.complete:
             raise InputError(
@@ -123,10 +138,19 @@ class BankDecoder(Decoder):
         self.bank.to(device)
         return self
 
-    def _decode(self, y: Tensor, noise_var: Tensor | None) -> Tensor:
+    def as_module(self) -> nn.Module:
+        """A copy in plain torch, from float32 [frames, n] to int8 [frames, k], that exports."""
+        if self.list_size > 1:
+            raise InputError("only a list of 1 can be exported: a list's steps depend on the frame")
+        return PlainDecoder(self.bank)
+
+    def _from_llr(self, llr: Tensor, noise_var: Tensor | None) -> Tensor:
+        return samples_of_llr(llr, noise_var)
+
+    def _search(self, llr: Tensor, keep: int | None) -> Candidates:
         size = min(self.list_size, 2**self.code.k)
-        bits = [_screened(self.bank, piece, size) for piece in _pieces(self.bank, y)]
-        return torch.cat(bits).to(y.device)
+        with self.bank.evaluating():
+            return _joined([_screened(self.bank, y, size, keep) for y in _pieces(self.bank, llr)])
 
     def soft(self, y: SameArray, messages: Array | None = None) -> SameArray:
         """Estimates [..., k] of 2 P(u_i = 1 | y, prefix) - 1, clipped to [-1, 1].
@@ -138,14 +162,14 @@ class BankDecoder(Decoder):
         if bits.shape[:-1] != samples.shape[:-1]:
             raise InputError("y and messages must have the same frames")
         frames = samples.reshape(-1, self.code.n), bits.reshape(-1, self.code.k)
-        estimates = self.bank.features._estimate(oracle_scores(self.bank, *frames))
+        estimates = self.bank.features.estimate(oracle_scores(self.bank, *frames))
         return same_kind(estimates.clamp(-1, 1).reshape(bits.shape), y)
 
 
 class OracleAided:
     """A bank whose nets are given the true prefix. Only a simulation can run it."""
 
-    def __init__(self, bank: Bank) -> None:
+    def __init__(self, bank: BaseBank) -> None:
         self.bank = bank
         self.code = bank.code
 

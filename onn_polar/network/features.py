@@ -1,5 +1,7 @@
 """What each net sees: a function of the received frame and the bits before its own."""
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -25,7 +27,7 @@ class Query(NamedTuple):
         return self.prior.to(outputs.dtype).index_add(0, self.rows, self.sign * outputs)
 
 
-class Paths:
+class Prefixes:
     """Partly decoded frames, `copies` rows for each, which grow by one message bit at a time."""
 
     def __init__(self, features: "Features", y: Tensor, copies: int) -> None:
@@ -53,8 +55,8 @@ class Features:
 
     # How the data module trains these features unless it is told otherwise. Noisy frames teach
     # the boundary, but a net with no constant input that sees only those can get clean ones wrong.
-    _training_ebno_db = (-2.0, 8.0)
-    _trains_on_true_bits = False
+    training_ebno_db = (-2.0, 8.0)
+    trains_on_true_bits = False
 
     def __init__(self, code: PolarCode) -> None:
         self.code = code
@@ -66,36 +68,49 @@ class Features:
         """
         raise InputError(f"{type(self).__name__} must implement inputs(self, y, prefix)")
 
-    def _paths(self, y: Tensor, copies: int = 1) -> Paths:
-        return Paths(self, y, copies)
+    def input_names(self, position: int, size: int) -> list[str]:
+        """What exported weights call the `size` inputs of the net for u_position."""
+        return [f"z{i}" for i in range(size)]
 
-    def _screen(self, y: Tensor) -> tuple[Tensor, Tensor] | None:
+    def prefixes(self, y: Tensor, copies: int = 1) -> Prefixes:
+        """The state in which decoding of the frames y starts."""
+        return Prefixes(self, y, copies)
+
+    def screen(self, y: Tensor) -> tuple[Tensor, Tensor] | None:
         """Messages decoded without the nets, and the frames on which a net would be asked."""
         return None
 
-    def _estimate(self, scores: Tensor) -> Tensor:
+    def estimate(self, scores: Tensor) -> Tensor:
         """The estimates of the target (3) that the scores stand for."""
         return scores
 
-    def _log_odds(self, scores: Tensor) -> Tensor:
+    def log_odds(self, scores: Tensor) -> Tensor:
         """log P(1)/P(0). A regression output is noisy near +-1, so it is never quite certain."""
         return 2 * scores.clamp(-0.99, 0.99).atanh() + 10 * (scores - scores.clamp(-0.99, 0.99))
 
-    def _loss(self, scores: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, scores: Tensor, targets: Tensor) -> Tensor:
         """The terms of the loss (8)."""
         return 0.5 * (scores - targets) ** 2
 
-    def _message_bits(self, prefix: Tensor) -> Tensor:
+    def message_bits(self, prefix: Tensor) -> Tensor:
+        """The columns of a prefix that are not frozen."""
         # Stacking columns avoids sending an index to the device, which would synchronise.
         columns = [prefix[:, i : i + 1] for i in self.code.info_set if i < prefix.shape[1]]
         return torch.cat([prefix[:, :0], *columns], dim=1)
+
+
+def _names(letter: str, positions: Iterable[int], end: float = math.inf) -> list[str]:
+    return [f"{letter}{i}" for i in positions if i < end]
 
 
 class Binary(Features):
     """Equation (1): [y, the prefix as 0/1]. Frozen bits are left out, since 0 adds nothing."""
 
     def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
-        return torch.cat([y, self._message_bits(prefix).to(y.dtype)], dim=1)
+        return torch.cat([y, self.message_bits(prefix).to(y.dtype)], dim=1)
+
+    def input_names(self, position: int, size: int) -> list[str]:
+        return _names("y", range(self.code.n)) + _names("u", self.code.info_set, position)
 
 
 class Signed(Features):
@@ -105,18 +120,25 @@ class Signed(Features):
     Gaussian start, the Gram matrix and gradient descent are the same as without it.
     """
 
-    _training_ebno_db = (-2.0, 5.0)
+    training_ebno_db = (-2.0, 5.0)
 
     def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
-        bits = self._message_bits(prefix)
-        frozen = y.new_full((len(y), 1), (prefix.shape[1] - bits.shape[1]) ** 0.5)
-        return torch.cat([y, frozen, (1 - 2 * bits).to(y.dtype)], dim=1)
+        bits = self.message_bits(prefix)
+        frozen = y.new_full((y.shape[0], 1), (prefix.shape[1] - bits.shape[1]) ** 0.5)
+        return torch.cat([y, frozen, 1 - 2 * bits.to(y.dtype)], dim=1)
+
+    def input_names(self, position: int, size: int) -> list[str]:
+        earlier = _names("s", self.code.info_set, position)
+        return [*_names("y", range(self.code.n)), f"sqrt({position - len(earlier)})", *earlier]
 
 
 class Coset(Features):
     """y with the prefix's codeword cancelled, so that all prefixes share one function."""
 
     def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
-        bits = self._message_bits(prefix)
+        bits = self.message_bits(prefix)
         x = multiply_mod2(bits, self.code.generator(y.device)[: bits.shape[1]])
-        return y * (1 - 2 * x)
+        return y * (1 - 2 * x.to(y.dtype))
+
+    def input_names(self, position: int, size: int) -> list[str]:
+        return _names("c", range(self.code.n))

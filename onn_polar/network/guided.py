@@ -19,11 +19,11 @@ from scipy.special import ndtr
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from onn_polar.channels.snr import noise_variance
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.gaussian_approximation import log_llr_means
-from onn_polar.coding.snr import noise_variance
 from onn_polar.decoders.tree import walk
-from onn_polar.network.features import Features, Paths, Query
+from onn_polar.network.features import Features, Prefixes, Query
 
 # These give a checkpoint's weights their meaning: changing one needs a new format version.
 _TRAINING_BLER = (0.2, 0.01)  # of SC, at the two ends of the training range
@@ -51,12 +51,12 @@ class _Completion(NamedTuple):
 
 
 def _complete(code: PolarCode, y: Tensor, prefix: Tensor | None) -> _Completion:
-    u, leaves, _ = walk(code, y, None, prefix=prefix, leaves=True)
+    u, _, leaves = walk(code, y, False, prefix=prefix, leaves=True)
     paid = leaves.clamp(max=0).cumsum_(dim=1)
-    return _Completion(u, leaves, paid.sub_(paid[:, -1:].clone()))
+    return _Completion(u[:, 0], leaves, paid.sub_(paid[:, -1:].clone()))
 
 
-class _GuidedPaths(Paths):
+class _GuidedPrefixes(Prefixes):
     """`u` holds each path's prefix and, after it, SC's completion."""
 
     features: "Guided"
@@ -100,12 +100,12 @@ class _GuidedPaths(Paths):
 class Guided(Features):
     """Scores are log-odds, trained by the logistic loss; tanh(score / 2) estimates the target."""
 
-    _trains_on_true_bits = True
+    trains_on_true_bits = True
 
     def __init__(self, code: PolarCode) -> None:
         super().__init__(code)
         low, high = (_level_of_bler(code, bler) for bler in _TRAINING_BLER)
-        self._training_ebno_db = (low, high)
+        self.training_ebno_db = (low, high)
         self.slope = 2 / noise_variance((low + high) / 2, code.rate)  # LLR per unit of y
         self.gate = _GATE_LLR / self.slope
         # After the last frozen bit SC pays nothing, and its guesses are the likeliest.
@@ -135,20 +135,20 @@ class Guided(Features):
         ]
         return torch.cat([torch.stack(summary, dim=1), *gains], dim=1)
 
-    def _paths(self, y: Tensor, copies: int = 1) -> Paths:
-        return _GuidedPaths(self, y, copies)
+    def prefixes(self, y: Tensor, copies: int = 1) -> Prefixes:
+        return _GuidedPrefixes(self, y, copies)
 
-    def _screen(self, y: Tensor) -> tuple[Tensor, Tensor]:
+    def screen(self, y: Tensor) -> tuple[Tensor, Tensor]:
         u, leaves, rest = _complete(self.code, y, None)
         room = rest.clamp_(max=self.gate).sub_(leaves.abs_()).mul_(self._is_message.to(y.device))
         return u[:, self.code.info_set], (room.amax(dim=1) > 0).nonzero()[:, 0]
 
-    def _estimate(self, scores: Tensor) -> Tensor:
+    def estimate(self, scores: Tensor) -> Tensor:
         return torch.tanh(scores / 2)
 
-    def _log_odds(self, scores: Tensor) -> Tensor:
+    def log_odds(self, scores: Tensor) -> Tensor:
         return scores
 
-    def _loss(self, scores: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, scores: Tensor, targets: Tensor) -> Tensor:
         chances = (1 + targets.to(scores.dtype)) / 2
         return binary_cross_entropy_with_logits(scores, chances, reduction="none")

@@ -2,8 +2,9 @@
 
 from decimal import ROUND_CEILING, Context
 
-from onn_polar.evaluation.counts import Row
+from onn_polar.evaluation.tally import Row
 from onn_polar.report.tables import console, number, table
+from onn_polar.theory.certificate import Certificate
 
 
 def limit_text(value: float) -> str:
@@ -47,7 +48,7 @@ def _against_ml(point: Row) -> str:
     return f"BLER above ML's: {excess} (ML: {counts})"
 
 
-def print_certificate(certificate: Row) -> None:
+def print_certificate(certificate: Certificate) -> None:
     screen = console()
     for point in certificate["points"]:
         screen.print(f"Eb/N0 = {point['ebno_db']:g} dB, {point['frames']:,} frames")

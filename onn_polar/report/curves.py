@@ -8,9 +8,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from onn_polar.coding.snr import AXIS_LABELS
-from onn_polar.evaluation.counts import Row
+from onn_polar.channels.snr import AXIS_LABELS
 from onn_polar.evaluation.gaps import curves
+from onn_polar.evaluation.tally import Row
 from onn_polar.files.paths import PathLike, replacing
 from onn_polar.files.results import check_suffix
 

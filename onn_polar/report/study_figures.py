@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from onn_polar.evaluation.counts import Row
 from onn_polar.evaluation.intervals import clopper_pearson
+from onn_polar.evaluation.tally import Row
 from onn_polar.report.curves import COLOURS, MARKERS, draw_rate, finish_rate_axes
 
 _BASELINES = {"SC": {"color": "0.5", "linestyle": "--"}, "ML": {"color": "black", "linestyle": ":"}}
@@ -21,6 +21,18 @@ class Sheet(NamedTuple):
     title: str
     figure: Figure
     rows: list[Row]
+
+
+class Study(TypedDict):
+    """What study.json holds. A run is a row of its settings, history, curves and certificate."""
+
+    command: str
+    code: dict[str, Any]
+    settings: dict[str, Any]
+    runs: list[Row]
+    baselines: list[Row]
+    margins: list[Row]
+    theorem: list[Row]
 
 
 def _about(run: Row) -> Row:
@@ -35,7 +47,7 @@ def _budget(runs: list[Row]) -> str:
 class StudyFigures:
     """Draws `study.json`. A width has one colour and marker throughout; further seeds are thin."""
 
-    def __init__(self, study: Row) -> None:
+    def __init__(self, study: Study) -> None:
         self.study, self.settings = study, study["settings"]
         self.recipes: dict[str, list[Row]] = {}
         for run in study["runs"]:

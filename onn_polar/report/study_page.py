@@ -6,12 +6,11 @@ from html import escape
 from pathlib import Path
 from string import Template
 
-from onn_polar.evaluation.counts import Row
 from onn_polar.files.paths import write_text
 from onn_polar.files.results import write_csv
 from onn_polar.report.certificates import limit_text
 from onn_polar.report.curves import save_figure
-from onn_polar.report.study_figures import StudyFigures
+from onn_polar.report.study_figures import Study, StudyFigures
 
 _PAGE = Template("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -30,7 +29,7 @@ $body
 """)
 
 
-def advice(study: Row) -> list[str]:
+def advice(study: Study) -> list[str]:
     """For each recipe, the smallest width that is certified near ML with every one of its seeds."""
     wanted = study["settings"]["advice"]
     goal = 1 + wanted["tolerance"]
@@ -58,7 +57,7 @@ def _tag(name: str, text: object) -> str:
     return f"<{name}>{escape(str(text))}</{name}>"
 
 
-def _runs_table(study: Row) -> str:
+def _runs_table(study: Study) -> str:
     headers = [
         "recipe",
         "width",
@@ -87,7 +86,7 @@ def _runs_table(study: Row) -> str:
     return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
 
-def write_report(study: Row, output: Path) -> None:
+def write_report(study: Study, output: Path) -> None:
     """figures/<name>.pdf, .png and .csv, and report.html."""
     code, settings = study["code"], study["settings"]
     title = f"Width study of the ({code['n']},{code['k']}) polar code"

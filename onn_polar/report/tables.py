@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from onn_polar.coding.snr import AXIS_LABELS
-from onn_polar.evaluation.counts import Row
+from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
+from onn_polar.evaluation.tally import Row
 
 
 def console(stderr: bool = False) -> Console:
@@ -65,3 +65,20 @@ def rates_table(rows: Sequence[Row], axis: str = "ebno", codeword: bool = False)
 
     headers = [AXIS_LABELS[axis], "decoder", "frames", "block errors", "BLER [95% interval]"]
     return table([*headers, "bit errors", "BER", *["codeword BER"] * codeword], map(cells, rows))
+
+
+def gaps_table(gaps: Sequence[Row], axis: str, rate: float) -> Table:
+    def cells(gap: Row) -> list[str]:
+        level = gap["ebno_db"]
+        return [
+            gap["decoder"],
+            "not crossed" if level is None else f"{level + axis_offset_db(axis, rate):.2f}",
+            "" if gap["gap_db"] is None else f"{gap['gap_db']:.2f}",
+        ]
+
+    headers = [
+        "decoder",
+        f"{AXIS_LABELS[axis]} at BLER {gaps[0]['bler']:g}",
+        "gap to the best (dB)",
+    ]
+    return table(headers, map(cells, gaps))

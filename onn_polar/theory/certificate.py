@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
@@ -12,16 +12,17 @@ from scipy.special import logsumexp
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from onn_polar.coding.channel import Frames, Stream, check_seed, frame_blocks
+from onn_polar.channels.snr import parse_points
 from onn_polar.coding.code import PolarCode
-from onn_polar.coding.snr import parse_points
+from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders.codebook import MAX_K
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.errors import check_integer, check_positive
-from onn_polar.evaluation.counts import Row, count_errors, error_rates, errors_per_bit, no_errors
 from onn_polar.evaluation.intervals import lower_limit, upper_limit
+from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
+from onn_polar.seeds import Stream, check_seed
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.error_bounds import bler_bound
 
@@ -93,7 +94,7 @@ class _AgainstPosterior:
         rows = (best != decoded).any(dim=1)
         # Given y, the decoder is likelier to be wrong than ML by exactly this much.
         excess = self._probability(frames, rows, best) - self._probability(frames, rows, decoded)
-        estimates = self.decoder.bank.features._estimate(scores[:room])
+        estimates = self.decoder.bank.features.estimate(scores[:room])
         self.parts.append((excess.clamp(0, 1), estimates, exact_targets(self.code, frames)))
         self.frames += len(frames.y)
         self.ml_errors += int((best != frames.messages).any(dim=1).sum())
@@ -123,16 +124,16 @@ class _AgainstPosterior:
 
 def _certify_level(decoder: BankDecoder, ebno_db: float, count: int, miss: float, seed: int) -> Row:
     code = decoder.code
-    sequential, oracle = no_errors(code), no_errors(code)
+    tally = Tally(code)
     posterior = _AgainstPosterior(decoder) if code.k <= MAX_K else None
-    for frames in frame_blocks(code, count, ebno_db, seed, Stream.CERTIFICATE):
+    for frames in Link(code).blocks(count, ebno_db, seed, Stream.CERTIFICATE):
         decoded, scores = decoder(frames.y), oracle_scores(decoder.bank, frames.y, frames.messages)
-        sequential += count_errors(code, frames.messages, decoded)
-        oracle += count_errors(code, frames.messages, decide(scores))
+        tally.add("sequential", frames.messages, decoded)
+        tally.add("oracle", frames.messages, decide(scores))
         if posterior:
             posterior.add(frames, decoded, scores)
-    rates = error_rates(code, sequential)
-    errors = {"sequential": errors_per_bit(sequential), "oracle": errors_per_bit(oracle)}
+    rates = tally.rates("sequential")
+    errors = {mode: tally.errors_per_bit(mode) for mode in tally.names}
     limits = count_limits(
         count, rates["block_errors"], errors["sequential"], errors["oracle"], miss
     )
@@ -150,17 +151,27 @@ def _certify_level(decoder: BankDecoder, ebno_db: float, count: int, miss: float
     return {**point, **summary, "bits": bits}
 
 
+class Certificate(TypedDict):
+    """docs/certify.md lists the fields of a point."""
+
+    confidence: float
+    method: str
+    miss_per_claim: float
+    list_size: int
+    points: list[Row]
+
+
 def certify(
     decoder: BankDecoder,
     ebno_db: Any,
     frames: int = 1_000_000,
     confidence: float = 0.95,
     seed: int = 0,
-) -> Row:
+) -> Certificate:
     """Upper limits, at every level and jointly, on the error rates of a trained bank.
 
     The frames come from a stream that training never uses. The guarantee needs the decoder, the
-    levels and `frames` to be chosen before the result is seen. docs/certify.md lists the fields.
+    levels and `frames` to be chosen before the result is seen.
     """
     levels = parse_points("ebno_db", ebno_db)
     check_integer("frames", frames, 1)

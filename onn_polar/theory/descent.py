@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
-from onn_polar.coding.channel import Stream, draw_frames, random_source
 from onn_polar.coding.code import PolarCode
+from onn_polar.coding.link import Link
 from onn_polar.decoders.targets import soft_targets
-from onn_polar.evaluation.counts import Row
+from onn_polar.evaluation.tally import Row
 from onn_polar.network.bank import Bank
 from onn_polar.network.features import Binary, Query
+from onn_polar.seeds import Stream, random_source
 from onn_polar.theory.dynamics import Linearisation, drift_radius, mse_bound
 from onn_polar.theory.gram import h_infinity
 
@@ -17,7 +18,7 @@ def small_problem(
     code: PolarCode, samples: int, ebno_db: float, seed: int
 ) -> tuple[Tensor, Tensor]:
     """The inputs (1) of the last bit, over one divisor that brings norms to at most 1; targets."""
-    frames = draw_frames(code, samples, ebno_db, random_source(seed, Stream.PROBE))
+    frames = Link(code).draw(samples, ebno_db, random_source(seed, Stream.PROBE))
     [query] = Bank(Binary(code), 1, code.info_set[-1:]).queries(frames.y, frames.messages)
     return query.z / query.z.norm(dim=1).max(), soft_targets(code, *frames)[:, -1]
 

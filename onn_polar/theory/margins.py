@@ -7,10 +7,10 @@ import numpy as np
 from scipy.integrate import quad
 from scipy.special import ndtr
 
+from onn_polar.channels.snr import check_db, noise_variance
 from onn_polar.coding.arrays import Array, as_tensor
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.gaussian_approximation import log_llr_means
-from onn_polar.coding.snr import check_db, noise_variance
 from onn_polar.errors import InputError, check_number, check_positive
 from onn_polar.theory.result import Result
 

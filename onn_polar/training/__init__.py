@@ -1,1 +1,1 @@
-"""Training with Lightning: the data, the module, and their counters."""
+"""Training with Lightning: the data, the module, its optimiser and its logs."""

@@ -1,5 +1,6 @@
 """Labelled batches as pure functions of the seed and the step, so that a run resumes exactly."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,11 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from onn_polar.coding.channel import Frames, Stream, draw_frames, random_source
+from onn_polar.coding.arrays import as_bits, as_samples
 from onn_polar.coding.code import PolarCode
+from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders import quick_targets
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.errors import InputError
+from onn_polar.seeds import Stream, random_source
 
 MAX_FIXED_SET_BYTES = 2**33
 _BLOCK = 4096
@@ -22,10 +25,23 @@ class Batch(NamedTuple):
 
     y: Tensor  # float32 [frames, n]
     messages: Tensor  # int8 [frames, k], whose first bits are each net's true prefix
-    noise_var: Tensor  # float32 [frames]
+    noise_var: Tensor | None  # float32 [frames], where it is known
     targets: Tensor | None  # float32 [frames, k]; None where only errors are counted
     total: int  # frames in the whole batch, over all ranks
-    point: int = 0  # in validation and test, which set of frames this belongs to
+    ebno_db: float | None = None  # in validation and test, the level of a curve's point
+
+
+def as_batch(given: object, code: PolarCode, ranks: int) -> Batch:
+    """A batch from any loader. One of (y, messages) has the bits sent, as +-1, for its targets."""
+    if isinstance(given, Batch):
+        return given
+    if not isinstance(given, Sequence) or len(given) != 2:
+        raise InputError("a loader must yield pairs (y [frames, n], messages [frames, k])")
+    y, messages = as_samples(given[0], code.n), as_bits("messages", given[1], code.k)
+    if y.ndim != 2 or y.shape[:-1] != messages.shape[:-1]:
+        shapes = f"{list(y.shape)} and {list(messages.shape)}"
+        raise InputError(f"y and messages must be [frames, n] and [frames, k], not {shapes}")
+    return Batch(y, messages, None, 2.0 * messages - 1, len(y) * ranks)
 
 
 class Share(NamedTuple):
@@ -41,16 +57,20 @@ class Share(NamedTuple):
 class Source:
     """The training distribution and its labels."""
 
-    code: PolarCode
+    link: Link
     ebno_db: tuple[float, float]
     labels: str  # exact, list or bits
     list_size: int | None
     seed: int
     device: torch.device
 
+    @property
+    def code(self) -> PolarCode:
+        return self.link.code
+
     def draw(self, count: int, stream: Stream, counter: int) -> Frames:
         source = random_source(self.seed, stream, counter)
-        return draw_frames(self.code, count, self.ebno_db, source, self.device)
+        return self.link.draw(count, self.ebno_db, source, self.device)
 
     def targets(self, frames: Frames) -> Tensor:
         if self.labels == "bits":
@@ -63,10 +83,11 @@ class Source:
             return quick_targets.exact(self.code, *frames)
         return (posterior_log_odds(self.code, *frames, self.list_size) / 2).float().tanh()
 
-    def batch(self, frames: Frames, share: Share, point: int = 0, labelled: bool = True) -> Batch:
+    def batch(self, frames: Frames, share: Share, ebno_db: float | None = None) -> Batch:
+        """Frames of the training distribution get targets, and those of one level need none."""
         total = len(frames.y)
         own = Frames(*(part[share.of(total)].to(self.device) for part in frames))
-        return Batch(*own, self.targets(own) if labelled else None, total, point)
+        return Batch(*own, self.targets(own) if ebno_db is None else None, total, ebno_db)
 
 
 class FreshSamples:

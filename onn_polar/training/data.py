@@ -1,6 +1,6 @@
 """The data module: frames and labels made on the fly."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningDataModule
 
-from onn_polar.coding.channel import Stream, check_seed, frame_blocks
+from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.coding.code import PolarCode
-from onn_polar.coding.snr import parse_interval, parse_points
+from onn_polar.coding.link import Link
 from onn_polar.decoders.targets import check_labels
 from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.network.features import Features
+from onn_polar.seeds import Stream, check_seed
 from onn_polar.training.batches import Batch, FixedSet, FreshSamples, Share, Source
 
 MAX_BATCH_VALUES = 2**30
@@ -84,9 +85,9 @@ class AWGNPolarDataModule(LightningDataModule):
         self.test_ebno_db = parse_points("test_ebno_db", test_ebno_db)
         self.seed = check_seed(seed)
         names = "batch_size train_size labels list_size val_size val_ebno_db test_size test_ebno_db"
-        settings = {name: getattr(self, name) for name in [*names.split(), "seed"]}
-        settings["ebno_db"] = self.ebno_db and list(self.ebno_db)
-        self.save_hyperparameters(settings, logger=False)
+        self.settings = {name: getattr(self, name) for name in [*names.split(), "seed"]}
+        self.settings["ebno_db"] = self.ebno_db and list(self.ebno_db)
+        self.save_hyperparameters(dict(self.settings), logger=False)
 
     @property
     def _model(self) -> Any:
@@ -107,7 +108,7 @@ class AWGNPolarDataModule(LightningDataModule):
         code = self.code
         features = self._model.bank.features if self._model else Features(code)
         labels = self.labels
-        if labels == "auto" and self.list_size is None and features._trains_on_true_bits:
+        if labels == "auto" and self.list_size is None and features.trains_on_true_bits:
             labels = "bits"
         elif labels == "auto":
             labels = "exact" if self.list_size is None and code.k <= _EXACT_UP_TO_K else "list"
@@ -115,8 +116,8 @@ class AWGNPolarDataModule(LightningDataModule):
         if labels != "bits":
             check_labels(code, list_size)
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
-        ebno_db = self.ebno_db or features._training_ebno_db
-        return Source(code, ebno_db, labels, list_size, self.seed, device)
+        ebno_db = self.ebno_db or features.training_ebno_db
+        return Source(Link(code), ebno_db, labels, list_size, self.seed, device)
 
     @cached_property
     def samples(self) -> FreshSamples | FixedSet:
@@ -138,11 +139,16 @@ class AWGNPolarDataModule(LightningDataModule):
         if stage == "fit" and self.trainer:
             self.trainer.fit_loop.epoch_loop.max_steps = self.total_steps(self.trainer)
 
+    @property
+    def steps_per_epoch(self) -> int | None:
+        """The length of a pass over a fixed set. An endless stream has none."""
+        return self.train_size and -(-self.train_size // self.batch_size)
+
     def total_steps(self, trainer: Any) -> int:
         """The run's length. Lightning sees one endless epoch, so epochs become steps here."""
         limits = [trainer.max_steps] if trainer.max_steps >= 0 else []
-        if (trainer.max_epochs or 0) > 0 and self.train_size:
-            limits.append(trainer.max_epochs * -(-self.train_size // self.batch_size))
+        if (trainer.max_epochs or 0) > 0 and self.steps_per_epoch:
+            limits.append(trainer.max_epochs * self.steps_per_epoch)
         if not limits:
             raise InputError(
                 "set trainer.max_steps, or trainer.max_epochs together with data.train_size: "
@@ -159,19 +165,22 @@ class AWGNPolarDataModule(LightningDataModule):
 
         return _Loader(batches)
 
-    def _evaluation_loader(self, stream: Stream, size: int, levels: list[Any]) -> _Loader:
+    def _evaluation_loader(
+        self, stream: Stream, size: int, levels: Sequence[float | None]
+    ) -> _Loader:
         source = self.source
 
         def batches() -> Iterator[Batch]:
-            for point, level in enumerate(levels):
-                for frames in frame_blocks(source.code, size, level, self.seed, stream):
-                    yield source.batch(frames, self._share, point, isinstance(level, tuple))
+            for level in levels:
+                drawn = source.ebno_db if level is None else level
+                for frames in source.link.blocks(size, drawn, self.seed, stream):
+                    yield source.batch(frames, self._share, level)
 
         return _Loader(batches)
 
     def val_dataloader(self) -> _Loader:
-        """Labelled frames like the training ones as point 0, and then the curve's levels."""
-        levels = [self.source.ebno_db, *self.val_ebno_db]
+        """Labelled frames like the training ones, and then the curve's levels."""
+        levels = [None, *self.val_ebno_db]
         return self._evaluation_loader(Stream.VALIDATION, self.val_size, levels)
 
     def test_dataloader(self) -> _Loader:

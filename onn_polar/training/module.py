@@ -1,29 +1,36 @@
-"""The Lightning module: a bank of nets, its loss and its optimiser."""
+"""The paper's bank of nets as a Lightning module."""
 
-import math
-from typing import Any, Self
+import logging
+from typing import Any
 
-import torch
-from lightning.pytorch import LightningModule
-from torch import Tensor
+from lightning.pytorch.utilities.model_helpers import is_overridden
+from torch import Tensor, nn
 
-from onn_polar.coding.channel import check_seed
+from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.ml import MLDecoder
+from onn_polar.decoders.successive import SCLDecoder
 from onn_polar.errors import InputError, check_choice, check_integer, check_number, check_positive
-from onn_polar.evaluation.counts import Row
-from onn_polar.files.checkpoint import FORMAT_VERSION, KEY, TRAINER_SETTINGS, read_checkpoint
+from onn_polar.evaluation.tally import Row, Tally
+from onn_polar.files.checkpoint import Checkpoint
+from onn_polar.files.checkpoint_format import BANK
 from onn_polar.files.info_sets import code_from_settings
-from onn_polar.network.bank import Bank
-from onn_polar.network.decoding import BankDecoder
+from onn_polar.naming import argument_names
+from onn_polar.network.bank import Bank, BaseBank
+from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
 from onn_polar.network.features import Features
 from onn_polar.network.ops.choice import PRECISIONS
+from onn_polar.network.own import OwnBank
 from onn_polar.network.registry import BUILT_IN, features_class, features_name
+from onn_polar.seeds import check_seed
+from onn_polar.training.base import DecoderModule, optimizer_settings
 from onn_polar.training.batches import Batch
-from onn_polar.training.data import AWGNPolarDataModule
-from onn_polar.training.scoreboard import Scoreboard
+from onn_polar.training.logs import per_bit
 
-# Settings that give the weights and the optimiser's state their meaning.
-_STRUCTURE = ("n", "k", "info_set", "bit_reversed", "width", "features", "bits", "optimizer")
-_ADAM_LR = 0.01
+log = logging.getLogger(__name__)
+
+_ML_UP_TO_K = 16
+# The settings of the net (2) alone, with their defaults.
+_TWO_LAYER_SETTINGS = {"init_scale": 0.1, "paired_init": True, "gpu_precision": "float32"}
 
 
 def paper_step_size(width: int) -> float:
@@ -35,8 +42,10 @@ def paper_step_size(width: int) -> float:
     return float(0.01 * (width / 1024) ** 0.5)
 
 
-class BitwiseONNModule(LightningModule):
+class BitwiseONNModule(DecoderModule):
     """One two-layer ReLU net per message bit, each trained on its own loss (8).
+
+    A subclass can override `loss_terms`, `build_net` and `configure_optimizers`.
 
     Args:
         n: The block length, a power of two up to 1024.
@@ -62,7 +71,15 @@ class BitwiseONNModule(LightningModule):
         paired_init: Start each neuron with a twin of the opposite sign, so that F = 0.
         gpu_precision: The products of the fused GPU kernels: `float32`, `tf32` or `bf16`.
         seed: The seed of the starting weights.
+        momentum: SGD's momentum, 0 by default, or Adam's first beta, 0.9 by default.
+        train_second_layer: Train the a_j too, from +-1. The paper's theory keeps them fixed.
     """
+
+    checkpoint_name = BANK
+    fixed_settings = (
+        *("n", "k", "info_set", "bit_reversed"),
+        *("width", "features", "bits", "train_second_layer", "optimizer"),
+    )
 
     def __init__(
         self,
@@ -86,172 +103,151 @@ class BitwiseONNModule(LightningModule):
         paired_init: bool = True,
         gpu_precision: str = "float32",
         seed: int = 0,
+        momentum: float | None = None,
+        train_second_layer: bool = False,
     ) -> None:
-        super().__init__()
-        self.code = code_from_settings(
+        code = code_from_settings(
             n, k, construction, design_ebno_db, info_set, info_set_format, bit_reversed
         )
-        kind = features_class(features)
-        self.bank = Bank(kind(self.code), width, bits)
-        self.settings: dict[str, Any] = {
-            "n": self.code.n,
-            "k": self.code.k,
+        inputs = features_class(features)
+        settings = {
+            "n": code.n,
+            "k": code.k,
             "construction": construction,
             "design_ebno_db": check_number("design_ebno_db", design_ebno_db),
-            "info_set": self.code.info_set,
-            "bit_reversed": self.code.bit_reversed,
-            "width": self.bank.width,
-            "features": features_name(kind),
-            "bits": None if self.bank.complete else self.bank.bits,
-            "optimizer": check_choice("optimizer", optimizer, ("adam", "sgd")),
-            "lr": None if lr is None else check_positive("lr", lr),
-            "schedule": check_choice("schedule", schedule, ("linear", "cosine", "constant")),
-            "warmup_steps": check_integer("warmup_steps", warmup_steps, 0),
-            "weight_decay": check_number("weight_decay", weight_decay, 0),
-            "adam_eps": check_positive("adam_eps", adam_eps),
+            "info_set": code.info_set,
+            "bit_reversed": code.bit_reversed,
+            "width": check_integer("width", width, 1),
+            "features": features_name(inputs),
+            "bits": None,
             "init_scale": check_positive("init_scale", init_scale),
             "paired_init": bool(paired_init),
+            "train_second_layer": bool(train_second_layer),
             "gpu_precision": check_choice("gpu_precision", gpu_precision, PRECISIONS),
             "seed": check_seed(seed),
         }
-        self.save_hyperparameters(dict(self.settings), logger=False)
-        self.bank.gpu_precision = gpu_precision
-        self.bank.initialize(seed, init_scale, paired_init)
-        self.results: list[Row] = []  # of the latest validation or test
-        self.results_step: int | None = None
-        self._scoreboard: Scoreboard
+        settings |= optimizer_settings(
+            optimizer, lr, schedule, warmup_steps, weight_decay, adam_eps, momentum
+        )
+        super().__init__(code, settings)
+        self.bank = self._bank(inputs(code), bits)
+        self.net_count = len(self.bank.bits)
+        if not self.bank.complete:
+            self.settings["bits"] = self.hparams["bits"] = [int(bit) for bit in self.bank.bits]
+
+    def _bank(self, features: Features, bits: list[int] | None) -> BaseBank:
+        settings = self.settings
+        if not is_overridden("build_net", self, BitwiseONNModule):
+            bank = Bank(features, settings["width"], bits, settings["train_second_layer"])
+            bank.gpu_precision = settings["gpu_precision"]
+            bank.initialize(settings["seed"], settings["init_scale"], settings["paired_init"])
+            return bank
+        if settings["train_second_layer"]:
+            raise InputError(
+                "train_second_layer is for the built-in net, and build_net replaces it"
+            )
+        if idle := [name for name, value in _TWO_LAYER_SETTINGS.items() if settings[name] != value]:
+            log.warning("your own build_net takes the place of model.%s", ", model.".join(idle))
+        return OwnBank(features, settings["width"], bits, self.build_net, settings["seed"])
+
+    def build_net(self, inputs: int) -> nn.Module:
+        """Override this to give each bit a net of your own, from [rows, inputs] to [rows, 1].
+
+        It is called during `__init__`, with every argument already in `self.hparams`.
+        """
+        raise NotImplementedError("the net (2) has kernels of its own, and is not built here")
+
+    def loss_terms(self, scores: Tensor, targets: Tensor) -> Tensor:
+        """Each frame's loss for each net, [frames, nets]: override this for another loss.
+
+        A target is 2 P(bit = 1) - 1. A score estimates it, or for guided features is a log-odds.
+        """
+        return self.bank.features.loss(scores, targets)
 
     @classmethod
-    def load_from_checkpoint(  # type: ignore[override]
-        cls, checkpoint_path: Any, map_location: Any = None, **overrides: Any
-    ) -> Self:
-        """As in Lightning, but nothing that the file names is imported; see `features=`."""
-        checkpoint = read_checkpoint(checkpoint_path)
-        features = checkpoint.features(overrides.pop("features", None), "features=")
-        for name in ("strict", "weights_only"):
-            overrides.pop(name, None)
-        module = cls(**{**checkpoint.model, **overrides, "features": features})
-        module.on_load_checkpoint(checkpoint.contents)
-        module.bank.load_state_dict(checkpoint.bank(features).state_dict())
-        return module.to(map_location) if map_location else module
+    def _arguments(cls, checkpoint: Checkpoint, overrides: dict[str, Any]) -> dict[str, Any]:
+        named = overrides.pop("features", None)
+        if "features" in argument_names(cls):
+            overrides["features"] = checkpoint.features(named, "features=")
+        return super()._arguments(checkpoint, overrides)
+
+    def _may_differ(self, name: str, saved: Any) -> bool:
+        # A class of the user's own may have moved to another module since.
+        return name == "features" and not {saved, self.settings[name]} & set(BUILT_IN)
+
+    @property
+    def peak_step_size(self) -> float:
+        if self.settings["optimizer"] == "sgd" and not self.settings["lr"]:
+            return paper_step_size(self.bank.width)
+        return super().peak_step_size
 
     def decoder(self, list_size: int = 1) -> BankDecoder:
         """The sequential decoder that shares this module's weights."""
         return BankDecoder(self.bank, list_size)
 
-    def forward(self, y: Tensor, messages: Tensor) -> Tensor:
-        """Each net's estimate [frames, nets] of its target, given the true prefix."""
-        return self.bank.features._estimate(self.bank(y, messages))
-
-    @property
-    def data(self) -> AWGNPolarDataModule:
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        if not isinstance(data, AWGNPolarDataModule):
-            raise InputError("pass datamodule=AWGNPolarDataModule(...) to the Trainer")
-        return data
-
-    def setup(self, stage: str) -> None:
-        trainer = self.trainer
-        # Every validation of a run has the same frames, and ML can cost more than the training.
-        self._baselines: dict[int, dict[str, Tensor]] = {}
-        if trainer.precision not in ("32-true", "64-true"):
-            raise InputError(f"trainer.precision must be 32 or 64, not {trainer.precision}")
-        if trainer.strategy.root_device.type not in ("cpu", "cuda"):
-            raise InputError("trainer.accelerator must be cpu or cuda: labels need float64")
-        if trainer.accumulate_grad_batches != 1:
-            raise InputError(
-                "raise data.batch_size rather than trainer.accumulate_grad_batches: "
-                "memory does not grow with batch x width"
-            )
-
-    @property
-    def peak_step_size(self) -> float:
-        is_adam = self.settings["optimizer"] == "adam"
-        return self.settings["lr"] or (_ADAM_LR if is_adam else paper_step_size(self.bank.width))
-
-    def step_size(self, step: int) -> float:
-        """The step size of update number `step`, counted from 0."""
-        settings = self.settings
-        left = 1 - step / max(self.trainer.max_steps, 1)
-        decay = {"constant": 1.0, "linear": left, "cosine": math.sin(left * math.pi / 2) ** 2}
-        warmup = min(1.0, (step + 1) / max(settings["warmup_steps"], 1))
-        return float(self.peak_step_size * warmup * decay[settings["schedule"]])
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        if self.settings["optimizer"] == "sgd":
-            return torch.optim.SGD(self.parameters())
-        return torch.optim.AdamW(self.parameters(), betas=(0.9, 0.99), fused=True)
-
-    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        # Set from the step and the settings, so that a resumed run may change them.
-        self.trainer.optimizers[0].param_groups[0].update(
-            lr=self.step_size(self.global_step),
-            weight_decay=self.settings["weight_decay"],
-            eps=self.settings["adam_eps"],
+    def describe(self) -> str:
+        bank = self.bank
+        return (
+            f"{len(bank.bits)} nets of width {bank.width:,} on {self.settings['features']} inputs "
+            f"for {f'bits {bank.bits} only of ' * (not bank.complete)}the {self.code} code"
         )
 
-    def _own_targets(self, batch: Batch) -> Tensor | None:
-        if batch.targets is None or self.bank.complete:
-            return batch.targets
-        return batch.targets[:, self.bank.columns]
+    def forward(self, y: Tensor, messages: Tensor) -> Tensor:
+        """Each net's estimate [frames, nets] of its target, given the true prefix."""
+        return self.bank.features.estimate(self.bank(y, messages))
+
+    def _outputs(self, scores: Tensor, batch: Batch) -> dict[str, Any]:
+        targets = batch.targets
+        if targets is None:
+            return {"scores": scores, "targets": None}
+        targets = targets if self.bank.complete else targets[:, self.bank.columns]
+        terms = self.loss_terms(scores, targets.to(scores.dtype))
+        if terms.shape != scores.shape:
+            raise InputError(
+                f"loss_terms must return one value for each frame and net, {list(scores.shape)}, "
+                f'not {list(terms.shape)}; give a torch loss reduction="none"'
+            )
+        return {"loss": terms.sum(), "scores": scores.detach(), "targets": targets}
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
-        scores, targets = self.bank(batch.y, batch.messages), self._own_targets(batch)
-        assert targets is not None
+        batch = self._batch(batch)
+        outputs = self._outputs(self.bank(batch.y, batch.messages), batch)
         # A sum over nets gives each the gradient of its own loss. DDP then averages over ranks.
-        share = self.trainer.world_size / batch.total
-        loss = self.bank.features._loss(scores, targets).sum() * share
-        return {"loss": loss, "scores": scores.detach(), "targets": targets}
+        return outputs | {"loss": outputs["loss"] * (self.trainer.world_size / batch.total)}
 
-    def on_validation_epoch_start(self) -> None:
-        self._scoreboard = Scoreboard(self.bank, [None, *self.data.val_ebno_db])
+    def _baseline(self, batch: Batch) -> tuple[str, Decoder]:
+        if self.code.k <= _ML_UP_TO_K:
+            return "ml", MLDecoder(self.code)
+        min_sum = batch.noise_var is None
+        return "scl8" + "-minsum" * min_sum, SCLDecoder(self.code, 8, min_sum)
 
-    def on_test_epoch_start(self) -> None:
-        self._scoreboard = Scoreboard(self.bank, [*self.data.test_ebno_db])
+    def _count(self, batch: Batch, tally: Tally, known: dict[str, Tensor]) -> dict[str, Any]:
+        """A bank without a net for every bit has the oracle-aided mode only, on its own bits."""
+        scores = oracle_scores(self.bank, batch.y, batch.messages)
+        aided = batch.messages.clone()
+        aided[:, self.bank.columns] = decide(scores)
+        tally.add("oracle", batch.messages, aided)
+        if self.bank.complete:
+            tally.add("sequential", batch.messages, self.decoder()(batch.y))
+            name, baseline = self._baseline(batch)
+            if name not in known:
+                known[name] = baseline(batch.y, batch.noise_var)
+            tally.add(name, batch.messages, known[name])
+        return self._outputs(scores, batch)
 
-    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
-        scores = self._scoreboard.update(batch, self._baselines.setdefault(batch_idx, {}))
-        return {"scores": scores, "targets": self._own_targets(batch)}
-
-    def test_step(self, batch: Batch, batch_idx: int) -> None:
-        self._scoreboard.update(batch, {})
-
-    def report(self, name: str, value: float) -> None:
-        """Offer a value that all ranks agree on to monitors, and return it from `validate`/`test`.
-
-        During `fit` the callbacks write to the loggers, at the true step.
-        """
-        to_logger = False if self.trainer.state.fn == "fit" else None
-        self.log(name, value, logger=to_logger, sync_dist=True, reduce_fx="max")
-
-    def _finish(self, stage: str) -> None:
-        self.results, self.results_step = self._scoreboard.rows(), self.global_step
+    def _details(self) -> dict[str, float]:
+        scalars: dict[str, float] = {}
         for row in self.results:
-            level = "" if row["ebno_db"] is None else f"_{row['ebno_db']:g}dB"
-            if stage == "test" or not level:
-                for rate in ("bler", "ber"):
-                    self.report(f"{stage}/{rate}_{row['decoder']}{level}", row[rate])
+            if row["ebno_db"] is None and row["decoder"] in ("oracle", "sequential"):
+                rates = [errors / row["frames"] for errors in row["errors_per_bit"]]
+                scalars |= per_bit(f"errors_{row['decoder']}", self.bank.bits, rates)
+        return scalars
 
-    def on_validation_epoch_end(self) -> None:
-        self._finish("val")
-
-    def on_test_epoch_end(self) -> None:
-        self._finish("test")
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint[KEY] = {
-            "format_version": FORMAT_VERSION,
-            "training_ebno_db": list(self.data.source.ebno_db),
-            "trainer": {name: getattr(self.trainer, name) for name in TRAINER_SETTINGS},
-        }
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved = checkpoint["hyper_parameters"]
-        for name in _STRUCTURE:
-            # A class of the user's own may have moved to another module since.
-            custom = name == "features" and not {saved[name], self.settings[name]} & set(BUILT_IN)
-            if saved[name] != self.settings[name] and not custom:
-                raise InputError(
-                    f"the checkpoint was trained with model.{name} = {saved[name]}, "
-                    f"which cannot change to {self.settings[name]}"
-                )
+    def _rates(self, tally: Tally, name: str) -> Row:
+        row = super()._rates(tally, name)
+        if not self.bank.complete:
+            row = {column: value for column, value in row.items() if "codeword" not in column}
+            for rate in ("ber", "ber_low", "ber_high"):
+                row[rate] = min(1.0, row[rate] * self.code.k / self.net_count)
+            row["errors_per_bit"] = [row["errors_per_bit"][i] for i in self.bank.columns]
+        return row

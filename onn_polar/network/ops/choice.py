@@ -30,7 +30,9 @@ def exact_problem(width: int, layout: Layout) -> tuple[Tensor, Tensor, Tensor, T
     return weight, (draw(len(used), width) + 0.1).sign(), draw(*rows.shape) * rows, draw(len(rows))
 
 
-def check_path(path: function.Path, device: torch.device, width: int, layout: Layout) -> None:
+def check_path(
+    path: function.Implementation, device: torch.device, width: int, layout: Layout
+) -> None:
     """Raise AssertionError unless `path` equals autograd on the CPU, in value and gradient."""
     with torch.inference_mode(False), torch.enable_grad():
         weight, signs, z, errors = exact_problem(width, layout)
@@ -43,7 +45,7 @@ def check_path(path: function.Path, device: torch.device, width: int, layout: La
 
 
 @cache
-def _gpu_path(device: torch.device, precision: str) -> function.Path:
+def _gpu_path(device: torch.device, precision: str) -> function.Implementation:
     try:
         from onn_polar.network.ops.fused import Fused
 
@@ -56,7 +58,7 @@ def _gpu_path(device: torch.device, precision: str) -> function.Path:
     return Fused(precision)
 
 
-def fastest_path(weight: Tensor, gpu_precision: str) -> function.Path:
+def fastest_path(weight: Tensor, gpu_precision: str) -> function.Implementation:
     """Fused kernels for float32 on the CPU or on CUDA, and torch operations for the rest."""
     if weight.dtype == torch.float32 and weight.is_cuda:
         return _gpu_path(weight.device, gpu_precision)

@@ -1,10 +1,10 @@
 """From options to a code and decoders."""
 
+import os
 import re
-from argparse import Namespace
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypedDict
 
-from onn_polar.cli.arguments import CODE_OPTIONS
 from onn_polar.coding.code import PolarCode
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.ml import MLDecoder
@@ -12,18 +12,37 @@ from onn_polar.decoders.successive import SCDecoder, SCLDecoder
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoint import Checkpoint
 from onn_polar.files.info_sets import code_from_settings
+from onn_polar.files.paths import PathLike
 
 BASELINE = re.compile(r"ml|sc(?:l(?P<size>\d+))?(?P<min_sum>-minsum)?", re.IGNORECASE)
 BASELINE_NAMES = "sc or scl<L> (either may end in -minsum), ml"
 
 
-def chosen_code(options: Namespace, checkpoint: Checkpoint | None) -> PolarCode:
+class CodeOptions(TypedDict, total=False):
+    """The arguments of `code_from_settings`. None stands for one that is not given."""
+
+    n: int | None
+    k: int | None
+    construction: str | None
+    design_ebno_db: float | None
+    info_set: Iterable[int] | PathLike | None
+    info_set_format: str | None
+    bit_reversed: bool | None
+
+
+def code_files(options: CodeOptions) -> list[PathLike]:
+    given = options.get("info_set")
+    return [given] if isinstance(given, str | os.PathLike) else []
+
+
+def chosen_code(options: CodeOptions, checkpoint: Checkpoint | None) -> PolarCode:
     """The checkpoint's code, which any code options must agree with, or else the options'."""
-    given: dict[str, Any] = {name: getattr(options, name) for name in CODE_OPTIONS}
-    given = {name: value for name, value in given.items() if value is not None}
+    if unknown := options.keys() - CodeOptions.__annotations__.keys():
+        raise InputError(f"unknown setting {min(unknown)!r}")
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if checkpoint is None:
         if "n" not in given:
-            raise InputError("name the code with --n and --k, or give a checkpoint")
+            raise InputError("name the code with `n` and `k`, or give a checkpoint")
         return code_from_settings(**given)
     saved = checkpoint.code
     described = {name: getattr(saved, name) for name in ("n", "k", "bit_reversed")}

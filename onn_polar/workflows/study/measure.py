@@ -1,6 +1,7 @@
 """What a study measures. All banks and baselines meet the same frames."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,29 +9,32 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from onn_polar import theory
-from onn_polar.coding.channel import Frames, Stream, frame_blocks
 from onn_polar.coding.code import PolarCode
+from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.successive import SCDecoder
-from onn_polar.evaluation.counts import Row
-from onn_polar.evaluation.simulation import AnyDecoder, simulate
+from onn_polar.evaluation.simulation import simulate
+from onn_polar.evaluation.tally import AnyDecoder, Row
 from onn_polar.files.checkpoint import load_decoder
 from onn_polar.network.decoding import OracleAided, oracle_scores
+from onn_polar.seeds import Stream
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.descent import descend, small_problem
 
 _MARGIN_THRESHOLDS = (0.2, 0.6, 0.9)
 
 
-def _curves(code: PolarCode, decoders: dict[str, AnyDecoder], settings: Row) -> list[Row]:
+def _curves(
+    code: PolarCode, decoders: dict[str, AnyDecoder], settings: Mapping[str, Any]
+) -> list[Row]:
     frames = settings["frames"]
     limits = {"max_frames": frames, "target_errors": frames + 1, "seed": settings["seed"]}
     return simulate(code, decoders, settings["ebno_db"], **limits)
 
 
-def _analysis_frames(code: PolarCode, settings: Row) -> Frames:
+def _analysis_frames(code: PolarCode, settings: Mapping[str, Any]) -> Frames:
     level = settings["analysis"]["ebno_db"]
-    blocks = frame_blocks(code, settings["frames"], level, settings["seed"], Stream.TEST)
+    blocks = Link(code).blocks(settings["frames"], level, settings["seed"], Stream.TEST)
     return Frames(*(torch.cat(part) for part in zip(*blocks, strict=True)))
 
 
@@ -52,12 +56,12 @@ def _history(folders: list[Path], bit: int) -> list[Row]:
     return [rows[step] for step in sorted(rows)]
 
 
-def bank(path: Path, folders: list[Path], settings: Row) -> Row:
+def bank(path: Path, folders: list[Path], settings: Mapping[str, Any]) -> Row:
     """One checkpoint's training history, error curves, terms of (48), and certificate."""
     decoder = load_decoder(path)
     code, nets = decoder.code, decoder.bank
     frames = _analysis_frames(code, settings)
-    estimates = nets.features._estimate(oracle_scores(nets, frames.y, frames.messages))
+    estimates = nets.features.estimate(oracle_scores(nets, frames.y, frames.messages))
     terms = decompose(estimates, exact_targets(code, frames), settings["analysis"]["rho"])
     [certificate] = theory.certify(decoder, **settings["advice"], seed=settings["seed"])["points"]
     return {
@@ -71,7 +75,7 @@ def bank(path: Path, folders: list[Path], settings: Row) -> Row:
     }
 
 
-def _margins(code: PolarCode, settings: Row) -> list[Row]:
+def _margins(code: PolarCode, settings: Mapping[str, Any]) -> list[Row]:
     targets = exact_targets(code, _analysis_frames(code, settings))
     means = theory.ga_means(code, settings["analysis"]["ebno_db"], phi="paper")
     return [
@@ -88,7 +92,7 @@ def _margins(code: PolarCode, settings: Row) -> list[Row]:
     ]
 
 
-def _theorem(code: PolarCode, settings: Row) -> list[Row]:
+def _theorem(code: PolarCode, settings: Mapping[str, Any]) -> list[Row]:
     samples, steps = settings["theorem"]["samples"], settings["theorem"]["steps"]
     z, targets = small_problem(code, samples, settings["analysis"]["ebno_db"], settings["seed"])
     smallest, limit = theory.lambda0(z), theory.stable_step(z).value
@@ -115,7 +119,7 @@ def _theorem(code: PolarCode, settings: Row) -> list[Row]:
     ]
 
 
-def shared(code: PolarCode, settings: Row) -> dict[str, Any]:
+def shared(code: PolarCode, settings: Mapping[str, Any]) -> dict[str, Any]:
     """What needs no trained bank: SC and ML, the margins, and the check of Theorem 3.1."""
     return {
         "baselines": _curves(code, {"SC": SCDecoder(code), "ML": MLDecoder(code)}, settings),

@@ -1,22 +1,26 @@
 """From a study's config to its list of runs."""
 
 import re
-from argparse import Namespace
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
-from onn_polar.cli.experiment import Experiment, quiet_lightning
-from onn_polar.coding.channel import check_seed
+from onn_polar.channels.snr import check_db, parse_points
 from onn_polar.coding.code import PolarCode
-from onn_polar.coding.snr import check_db, parse_points
 from onn_polar.decoders.codebook import check_enumerable
 from onn_polar.errors import InputError, check_integer, check_number, check_positive
 from onn_polar.files.checkpoint import Checkpoint, read_checkpoint
 from onn_polar.files.config import load_yaml, read_config
+from onn_polar.files.paths import PathLike
+from onn_polar.seeds import check_seed
 from onn_polar.theory.gram import MAX_SAMPLES
+from onn_polar.training.module import BitwiseONNModule
+from onn_polar.workflows.experiment import Experiment, quiet_lightning
+from onn_polar.workflows.settings import Config, settled
 
 _SECTIONS = ("model", "data", "trainer")
+_SINCE_VERSION_1 = {"momentum": None, "train_second_layer": False}
 _DEFAULTS: dict[str, Any] = {
     "widths": None,
     "seeds": [0],
@@ -31,6 +35,25 @@ _DEFAULTS: dict[str, Any] = {
     "advice": {"ebno_db": 4.0, "frames": 200_000, "confidence": 0.95, "tolerance": 0.25},
     **{section: {} for section in _SECTIONS},
 }
+
+
+class StudySettings(TypedDict):
+    """A study's config, checked and with its defaults. docs/study.md explains the keys."""
+
+    widths: list[int]
+    seeds: list[int]
+    seeds_by_width: dict[str, list[int]]
+    recipes: dict[str, Any]
+    checkpoints: list[str]
+    ebno_db: list[float]
+    frames: int
+    seed: int
+    analysis: dict[str, float]
+    theorem: dict[str, int]
+    advice: dict[str, Any]
+    model: dict[str, Any]
+    data: dict[str, Any]
+    trainer: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -50,7 +73,7 @@ class Run:
 class Plan:
     code: PolarCode
     runs: list[Run]
-    settings: dict[str, Any]
+    settings: StudySettings
     output: Path
 
 
@@ -69,13 +92,16 @@ def _integers(name: str, value: Any, low: int) -> list[int]:
     return sorted({check_integer(f"each of {name}", item, low) for item in items})
 
 
-def _settings(options: Namespace) -> dict[str, Any]:
-    settings = _DEFAULTS | _mapping(options.config, read_config(options.config), _DEFAULTS)
+def _settings(config: Config, overrides: dict[str, Any]) -> StudySettings:
+    given = dict(config) if isinstance(config, Mapping) else read_config(str(config))
+    settings = _DEFAULTS | _mapping("the study", given, _DEFAULTS)
     for name in ("analysis", "theorem", "advice"):
         settings[name] = _DEFAULTS[name] | _mapping(name, settings[name], _DEFAULTS[name])
     for name in ("seeds", "widths", "checkpoints"):
-        settings[name] = getattr(options, name) or settings[name]
-    by_width = _mapping("seeds_by_width", None if options.seeds else settings["seeds_by_width"])
+        settings[name] = settled(name, overrides[name]) or settings[name]
+    by_width = _mapping(
+        "seeds_by_width", None if overrides["seeds"] else settings["seeds_by_width"]
+    )
     settings["seeds_by_width"] = {str(w): _integers("seeds", s, 0) for w, s in by_width.items()}
     settings["seeds"] = _integers("seeds", settings["seeds"], 0)
     settings["widths"] = _integers("widths", settings["widths"], 1)
@@ -83,8 +109,8 @@ def _settings(options: Namespace) -> dict[str, Any]:
     if not isinstance(settings["checkpoints"], list):
         raise InputError("checkpoints must be a list of paths")
     advice, analysis, theorem = settings["advice"], settings["analysis"], settings["theorem"]
-    if options.tolerance is not None:
-        advice["tolerance"] = options.tolerance
+    if overrides["tolerance"] is not None:
+        advice["tolerance"] = overrides["tolerance"]
     check_seed(settings["seed"])
     check_integer("frames", settings["frames"], 1)
     check_db("analysis.ebno_db", check_number("analysis.ebno_db", analysis["ebno_db"]))
@@ -95,10 +121,10 @@ def _settings(options: Namespace) -> dict[str, Any]:
     check_integer("advice.frames", advice["frames"], 1)
     check_positive("advice.confidence", advice["confidence"], 1)
     check_number("advice.tolerance", advice["tolerance"], 0)
-    return settings
+    return cast(StudySettings, settings)
 
 
-def _recipe_config(settings: dict[str, Any], name: Any, recipe: Any) -> dict[str, Any]:
+def _recipe_config(settings: Mapping[str, Any], name: Any, recipe: Any) -> dict[str, Any]:
     if not re.fullmatch(r"\w[\w .-]*", str(name)):
         raise InputError(f"the recipe name {name!r} names a folder: use letters, digits, _ and -")
     own = _mapping(f"the recipe {name}", recipe, _SECTIONS)
@@ -111,6 +137,8 @@ def _given_run(checkpoint: Checkpoint, recipe: str, output: Path) -> Run:
     width, seed, bank = checkpoint.model["width"], checkpoint.model["seed"], checkpoint.bank()
     if not bank.complete:
         raise InputError(f"{checkpoint.path} has nets for some bits only")
+    if not checkpoint.data:
+        raise InputError(f"{checkpoint.path} does not say what it was trained on")
     batch_size = min(checkpoint.data["batch_size"], checkpoint.data["train_size"] or 2**62)
     folder = output / "runs" / recipe / f"b{width}_seed{seed}"
     return Run(
@@ -126,21 +154,23 @@ def _given_run(checkpoint: Checkpoint, recipe: str, output: Path) -> Run:
     )
 
 
-def read_plan(options: Namespace) -> Plan:
+def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Plan:
     """Check everything, recipes included, before any training starts."""
-    settings, output = _settings(options), Path(options.output).expanduser()
+    settings, output = _settings(config, overrides), Path(folder).expanduser()
     recipes = _mapping("recipes", settings["recipes"])
     if not recipes:
-        raise InputError(f"{options.config} has no recipes; see configs/study.yaml")
+        raise InputError("the study has no recipes; see configs/study.yaml")
     runs: dict[tuple[str, int, int], Run] = {}
     models, codes = {}, set()
     for name, recipe in recipes.items():
-        config = _recipe_config(settings, name, recipe)
+        own = _recipe_config(settings, name, recipe)
         for width in settings["widths"]:
-            sized = config | {"model": config["model"] | {"width": width}}
+            sized = own | {"model": own["model"] | {"width": width}}
             with quiet_lightning():
                 trial = Experiment([sized])
             model, data = trial.model, trial.datamodule
+            if trial.own_classes.get("model") or not isinstance(model, BitwiseONNModule):
+                raise InputError("a study trains the paper's bank, so it takes no model class")
             model.decoder()
             codes.add(model.code)
             models[str(name)] = {
@@ -158,7 +188,7 @@ def read_plan(options: Namespace) -> Plan:
         same = (
             n
             for n, model in models.items()
-            if all(checkpoint.model.get(k) == model[k] for k in model)
+            if all(checkpoint.model.get(k, _SINCE_VERSION_1.get(k)) == model[k] for k in model)
         )
         run = _given_run(checkpoint, next(same, "given"), output)
         key = run.recipe, run.width, run.seed

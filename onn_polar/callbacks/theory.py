@@ -5,34 +5,42 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.utilities.model_helpers import is_overridden
 
-from onn_polar.callbacks.board import decibels, log_scalars, logged_step
+from onn_polar.network.bank import Bank
 from onn_polar.theory.dynamics import Linearisation, drift_radius, mse_bound_db
 from onn_polar.theory.gram import h_infinity
 from onn_polar.training.batches import Share
+from onn_polar.training.logs import decibels, log_scalars, logged_step
+from onn_polar.training.module import BitwiseONNModule
 
 log = logging.getLogger(__name__)
 
 MAX_SAMPLES = 2048
+_LOSS_METHODS = ("loss_terms", "training_step")
 
 
 def _obstacle(trainer: Trainer, module: Any) -> str | None:
-    settings, size = module.settings, module.data.train_size
+    settings, size = module.settings, module.data and module.data.train_size
     obstacles = {
+        "they are for the net (2) with a fixed second layer": not isinstance(module.bank, Bank)
+        or settings["train_second_layer"],
         "they are for full-batch descent (data.batch_size = data.train_size)": not size
         or module.data.batch_size < size,
         f"they need data.train_size of at most {MAX_SAMPLES}": (size or 0) > MAX_SAMPLES,
         "they are for plain SGD at a constant step, without warm-up, decay or clipping": any(
             [
+                module.own_optimization,
                 settings["optimizer"] != "sgd",
                 settings["schedule"] != "constant",
                 settings["warmup_steps"] > 1,
                 settings["weight_decay"],
+                settings["momentum"],
                 trainer.gradient_clip_val,
             ]
         ),
-        "they are for the squared loss, which guided features do not use": settings["features"]
-        == "guided",
+        "they are for the squared loss (8)": settings["features"] == "guided"
+        or any(is_overridden(name, module, BitwiseONNModule) for name in _LOSS_METHODS),
     }
     return next((reason for reason, applies in obstacles.items() if applies), None)
 
@@ -55,8 +63,8 @@ class TheoryPredictions(Callback):
 
     @torch.no_grad()
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        source = pl_module.data.source
-        run = [pl_module.peak_step_size, pl_module.data.train_size, source.seed, *source.ebno_db]
+        data = pl_module.data
+        run = data and [pl_module.peak_step_size, data.train_size, data.seed, *data.source.ebno_db]
         reason = _obstacle(trainer, pl_module)
         if trainer.global_step and self.state["run"] != run:
             reason = reason or "the run began with other settings, or without this callback"

@@ -3,26 +3,30 @@
 import hashlib
 import json
 import logging
+import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from onn_polar.callbacks.checkpoint import Stopped
-from onn_polar.cli.experiment import Experiment, quiet_lightning
-from onn_polar.cli.sweep import measure
-from onn_polar.cli.sweep.plan import Plan, Run
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoint import read_checkpoint
-from onn_polar.files.paths import check_outputs
+from onn_polar.files.paths import PathLike, check_outputs
 from onn_polar.files.results import provenance, write_json
 from onn_polar.network.bank import Bank
 from onn_polar.network.features import Signed
-from onn_polar.report.study_page import advice, write_report
+from onn_polar.report.study_figures import Study
+from onn_polar.report.study_page import write_report
+from onn_polar.workflows.experiment import Experiment, quiet_lightning
+from onn_polar.workflows.notices import notices
+from onn_polar.workflows.settings import Config
+from onn_polar.workflows.study import measure
+from onn_polar.workflows.study.plan import Plan, Run, read_plan
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +57,7 @@ def _latest(run: Run) -> Path | None:
 
 def _check_folder(run: Run) -> None:
     if not run.given and _latest(run) and _read(run.folder / "settings.json") != run.config:
-        raise InputError(f"{run.folder} was trained with other settings; use a new --output folder")
+        raise InputError(f"{run.folder} was trained with other settings; use a new `output` folder")
 
 
 def _train(run: Run) -> Path:
@@ -67,9 +71,9 @@ def _train(run: Run) -> Path:
     write_json(run.folder / "settings.json", run.config)
     with quiet_lightning():
         experiment = Experiment([run.config], checkpoint=checkpoint, root=run.folder)
-        experiment.fit()
-    assert experiment.keeper.path
-    return experiment.keeper.path
+    experiment.fit()
+    assert experiment.path
+    return experiment.path
 
 
 def _expected_seconds(plan: Plan, runs: list[Run]) -> float:
@@ -98,7 +102,8 @@ def _expected_seconds(plan: Plan, runs: list[Run]) -> float:
 
 def _measured(plan: Plan, run: Run) -> dict[str, Any]:
     path = _train(run)
-    settings = {name: plan.settings[name] for name in ("ebno_db", "frames", "seed", "analysis")}
+    given: Mapping[str, Any] = plan.settings
+    settings = {name: given[name] for name in ("ebno_db", "frames", "seed", "analysis")}
     settings["advice"] = {name: plan.settings["advice"][name] for name in ("ebno_db", "frames")}
     # The advice compares every run, so they share its chance of being wrong.
     miss = (1 - plan.settings["advice"]["confidence"]) / len(plan.runs)
@@ -112,20 +117,40 @@ def _measured(plan: Plan, run: Run) -> dict[str, Any]:
     return {name: getattr(run, name) for name in names} | dict(results)
 
 
-def run_study(plan: Plan, command: str, dry_run: bool) -> None:
-    check_outputs([plan.output / "report.html"], [])
-    for run in plan.runs:
-        _check_folder(run)
-    left = [run for run in plan.runs if not (run.folder / "measured.json").exists()]
-    expected = timedelta(seconds=round(_expected_seconds(plan, left), -1))
-    print(
-        f"{len(plan.runs)} runs, {len(plan.runs) - len(left)} of them done. "
-        f"Expected time on this CPU: about {expected}.",
-        flush=True,
-    )
-    if dry_run:
-        return
-    settings, code = plan.settings, plan.code
+def run_study(
+    config: Config = "configs/study.yaml",
+    output: PathLike = "runs/study",
+    *,
+    seeds: Sequence[int] | str | None = None,
+    widths: Sequence[int] | str | None = None,
+    tolerance: float | None = None,
+    checkpoints: Sequence[PathLike] | None = None,
+    dry_run: bool = False,
+    command: str = "",
+    announce: Callable[[str], None] = log.info,
+) -> Study | None:
+    """Train and measure what the folder `output` lacks, draw the figures, and return study.json.
+
+    `announce` is first told the number of runs and the expected time. `dry_run` stops there.
+    """
+    overrides = {"seeds": seeds, "widths": widths, "tolerance": tolerance}
+    with notices():
+        plan = read_plan(config, output, overrides | {"checkpoints": checkpoints})
+        check_outputs([plan.output / "report.html"], [])
+        for run in plan.runs:
+            _check_folder(run)
+        left = [run for run in plan.runs if not (run.folder / "measured.json").exists()]
+        expected = timedelta(seconds=round(_expected_seconds(plan, left), -1))
+        announce(
+            f"{len(plan.runs)} runs, {len(plan.runs) - len(left)} of them done. "
+            f"Expected time on this CPU: about {expected}."
+        )
+        return None if dry_run else _carry_out(plan, command)
+
+
+def _carry_out(plan: Plan, command: str) -> Study:
+    settings: Mapping[str, Any] = plan.settings
+    code = plan.code
     study = provenance(code, settings["seed"], command)
     study.update(settings=settings, runs=[])
     try:
@@ -141,9 +166,11 @@ def run_study(plan: Plan, command: str, dry_run: bool) -> None:
             [study["code"], shared],
             partial(measure.shared, code, shared),
         )
-    except (Stopped, KeyboardInterrupt):
-        log.info("The finished work is kept. Run the same command to go on.")
+    except (Stopped, KeyboardInterrupt) as stop:
+        log.info("The finished work is kept. Run the same study again to go on.")
+        if isinstance(stop, Stopped) and stop.code == 128 + signal.SIGINT:
+            raise KeyboardInterrupt from None
         raise
     write_json(plan.output / "study.json", study)
-    write_report(study, plan.output)
-    print(*advice(study), f"Report: {plan.output / 'report.html'}", sep="\n")
+    write_report(cast(Study, study), plan.output)
+    return cast(Study, study)

@@ -1,0 +1,1 @@
+"""Channels from BPSK symbols to received values, and signal-to-noise ratios. None knows a code."""

@@ -1,0 +1,54 @@
+"""Additive white Gaussian noise, on which a sample y and its LLR 2y / variance are equivalent."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from onn_polar.channels.base import Channel
+
+MAX_LLR = 1e30  # 1024 of them still add up in float32
+_CERTAIN_LLR = 100.0  # wrong with probability 4e-44
+_LARGEST_SAMPLE = 4.0
+
+
+class AWGN(Channel):
+    """y = s + noise."""
+
+    name = "awgn"
+
+    def transmit(
+        self, symbols: Tensor, noise: Tensor, noise_var: Tensor, rng: np.random.Generator
+    ) -> Tensor:
+        return noise.add_(symbols)
+
+
+def llr_of_samples(y: Tensor, noise_var: Tensor) -> Tensor:
+    """log P(0)/P(1) of samples [frames, n], in their precision, given `noise_var` [frames].
+
+    >>> llr_of_samples(torch.tensor([[0.5, -1.0]]), torch.tensor([0.25]))
+    tensor([[ 4., -8.]])
+    """
+    return y * (2 / noise_var.double()).clamp(max=MAX_LLR).to(y.dtype)[:, None]
+
+
+def samples_of_llr(llr: Tensor, noise_var: Tensor | None) -> Tensor:
+    """The samples at unit gain that LLRs [frames, n] stand for.
+
+    A bit that is certain, far beyond what noise could make of it, becomes its noiseless symbol.
+    Without `noise_var` each frame gives its own: the LLRs are N(+-m, 2m) with m = 2 / variance,
+    so their mean square is m^2 + 2m.
+
+    >>> samples_of_llr(torch.tensor([[4.0, -torch.inf]]), torch.tensor([0.25]))
+    tensor([[ 0.5000, -1.0000]])
+    """
+    values = llr.double()
+    certain = values.abs() > _CERTAIN_LLR
+    if noise_var is None:
+        count = (~certain & (values != 0)).sum(dim=1).clamp(min=1)  # an LLR of 0 is an erasure
+        power = values.masked_fill(certain, 0).square().sum(dim=1) / count
+        mean = (power / ((1 + power).sqrt() + 1)).clamp(min=1e-300)
+        y = values / mean[:, None]
+    else:
+        y = values * (noise_var.double() / 2)[:, None]
+        certain &= y.abs() > _LARGEST_SAMPLE
+    return torch.where(certain, values.sign(), y).to(llr.dtype)

@@ -1,0 +1,79 @@
+"""The sending side of a link: random messages, their codewords, and a channel."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from onn_polar.channels.awgn import AWGN
+from onn_polar.channels.base import Channel
+from onn_polar.channels.snr import noise_variance
+from onn_polar.coding.code import PolarCode, multiply_mod2
+from onn_polar.seeds import Stream, random_source
+
+Level: TypeAlias = float | tuple[float, float]  # Eb/N0 in dB, or a range that is drawn uniformly
+
+
+class Frames(NamedTuple):
+    y: Tensor  # float32 [frames, n]
+    messages: Tensor  # int8 [frames, k]
+    noise_var: Tensor  # float32 [frames]
+
+
+@dataclass(frozen=True)
+class Link:
+    """Uniform messages, encoded by `code` and sent through `channel` by BPSK."""
+
+    code: PolarCode
+    channel: Channel = field(default_factory=AWGN)
+
+    def _random_parts(
+        self, count: int, rng: np.random.Generator, device: torch.device | str
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Messages, N(0, 1) noise, and each frame's place in the range of levels."""
+        n, k = self.code.n, self.code.k
+        if torch.device(device).type != "cuda":
+            return (
+                torch.from_numpy(rng.integers(2, size=(count, k), dtype=np.int8)),
+                torch.from_numpy(rng.standard_normal((count, n), dtype=np.float32)),
+                torch.from_numpy(rng.random(count, dtype=np.float32)),
+            )
+        generator = torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+        return (
+            torch.randint(2, (count, k), generator=generator, device=device, dtype=torch.int8),
+            torch.randn(count, n, generator=generator, device=device),
+            torch.rand(count, generator=generator, device=device),
+        )
+
+    def draw(
+        self,
+        count: int,
+        ebno_db: Level,
+        rng: np.random.Generator,
+        device: torch.device | str = "cpu",
+    ) -> Frames:
+        """`count` frames. A CUDA device draws its own numbers, which differ from the CPU's."""
+        low, high = ebno_db if isinstance(ebno_db, tuple) else (ebno_db, ebno_db)
+        messages, noise, place = self._random_parts(count, rng, device)
+        noise_var = noise_variance(low + (high - low) * place, self.code.rate)
+        x = multiply_mod2(messages, self.code.generator(messages.device))
+        noise.mul_(noise_var.sqrt()[:, None])
+        y = self.channel.transmit((1 - 2 * x).float(), noise, noise_var, rng)
+        return Frames(y.to(device), messages.to(device), noise_var.to(device))
+
+    def blocks(self, count: int, ebno_db: Level, seed: int, stream: Stream) -> Iterator[Frames]:
+        """`count` frames in blocks that start small and double.
+
+        The frames depend on the link, level, seed and stream alone: a smaller count gives the
+        first frames of a larger one, and each level has noise of its own.
+        """
+        level = round((float(np.mean(ebno_db)) + 1000) * 1e6)
+        largest = min(32768, 2**21 // self.code.n)
+        block, size = 0, 1024
+        while count > 0:
+            frames = self.draw(size, ebno_db, random_source(seed, stream, level, block))
+            yield Frames(*(part[:count] for part in frames))
+            block, count, size = block + 1, count - size, min(2 * size, largest)

@@ -1,0 +1,135 @@
+"""Error counts, kept as integers and divided last."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeAlias
+
+import torch
+from torch import Tensor
+
+from onn_polar.coding.arrays import as_bits
+from onn_polar.coding.code import PolarCode, multiply_mod2
+from onn_polar.coding.systematic import systematic_data
+from onn_polar.decoders.base import Decoder
+from onn_polar.errors import InputError
+from onn_polar.evaluation.intervals import bit_error_interval, clopper_pearson
+from onn_polar.network.decoding import OracleAided
+
+Row: TypeAlias = dict[str, Any]  # one line of a table, by column name
+AnyDecoder: TypeAlias = Callable[[Tensor, Any], Any] | OracleAided
+
+# A decoder's counts start with these, and end with the errors of each message bit.
+_TOTALS = (
+    "frames",
+    "block_errors",
+    "bit_errors",
+    "bit_squares",
+    "codeword_bit_errors",
+    "codeword_bit_squares",
+)
+
+
+def block_rates(frames: int, errors: int) -> Row:
+    """The block error rate with its two-sided 95% interval."""
+    low, high = clopper_pearson(errors, frames)
+    rates = {"bler": errors / frames, "bler_low": low, "bler_high": high}
+    return {"frames": frames, "block_errors": errors, **rates}
+
+
+def _decoded(name: str, decoder: AnyDecoder, y: Tensor, sent: Tensor, noise_var: Any) -> Tensor:
+    """The decoder's messages, checked, since a stray shape would broadcast into wrong counts."""
+    if isinstance(decoder, OracleAided):
+        return decoder.decide(y, sent)
+    # A user's code may write to its input, which the other decoders share.
+    is_ours = isinstance(decoder, Decoder) and type(decoder).__module__.startswith("onn_polar.")
+    output = decoder(y if is_ours else y.clone(), noise_var)
+    bits = as_bits(f"the output of {name!r}", output, sent.shape[1])
+    if bits.shape != sent.shape:
+        shapes = f"{list(sent.shape)}, not {list(bits.shape)}"
+        raise InputError(f"the output of {name!r} must have shape {shapes}")
+    return bits.to(sent.device)
+
+
+class Tally:
+    """The errors of named decoders of one code. Tallies of separate frames add up with `+`.
+
+    With `systematic`, bit errors are those of the data that the codewords carry.
+
+    >>> tally = Tally(PolarCode(4, info_set=[1, 3]))
+    >>> tally.add("mine", torch.tensor([[0, 0], [1, 0]]), torch.tensor([[0, 0], [0, 1]]))
+    >>> twice = tally + Tally.from_dict(tally.to_dict())
+    >>> [twice.rates("mine")[name] for name in ("frames", "block_errors", "bit_errors")]
+    [4, 2, 4]
+    """
+
+    def __init__(self, code: PolarCode, systematic: bool = False) -> None:
+        self.code, self.systematic = code, systematic
+        self._counts: dict[str, Tensor] = {}
+
+    @property
+    def names(self) -> list[str]:
+        """The decoders that have met at least one frame."""
+        return [name for name, counts in self._counts.items() if counts[0]]
+
+    def _include(self, name: str, counts: Tensor) -> None:
+        self._counts[name] = self._counts.get(name, 0) + counts
+
+    def add(self, name: str, sent: Tensor, decoded: Tensor) -> None:
+        """Count one decoder's messages [frames, k] against those sent."""
+        wrong = sent ^ decoded
+        failed = wrong[wrong.amax(dim=1) > 0].cpu()
+        bits = (systematic_data(self.code, failed) if self.systematic else failed).long()
+        in_codeword = multiply_mod2(failed, self.code.generator()).sum(dim=1)
+        sums = [(each**power).sum() for each in (bits.sum(dim=1), in_codeword) for power in (1, 2)]
+        self._include(name, torch.cat([torch.tensor([len(sent), len(failed), *sums]), bits.sum(0)]))
+
+    def decode(
+        self, decoders: Mapping[str, AnyDecoder], y: Tensor, sent: Tensor, noise_var: Any = None
+    ) -> dict[str, Tensor]:
+        """Give every decoder these frames, count its errors, and return its messages."""
+        found = {name: _decoded(name, each, y, sent, noise_var) for name, each in decoders.items()}
+        for name, bits in found.items():
+            self.add(name, sent, bits)
+        return found
+
+    def __add__(self, other: "Tally") -> "Tally":
+        if (self.code, self.systematic) != (other.code, other.systematic):
+            raise InputError("tallies of different codes, or ways of counting bits, do not add up")
+        total = Tally(self.code, self.systematic)
+        for name, counts in [*self._counts.items(), *other._counts.items()]:
+            total._include(name, counts)
+        return total
+
+    def errors_per_bit(self, name: str) -> list[int]:
+        return self._counts[name][len(_TOTALS) :].tolist()
+
+    def _totals(self, name: str) -> dict[str, int]:
+        return dict(zip(_TOTALS, self._counts[name].tolist(), strict=False))
+
+    def rates(self, name: str) -> Row:
+        """Counts, rates and two-sided 95% intervals."""
+        totals = self._totals(name)
+        frames = totals["frames"]
+        row = block_rates(frames, totals["block_errors"])
+        for prefix, bits in (("", self.code.k), ("codeword_", self.code.n)):
+            errors = totals[f"{prefix}bit_errors"]
+            low, high = bit_error_interval(errors, totals[f"{prefix}bit_squares"], frames, bits)
+            row[f"{prefix}bit_errors"] = errors
+            row[f"{prefix}ber"] = errors / (frames * bits)
+            row[f"{prefix}ber_low"], row[f"{prefix}ber_high"] = low, min(high, row["bler_high"])
+        return row
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as plain values that JSON holds exactly."""
+        counts = {
+            name: self._totals(name) | {"errors_per_bit": self.errors_per_bit(name)}
+            for name in self._counts
+        }
+        return {"code": self.code.parameters, "systematic": self.systematic, "counts": counts}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        tally = cls(PolarCode(**saved["code"]), saved["systematic"])
+        for name, counts in saved["counts"].items():
+            values = [*(counts[total] for total in _TOTALS), *counts["errors_per_bit"]]
+            tally._include(name, torch.tensor(values))
+        return tally

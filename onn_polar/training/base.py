@@ -1,0 +1,310 @@
+"""What a trainable decoder needs from Lightning: step sizes, error counts and checkpoints."""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities.parsing import collect_init_args
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from onn_polar.coding.code import PolarCode
+from onn_polar.decoders.base import Decoder
+from onn_polar.errors import InputError, check_choice, check_integer, check_number, check_positive
+from onn_polar.evaluation.tally import Row, Tally
+from onn_polar.files.checkpoint import Checkpoint, parse_checkpoint, read_checkpoint
+from onn_polar.files.checkpoint_format import FORMAT_VERSION, KEY, TRAINER_SETTINGS, Header, Named
+from onn_polar.naming import argument_names, class_name, is_plain
+from onn_polar.training.batches import Batch, as_batch
+from onn_polar.training.data import AWGNPolarDataModule
+from onn_polar.training.evaluation import Evaluation
+from onn_polar.training.logs import TrainingLog, log_scalars
+from onn_polar.training.optimization import StepSizes, built_in_optimizer
+
+_ADAM_LR = 0.01
+
+
+def optimizer_settings(
+    optimizer: str,
+    lr: float | None,
+    schedule: str,
+    warmup_steps: int,
+    weight_decay: float,
+    adam_eps: float,
+    momentum: float | None,
+) -> dict[str, Any]:
+    if momentum is not None and check_number("momentum", momentum, 0) >= 1:
+        raise InputError(f"momentum must be below 1, not {momentum!r}")
+    return {
+        "optimizer": check_choice("optimizer", optimizer, ("adam", "sgd")),
+        "lr": None if lr is None else check_positive("lr", lr),
+        "schedule": check_choice("schedule", schedule, ("linear", "cosine", "constant")),
+        "warmup_steps": check_integer("warmup_steps", warmup_steps, 0),
+        "weight_decay": check_number("weight_decay", weight_decay, 0),
+        "adam_eps": check_positive("adam_eps", adam_eps),
+        "momentum": None if momentum is None else float(momentum),
+    }
+
+
+class DecoderModule(LightningModule):
+    """The base of the modules. `results` holds the rows of the latest validation or test."""
+
+    checkpoint_name: ClassVar[str]
+    # The settings that give the weights and the optimiser's state their meaning.
+    fixed_settings: ClassVar[tuple[str, ...]]
+    net_count = 1  # the training loss is a sum over this many nets
+
+    def __init__(self, code: PolarCode, settings: dict[str, Any]) -> None:
+        super().__init__()
+        self.code, self.settings = code, settings
+        # A subclass's own arguments are needed to load it, whether or not it thinks to save them.
+        frame = inspect.currentframe()
+        calls = collect_init_args(frame, [], classes=(DecoderModule,))[2:] if frame else []
+        own = {name: value for call in calls for name, value in call.items()}
+        self._own_settings = {
+            name: value for name, value in own.items() if name not in {*settings, "info_set_format"}
+        }
+        self.save_hyperparameters(self._own_settings | settings, logger=False)
+        self.results: list[Row] = []
+        self.results_step: int | None = None
+        # What `--optimizer` and `--lr_scheduler` make, in place of the built-in ones.
+        self.make_optimizer: Callable[[Any], Optimizer] | None = None
+        self.make_scheduler: Callable[[Optimizer], Any] | None = None
+        self.own_optimization: list[Named] = []
+        self.resumed_optimization: list[Named] | None = None
+        self._baselines: dict[int, dict[str, Tensor]] | None = None
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: Any, map_location: Any = None, **overrides: Any
+    ) -> Self:
+        """As in Lightning, but nothing that the file names is imported; see `features=`."""
+        checkpoint = read_checkpoint(checkpoint_path)
+        for name in ("strict", "weights_only"):
+            overrides.pop(name, None)
+        module = cls(**cls._arguments(checkpoint, overrides))
+        module.take_weights(checkpoint)
+        return module.to(map_location) if map_location else module
+
+    @classmethod
+    def _arguments(cls, checkpoint: Checkpoint, overrides: dict[str, Any]) -> dict[str, Any]:
+        return checkpoint.settings_for(argument_names(cls)) | overrides
+
+    def take_weights(self, checkpoint: Checkpoint) -> None:
+        """Take a checkpoint's weights, if they are for these settings."""
+        self.on_load_checkpoint(checkpoint.contents)
+        self.resumed_optimization = None
+        checkpoint.load_weights(self)
+
+    def decoder(self) -> Decoder:
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def data(self) -> AWGNPolarDataModule | None:
+        """This package's data module, or None if the frames come from the user's own loaders."""
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        return data if isinstance(data, AWGNPolarDataModule) else None
+
+    def setup(self, stage: str) -> None:
+        trainer = self.trainer
+        # Every validation of a run has the same frames, and ML can cost more than the training.
+        self._baselines = {}
+        if trainer.precision not in ("32-true", "64-true"):
+            raise InputError(f"trainer.precision must be 32 or 64, not {trainer.precision}")
+        if trainer.strategy.root_device.type not in ("cpu", "cuda"):
+            raise InputError("trainer.accelerator must be cpu or cuda: labels need float64")
+        if trainer.accumulate_grad_batches != 1:
+            raise InputError(
+                "raise data.batch_size rather than trainer.accumulate_grad_batches: "
+                "memory does not grow with batch x width"
+            )
+        # These go first, so that other callbacks see this step's step size and loss. A subclass
+        # can override any hook without losing them, and `lr_find` sets them aside by itself.
+        attached = trainer.callbacks  # type: ignore[attr-defined]
+        if stage == "fit" and not any(isinstance(each, StepSizes) for each in attached):
+            attached[:0] = [StepSizes(), TrainingLog()]
+
+    @property
+    def lr(self) -> float:
+        """The peak step size, which `Tuner.lr_find` sets."""
+        return self.peak_step_size
+
+    @lr.setter
+    def lr(self, value: float | None) -> None:
+        self.settings["lr"] = None if value is None else check_positive("lr", value)
+        self.hparams["lr"] = self.settings["lr"]
+
+    @property
+    def peak_step_size(self) -> float:
+        return self.settings["lr"] or _ADAM_LR
+
+    @property
+    def run_steps(self) -> int | None:
+        """The length of the run, if it is known."""
+        steps = self.trainer.max_steps if self.data else self.trainer.estimated_stepping_batches
+        return int(steps) if 0 < steps < math.inf else None
+
+    def step_size(self, step: int) -> float:
+        """The built-in step size of update number `step`, counted from 0."""
+        settings, total = self.settings, self.run_steps
+        if total is None and settings["schedule"] != "constant":
+            raise InputError(
+                f"a {settings['schedule']} schedule needs the run's length: "
+                "set the Trainer's max_steps, or the model's schedule to constant"
+            )
+        left = 1 - step / (total or math.inf)
+        decay = {"constant": 1.0, "linear": left, "cosine": math.sin(left * math.pi / 2) ** 2}
+        warmup = min(1.0, (step + 1) / max(settings["warmup_steps"], 1))
+        return float(self.peak_step_size * warmup * decay[settings["schedule"]])
+
+    def optimizers_and_schedulers(self) -> tuple[list[Optimizer], list[Any]]:
+        make = self.make_optimizer
+        optimizer = make(self.parameters()) if make else built_in_optimizer(self)
+        return [optimizer], [self.make_scheduler(optimizer)] if self.make_scheduler else []
+
+    def configure_optimizers(self) -> Any:
+        """The built-in optimiser. Return others, as in any Lightning module, and they are used."""
+        [optimizer], schedulers = self.optimizers_and_schedulers()
+        if not schedulers:
+            return optimizer
+        config = {"scheduler": schedulers[0]}
+        if isinstance(schedulers[0], ReduceLROnPlateau):
+            config["monitor"] = getattr(schedulers[0], "monitor", "val/loss")
+        return {"optimizer": optimizer, "lr_scheduler": config}
+
+    def _batch(self, given: object) -> Batch:
+        if self._baselines is None:
+            raise InputError(f"{type(self).__name__}.setup must call super().setup(stage)")
+        return as_batch(given, self.code, self.trainer.world_size)
+
+    def on_validation_epoch_start(self) -> None:
+        self._evaluation = Evaluation()
+
+    def on_test_epoch_start(self) -> None:
+        self._evaluation = Evaluation()
+
+    def _count(self, batch: Batch, tally: Tally, known: dict[str, Tensor]) -> dict[str, Any]:
+        """Count the errors on a batch. If it has targets, the result holds its summed `loss`.
+
+        `known` keeps the baselines' decisions for a caller that will bring this batch again.
+        """
+        raise NotImplementedError
+
+    def _evaluate(self, given: object, known: dict[str, Tensor], *loader: int) -> dict[str, Any]:
+        if loader:
+            raise InputError("validate or test on one loader at a time")
+        batch, total = self._batch(given), self._evaluation
+        outputs = self._count(
+            batch, total.tallies.setdefault(batch.ebno_db, Tally(self.code)), known
+        )
+        if "loss" in outputs:
+            total.loss += float(outputs["loss"]) / self.net_count
+            total.frames += len(batch.y)
+        return outputs
+
+    def validation_step(self, batch: Batch, batch_idx: int, *loader: int) -> dict[str, Any]:
+        # The user's own loader may shuffle, or draw new frames.
+        known = self._baselines if self.data and self._baselines is not None else {}
+        return self._evaluate(batch, known.setdefault(batch_idx, {}), *loader)
+
+    def test_step(self, batch: Batch, batch_idx: int, *loader: int) -> None:
+        self._evaluate(batch, {}, *loader)
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        """Bits [frames, k] for a batch of frames y, or one that starts with them."""
+        return self.decoder()(torch.as_tensor(batch[0] if isinstance(batch, Sequence) else batch))
+
+    def report(self, name: str, value: float) -> None:
+        """Offer a value that all ranks agree on to monitors, and return it from `validate`/`test`.
+
+        During `fit` it is for the caller to write to the loggers, at the true step.
+        """
+        to_logger = False if self.trainer.state.fn == "fit" else None
+        self.log(name, value, logger=to_logger, sync_dist=True, reduce_fx="max")
+
+    def _rates(self, tally: Tally, name: str) -> Row:
+        return tally.rates(name) | {"errors_per_bit": tally.errors_per_bit(name)}
+
+    def _details(self) -> dict[str, float]:
+        """What else of a validation's `results` is logged during `fit`."""
+        return {}
+
+    def _finish(self, stage: str) -> None:
+        total = self._evaluation.over_ranks(self.trainer.world_size)
+        self.results = [
+            {"decoder": name, "ebno_db": level, **self._rates(tally, name)}
+            for level, tally in total.tallies.items()
+            for name in tally.names
+        ]
+        self.results_step = None if self.trainer.sanity_checking else self.global_step
+        scalars = {f"{stage}/loss": total.loss / total.frames} if total.frames else {}
+        for row in self.results:
+            level = "" if row["ebno_db"] is None else f"_{row['ebno_db']:g}dB"
+            for rate in ("bler", "ber"):
+                name = f"{rate}_{row['decoder']}"
+                scalars[f"val{level}/{name}" if stage == "val" else f"test/{name}{level}"] = row[
+                    rate
+                ]
+        for name, value in scalars.items():
+            self.report(name, value)
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            log_scalars(self.trainer, scalars | self._details())
+
+    def on_validation_epoch_end(self) -> None:
+        self._finish("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._finish("test")
+
+    def _saved_settings(self) -> dict[str, Any]:
+        own = {name: self.hparams.get(name, value) for name, value in self._own_settings.items()}
+        return {name: value for name, value in own.items() if is_plain(value)} | self.settings
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        is_ours = type(self).__module__.startswith("onn_polar.")
+        trainer = {name: getattr(self.trainer, name) for name in TRAINER_SETTINGS}
+        header: Header = {
+            "format_version": FORMAT_VERSION,
+            "code": {"name": "polar", "parameters": self.code.parameters},
+            "model": {
+                "name": self.checkpoint_name if is_ours else class_name(type(self)),
+                "parameters": self._saved_settings(),
+            },
+            "channel": None,
+            "data": None,
+            "training_ebno_db": None,
+            "optimization": self.own_optimization,
+            "trainer": {name: value for name, value in trainer.items() if is_plain(value)},
+        }
+        checkpoint["hyper_parameters"] = header["model"]["parameters"]
+        if data := self.data:
+            channel = data.source.link.channel
+            header["channel"] = {"name": channel.name, "parameters": channel.parameters}
+            header["data"] = {"name": "simulated", "parameters": data.settings}
+            header["training_ebno_db"] = list(data.source.ebno_db)
+            if data.hparams == data.settings:
+                checkpoint["datamodule_hyper_parameters"] = data.settings
+        checkpoint[KEY] = header
+
+    def _may_differ(self, name: str, saved: Any) -> bool:
+        return False
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = parse_checkpoint(Path("the checkpoint"), checkpoint)
+        saved.settings_for(argument_names(type(self)))
+        self.resumed_optimization = saved.header["optimization"]
+        for name in self.fixed_settings:
+            value = saved.model.get(name, False)  # a switch that is missing was off
+            if value != self.settings[name] and not self._may_differ(name, value):
+                raise InputError(
+                    f"the checkpoint was trained with model.{name} = {value}, "
+                    f"which cannot change to {self.settings[name]}"
+                )

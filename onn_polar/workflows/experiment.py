@@ -1,0 +1,288 @@
+"""LightningCLI, set up with this project's configs, defaults and error messages."""
+
+import json
+import logging
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from jsonargparse import ArgumentError
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.cli import (
+    LightningArgumentParser,
+    LightningCLI,
+    LRSchedulerTypeTuple,
+    instantiate_class,
+)
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from lightning.pytorch.utilities.model_helpers import is_overridden
+from torch.optim import Optimizer
+
+from onn_polar.callbacks import SafeCheckpoint, StepProgress
+from onn_polar.errors import InputError
+from onn_polar.files.checkpoint import Checkpoint
+from onn_polar.files.paths import check_outputs, write_text
+from onn_polar.naming import argument_names, class_name
+from onn_polar.network.registry import BUILT_IN
+from onn_polar.seeds import check_seed
+from onn_polar.training.base import DecoderModule
+from onn_polar.training.data import AWGNPolarDataModule
+from onn_polar.training.module import BitwiseONNModule
+from onn_polar.training.optimization import check_unchanged, describe
+from onn_polar.training.storage import AtomicCheckpointIO
+from onn_polar.workflows.settings import UNNAMED, Config, concise, read_settings
+
+log = logging.getLogger(__name__)
+
+_DEFAULT_STEPS = 10_000
+_VALIDATIONS = 10
+_FOLDER_LOGGERS = (TensorBoardLogger, CSVLogger)  # which make a new folder for each run
+_NOISE = (
+    r".*LeafSpec.*",
+    r".*callbacks used to create the checkpoint.*",
+    r".*resuming from a checkpoint that ended.*",
+    r".*GPU available but not used.*",
+)
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Silence Lightning's tips and notices, none of which applies to these loaders."""
+    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", category=PossibleUserWarning)
+            for message in _NOISE:
+                warnings.filterwarnings("ignore", message)
+            yield
+    except MisconfigurationException as error:
+        raise InputError(str(error)) from error
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+        # An interrupted Trainer ignores Ctrl-C from then on, which would outlast it in a notebook.
+        if on_interrupt and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, on_interrupt)
+
+
+class _RunFolder(Callback):
+    """Writes config.yaml, and says where the run is."""
+
+    def __init__(self, config: str, folder: str | None) -> None:
+        self.config, self.folder = config, folder
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        folder = Path(self.folder or trainer.log_dir or trainer.default_root_dir)
+        if trainer.is_global_zero:
+            write_text(folder / "config.yaml", self.config)
+        low, high = pl_module.data.source.ebno_db
+        span = f"{low:g}" + f" to {high:g}" * (high > low)
+        log.info(f"Training {pl_module.describe()}, at Eb/N0 = {span} dB.")
+        for logger in trainer.loggers:
+            if isinstance(logger, TensorBoardLogger):
+                log.info("Watch it with: tensorboard --logdir %s", Path(logger.log_dir).parent)
+
+
+class Experiment(LightningCLI):
+    """A model, its data and a trainer, from a checkpoint's settings and then configs.
+
+    `arguments` go to Lightning's parser last. `root` is the default folder of a training run;
+    without it, nothing is written.
+    """
+
+    model: DecoderModule
+    datamodule: AWGNPolarDataModule
+
+    def __init__(
+        self,
+        configs: Sequence[Config],
+        arguments: Sequence[str] = (),
+        checkpoint: Checkpoint | None = None,
+        root: Path | None = None,
+    ) -> None:
+        self.checkpoint, self.root = checkpoint, root
+        self.keeper = SafeCheckpoint()
+        self.settings = read_settings(checkpoint, configs)
+        if root and checkpoint and checkpoint.subclass and not self.settings.model_class:
+            raise checkpoint.untrusted(f"model {checkpoint.subclass!r}", "`model`")
+        self.kind = self.settings.model_class or BitwiseONNModule
+        layers = [f"--config={json.dumps(layer)}" for layer in self.settings.layers]
+        try:
+            super().__init__(
+                self.kind,
+                AWGNPolarDataModule,
+                save_config_callback=None,
+                trainer_defaults={
+                    "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
+                    "devices": 1,
+                    "check_val_every_n_epoch": None,
+                    "num_sanity_val_steps": 0,
+                    "enable_model_summary": False,
+                    "use_distributed_sampler": False,
+                    "log_every_n_steps": 50,
+                },
+                parser_kwargs={"exit_on_error": False, "prog": "python -m onn_polar"},
+                args=[*layers, *arguments],
+                run=False,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+            )
+        except (ArgumentError, ValueError, TypeError, MisconfigurationException) as error:
+            cause: BaseException | None = error
+            while cause and not isinstance(cause, InputError):
+                cause = cause.__cause__
+            raise InputError(str(cause) if cause else concise(error)) from error
+
+    @property
+    def path(self) -> Path | None:
+        """The latest checkpoint."""
+        return self.keeper.path or (self.checkpoint.path if self.checkpoint else None)
+
+    @property
+    def own_classes(self) -> dict[str, str]:
+        """The user's own classes in this run, by the setting that names each."""
+        features = self.model.settings.get("features")
+        own = {} if features is None or features in BUILT_IN else {"model.features": features}
+        is_ours = self.kind.__module__.startswith("onn_polar.")
+        return own if is_ours else {"model": class_name(self.kind), **own}
+
+    def fit(self) -> None:
+        """Train to the last step, and leave that step's validation in `model.results`."""
+        trainer, model = self.trainer, self.model
+        with quiet_lightning():
+            if self.checkpoint and self.checkpoint.step >= self.datamodule.total_steps(trainer):
+                log.info(
+                    f"The checkpoint has done its {self.checkpoint.step:,} steps. "
+                    "To train on, raise `trainer.max_steps`."
+                )
+                trainer.loggers = []
+            else:
+                path = self.checkpoint.path if self.checkpoint else None
+                trainer.fit(model, datamodule=self.datamodule, ckpt_path=path)
+            if model.results_step != trainer.global_step and trainer.limit_val_batches:
+                trainer.validate(model, datamodule=self.datamodule, verbose=False)
+
+    def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--seed_everything", type=int, default=0, help="Seeds weights and data."
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        if "seed" in argument_names(self.kind):
+            parser.link_arguments("seed_everything", "model.seed")
+        parser.link_arguments("seed_everything", "data.seed")
+        parser.link_arguments("model.code", "data.code", apply_on="instantiate")
+        parser.add_optimizer_args((Optimizer,))
+        parser.add_lr_scheduler_args(LRSchedulerTypeTuple)
+        if self.kind is not BitwiseONNModule:
+            # It is there for config.yaml to record. `read_settings` has acted on it already.
+            parser.add_argument("--model.class_path", default=class_name(self.kind))
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        self.config = parser.parse_args(args)
+        check_seed(self.config.seed_everything)
+
+    def before_instantiate_classes(self) -> None:
+        config, objects = self.config, self.settings.objects
+        trainer = config.trainer
+        if trainer.max_steps == -1 and trainer.max_epochs is None:
+            trainer.max_steps = _DEFAULT_STEPS
+        if self.root:
+            trainer.default_root_dir = str(Path(trainer.default_root_dir or self.root).expanduser())
+            check_outputs([Path(trainer.default_root_dir) / "config.yaml"], [])
+            self.text = self.parser.dump(config, format="yaml", skip_unset=False)
+            if objects:
+                self.text += f"# Also given, as Python objects: {', '.join(objects)}\n"
+        config.pop("model.class_path", None)
+        for key, value in objects.items():
+            if key not in config:
+                raise InputError(f"{key} is no setting")
+            if key.startswith(("model.", "data.")):
+                config[key] = value
+        if self.checkpoint and config.get("model.features") == UNNAMED:
+            self.checkpoint.features(None, "`model.features`")
+
+    def _maker(self, key: str) -> Callable[[Any], Any] | None:
+        if key in self.settings.objects:
+            if not callable(make := self.settings.objects[key]):
+                raise InputError(f"{key} must be a class, a function or a config, not {make!r}")
+            return make  # type: ignore[no-any-return]
+        named = self.config.get(key)
+        return partial(instantiate_class, init=named.as_dict()) if named else None
+
+    def after_instantiate_classes(self) -> None:
+        """Make now the checks that Lightning would reach only after creating the run's folder."""
+        model, checkpoint = self.model, self.checkpoint
+        if checkpoint:
+            model.take_weights(checkpoint)
+        self.trainer.strategy.connect(model)
+        model.trainer = self.datamodule.trainer = self.trainer
+        model.setup("fit")
+        self.datamodule.setup("fit")
+        self.datamodule.train_dataloader()
+        model.make_optimizer, model.make_scheduler = map(self._maker, ("optimizer", "lr_scheduler"))
+        if is_overridden("configure_optimizers", model, DecoderModule):
+            if model.make_optimizer or model.make_scheduler:
+                raise InputError(
+                    f"{self.kind.__name__} has its own configure_optimizers, "
+                    "so it takes neither `optimizer` nor `lr_scheduler`"
+                )
+        elif self.root:
+            made = describe(*model.optimizers_and_schedulers())
+            if checkpoint:
+                check_unchanged(checkpoint.header["optimization"] or [], made)
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        settings = dict(vars(self.config_init.trainer))
+        for key, value in self.settings.objects.items():
+            if (name := key.removeprefix("trainer.")) != key:
+                is_list = name in ("callbacks", "plugins")
+                settings[name] = _listed(settings[name]) + value if is_list else value
+        settings["callbacks"] = _listed(settings["callbacks"])
+        settings["plugins"] = _listed(settings["plugins"]) or [AtomicCheckpointIO()]
+        if self.root:
+            self._keep_records(settings)
+        else:
+            settings |= dict.fromkeys(
+                ["logger", "enable_checkpointing", "enable_progress_bar"], False
+            )
+        trainer = Trainer(**settings)
+        interval = settings["val_check_interval"] or 1 / _VALIDATIONS
+        if self.root and isinstance(interval, float) and not trainer.fast_dev_run:  # type: ignore[attr-defined]
+            # A fraction of the one endless epoch is taken as a fraction of the run.
+            trainer.val_check_interval = max(
+                1, round(interval * self.datamodule.total_steps(trainer))
+            )
+        return trainer
+
+    def _keep_records(self, settings: dict[str, Any]) -> None:
+        """Give the Trainer's settings a logger, a folder of the run's own, and safe saving."""
+        board = TensorBoardLogger(settings["default_root_dir"], name="", default_hp_metric=False)
+        if settings["logger"] in (None, True):
+            settings["logger"] = board
+        elif not isinstance(next(iter(_listed(settings["logger"])), None), _FOLDER_LOGGERS):
+            settings["default_root_dir"] = self.keeper.folder = board.log_dir
+        callbacks = settings["callbacks"]
+        callbacks.insert(0, _RunFolder(self.text, self.keeper.folder))
+        has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+        if settings["enable_progress_bar"] is not False and not has_bar:
+            callbacks.append(StepProgress())
+        if settings["enable_checkpointing"] is not False:
+            callbacks.append(self.keeper)
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list) else [value] * (value is not None)

@@ -1,0 +1,25 @@
+"""`export`: write a trained decoder for use without this package."""
+
+from onn_polar.files import weights
+from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.onnx import write_onnx
+from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.results import check_suffix
+from onn_polar.network.decoding import BankDecoder
+
+
+def export(
+    ckpt_path: PathLike,
+    output: PathLike,
+    *,
+    features: type | str | None = None,
+    model: type | str | None = None,
+) -> None:
+    """The sequential decoder as .onnx, or its weights as .npz or .mat."""
+    suffix = check_suffix(output, (".onnx", *weights.SUFFIXES))
+    check_outputs([output], [ckpt_path])
+    decoder = BankDecoder(read_checkpoint(ckpt_path).bank(features, model))
+    if suffix == ".onnx":
+        write_onnx(output, decoder)
+    else:
+        weights.write_weights(output, decoder.bank)

@@ -1,0 +1,78 @@
+"""`fit`: train a decoder."""
+
+import logging
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from onn_polar.callbacks.checkpoint import Stopped
+from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.paths import PathLike
+from onn_polar.workflows.experiment import Experiment, quiet_lightning
+from onn_polar.workflows.notices import notices
+from onn_polar.workflows.settings import Config, listed_configs
+
+log = logging.getLogger(__name__)
+
+
+def _default_root(configs: Sequence[Config], ckpt_path: PathLike | None) -> Path:
+    """runs/<config name>, keeping a preset's subfolder; a resumed run stays beside its start."""
+    if ckpt_path and Path(ckpt_path).parent.name.startswith("version_"):
+        return Path(ckpt_path).parent.parent
+    for config in [Path(config) for config in configs if not isinstance(config, Mapping)]:
+        if config.parts[:1] == ("configs",):
+            return Path("runs", *config.with_suffix("").parts[1:])
+        if config.parent.name != "callbacks":
+            return Path("runs", config.stem)
+    return Path("runs", "default")
+
+
+def prepare(
+    configs: Sequence[Config], ckpt_path: PathLike | None, arguments: Sequence[str] = ()
+) -> Experiment:
+    """A run that is checked and ready for its `fit()`."""
+    checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
+    with quiet_lightning():
+        return Experiment(configs, arguments, checkpoint, _default_root(configs, ckpt_path))
+
+
+def fit(
+    config: Config | Sequence[Config] = (),
+    *,
+    ckpt_path: PathLike | None = None,
+    model: Mapping[str, Any] | type | str | None = None,
+    data: Mapping[str, Any] | None = None,
+    trainer: Mapping[str, Any] | None = None,
+    optimizer: Any = None,
+    lr_scheduler: Any = None,
+    seed_everything: int | None = None,
+) -> Path | None:
+    """Train as the command does, and return the path of `last.ckpt`, unless saving is off.
+
+    `config` is a file, a dict or a list of them. The keywords are a last config's sections, and
+    may hold objects such as callbacks. Ctrl-C saves the run, and then raises KeyboardInterrupt.
+    """
+    sections = {
+        "model": model,
+        "data": data,
+        "trainer": trainer,
+        "optimizer": optimizer,
+        "lr_scheduler": lr_scheduler,
+        "seed_everything": seed_everything,
+    }
+    with notices():
+        run = prepare([*listed_configs(config), sections], ckpt_path)
+        try:
+            run.fit()
+        except Stopped as stop:
+            log.info(
+                f"Stopped and saved at step {run.trainer.global_step:,}. "
+                "To resume, call again with ckpt_path=%r.",
+                os.fspath(run.path or ""),
+            )
+            if stop.code == 128 + signal.SIGINT:
+                raise KeyboardInterrupt from None
+            raise
+    return run.path

@@ -1,0 +1,212 @@
+"""`predict`: read, decode, check and write, a block at a time."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, Unpack
+
+import torch
+from torch import Tensor
+
+from onn_polar.channels.awgn import samples_of_llr
+from onn_polar.channels.snr import check_db, noise_variance
+from onn_polar.coding.code import PolarCode, bit_reversal
+from onn_polar.coding.systematic import systematic_data, systematic_messages
+from onn_polar.decoders.base import Decoder
+from onn_polar.errors import InputError, check_choice, check_integer, check_number
+from onn_polar.evaluation.diagnosis import mix_up, signal_warnings
+from onn_polar.evaluation.tally import Row, Tally
+from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.frames import FrameReader
+from onn_polar.files.paths import PathLike, check_outputs, existing_file
+from onn_polar.files.samples import INPUT_TYPES, read_messages, read_samples
+from onn_polar.files.writers import row_writer
+from onn_polar.network.decoding import BankDecoder
+from onn_polar.workflows.choices import CodeOptions, baseline, chosen_code, code_files
+from onn_polar.workflows.ranks import Ranks
+
+log = logging.getLogger(__name__)
+
+_BLOCK_SAMPLES = 2**19
+_DIAGNOSED_FRAMES = 2000
+
+
+@dataclass(frozen=True)
+class Prediction:
+    code: PolarCode
+    frames: int
+    rates: Row | None  # against the reference, if there was one
+
+
+@dataclass(frozen=True)
+class _Decoding:
+    """A decoder, and what the user declared about the frames."""
+
+    decoder: Decoder
+    is_llr: bool
+    noise_var: float | None
+    bit_reversed: bool
+    systematic: bool
+    trained_db: list[float] | None
+
+    def in_order(self, block: Tensor) -> Tensor:
+        code = self.decoder.code
+        if self.bit_reversed == code.bit_reversed:
+            return block
+        return block[:, list(bit_reversal(code.n))]
+
+    def decode(self, block: Tensor) -> Tensor:
+        decode = self.decoder.decode_llr if self.is_llr else self.decoder
+        return decode(block.real, self.noise_var)
+
+    def samples(self, block: Tensor) -> Tensor:
+        if not self.is_llr:
+            return block
+        return samples_of_llr(block, torch.tensor([self.noise_var], dtype=torch.float64))
+
+    def diagnose(self, block: Tensor, decoded: Tensor, sent: Tensor | None) -> None:
+        code = self.decoder.code
+        for warning in signal_warnings(code, self.samples(block), decoded, self.trained_db):
+            log.warning(warning)
+        if sent is not None:
+            first = block[:_DIAGNOSED_FRAMES], sent[:_DIAGNOSED_FRAMES]
+            if cause := mix_up(code, self.decode, *first, self.systematic, self.bit_reversed):
+                log.warning(cause)
+
+
+def _side_by_side(
+    samples: Iterator[Any], messages: Iterator[Any] | None
+) -> Iterator[tuple[Tensor, Tensor | None]]:
+    if messages is None:
+        yield from ((torch.as_tensor(y), None) for y in samples)
+        return
+    frames = sent = 0
+    for y, bits in zip_longest(samples, messages, fillvalue=()):
+        frames, sent = frames + len(y), sent + len(bits)
+        if frames != sent:
+            frames, sent = frames + sum(map(len, samples)), sent + sum(map(len, messages))
+            raise InputError(f"the input has {frames:,} frames, but the reference has {sent:,}")
+        yield torch.as_tensor(y), torch.as_tensor(bits)
+
+
+def _run(
+    job: _Decoding,
+    blocks: Iterator[tuple[Tensor, Tensor | None]],
+    outputs: Mapping[str, PathLike | None],
+    ranks: Ranks,
+) -> Prediction:
+    decoder, code = job.decoder, job.decoder.code
+    tally, frames = Tally(code, job.systematic), 0
+    with ExitStack() as files:
+        writers = {
+            name: files.enter_context(
+                row_writer(path, name, code.k, "int8" if name == "bits" else "float32")
+            )
+            for name, path in outputs.items()
+            if path and ranks.rank == 0
+        }
+        for block, sent in blocks:
+            block = job.in_order(block)
+            decoded = ranks.map(job.decode, block)
+            results = {"bits": systematic_data(code, decoded) if job.systematic else decoded}
+            if outputs["soft"] and isinstance(decoder, BankDecoder):
+                results["soft"] = ranks.map(decoder.soft, job.samples(block).real, decoded)
+            for name, write in writers.items():
+                write(results[name].numpy())
+            if not frames:
+                job.diagnose(block, decoded, sent)
+            if sent is not None:
+                tally.add("", systematic_messages(code, sent) if job.systematic else sent, decoded)
+            frames += len(block)
+    return Prediction(code, frames, tally.rates("") if tally.names else None)
+
+
+def _check_inputs(source: PathLike, reference: PathLike | None, processes: int) -> list[PathLike]:
+    """The files that will be read."""
+    piped = [source, reference].count("-")
+    if piped > 1 or (piped and processes > 1):
+        raise InputError("standard input can be read only once, by one process")
+    files = [existing_file("input", path) for path in (source, reference) if path and path != "-"]
+    return [*files, *[Path(source).with_suffix(".sigmf-data")] * (source != "-")]
+
+
+def predict(
+    input: PathLike,
+    output: PathLike = "-",
+    *,
+    ckpt_path: PathLike | None = None,
+    list_size: int = 1,
+    features: type | str | None = None,
+    model: type | str | None = None,
+    decoder: str | None = None,
+    soft_output: PathLike | None = None,
+    reference: PathLike | None = None,
+    input_type: str = "symbols",
+    ebno_db: float | None = None,
+    scale: float = 1.0,
+    offset: int = 0,
+    format: str | None = None,
+    key: str | None = None,
+    layout: str | None = None,
+    reference_key: str | None = None,
+    reference_layout: str | None = None,
+    systematic: bool = False,
+    trainer: Mapping[str, Any] | None = None,
+    **code_options: Unpack[CodeOptions],
+) -> Prediction:
+    """Decode a file of frames into a file of bits, with a checkpoint or a baseline's name.
+
+    `trainer` holds the `accelerator`, `devices`, `num_nodes` and `strategy` that share the work.
+    """
+    if not ckpt_path and not decoder:
+        raise InputError("give `ckpt_path`, or `decoder` with a code (`n`, `k`)")
+    checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
+    # Frames in the other bit order need no other checkpoint, only a permutation.
+    declared = code_options.pop("bit_reversed", None) if checkpoint else None
+    code = chosen_code(code_options, checkpoint)
+    chosen: Decoder
+    if checkpoint and not decoder:
+        chosen = BankDecoder(checkpoint.bank(features, model), list_size)
+    elif soft_output or list_size != 1:
+        raise InputError("`soft_output` and `list_size` are for a trained bank, not `decoder`")
+    else:
+        chosen = baseline(str(decoder), code)
+    job = _Decoding(
+        chosen,
+        check_choice("input_type", input_type, INPUT_TYPES) != "symbols",
+        None if ebno_db is None else noise_variance(check_db("ebno_db", ebno_db), code.rate),
+        code.bit_reversed if declared is None else declared,
+        systematic,
+        checkpoint.header["training_ebno_db"] if checkpoint and not decoder else None,
+    )
+    check_integer("offset", offset, 0)
+    if not check_number("scale", scale):
+        raise InputError("`scale` must not be 0")
+    if soft_output and systematic:
+        raise InputError("`soft_output` is about the bits of u, so it excludes `systematic`")
+    if job.noise_var is None and job.is_llr:
+        raise InputError(f"`input_type={input_type}` needs the noise level: give `ebno_db`")
+    if job.noise_var is None and chosen.needs_noise_var:
+        raise InputError(
+            f"`decoder={decoder}` needs the noise level: give `ebno_db`, "
+            f"or use {decoder}-minsum, which needs none"
+        )
+    devices = dict(trainer or {})
+    processes = (devices.get("devices") or 1) * (devices.get("num_nodes") or 1)
+    inputs = [*_check_inputs(input, reference, processes), ckpt_path, *code_files(code_options)]
+    check_outputs([output, soft_output], inputs)
+    ranks = Ranks(**devices)
+    if isinstance(chosen, BankDecoder):
+        chosen.to(ranks.device)
+    size = _BLOCK_SAMPLES // code.n
+    source = FrameReader(str(input), code.n, format, key, layout, offset)
+    messages = None
+    if reference:
+        where = reference_key, reference_layout
+        sent = FrameReader(str(reference), code.k, None, *where, bits=True, prefix="reference_")
+        messages = read_messages(sent, size)
+    blocks = _side_by_side(read_samples(source, size, input_type, scale), messages)
+    return _run(job, blocks, {"bits": output, "soft": soft_output}, ranks)

@@ -1,0 +1,159 @@
+"""`simulate`: compare decoders by name, in files that are rewritten after every level."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Unpack
+
+from onn_polar.channels.snr import parse_points
+from onn_polar.coding.code import PolarCode
+from onn_polar.errors import InputError, check_positive
+from onn_polar.evaluation import simulation
+from onn_polar.evaluation.gaps import gaps_db
+from onn_polar.evaluation.simulation import ML_BOUND
+from onn_polar.evaluation.tally import AnyDecoder, Row
+from onn_polar.files.checkpoint import Checkpoint, read_checkpoint
+from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.results import check_suffix, provenance, write_rows
+from onn_polar.network.decoding import BankDecoder, OracleAided
+from onn_polar.report.curves import SUFFIXES, error_figure, save_figure
+from onn_polar.workflows.choices import (
+    BASELINE,
+    BASELINE_NAMES,
+    CodeOptions,
+    baseline,
+    chosen_code,
+    code_files,
+)
+
+_CHECKPOINT = re.compile(r"(?P<path>.*?)(?:@(?:list(?P<size>\d+)|(?P<oracle>oracle)))?", re.DOTALL)
+
+
+@dataclass
+class Comparison:
+    """A simulation as far as it has come."""
+
+    code: PolarCode
+    axis: str
+    levels: list[float]
+    rows: list[Row] = field(default_factory=list)  # of the finished levels
+    running: list[Row] = field(default_factory=list)  # of the level that is being counted
+    gaps: list[Row] = field(default_factory=list)
+    written: list[PathLike] = field(default_factory=list)
+
+
+def _trained(
+    name: str, list_size: int, features: object, model: object
+) -> tuple[Checkpoint, AnyDecoder]:
+    parts = _CHECKPOINT.fullmatch(name)
+    assert parts
+    if not Path(parts["path"]).expanduser().exists():
+        raise InputError(
+            f"the decoder {name!r} is no existing checkpoint (which may end in @list<L> or "
+            f"@oracle), nor one of {BASELINE_NAMES}, {ML_BOUND}"
+        )
+    checkpoint = read_checkpoint(parts["path"])
+    size = list_size if parts["size"] is None else int(parts["size"])
+    decoder = BankDecoder(checkpoint.bank(features, model), size)
+    return checkpoint, OracleAided(decoder.bank) if parts["oracle"] else decoder
+
+
+def _levels(**given: Any) -> tuple[str, list[float]]:
+    axes = [axis for axis, value in given.items() if value is not None]
+    if len(axes) != 1:
+        raise InputError("give the levels as one of `ebno_db`, `esno_db` and `snr_db`")
+    return axes[0], parse_points(f"`{axes[0]}_db`", given[axes[0]])
+
+
+def _plots(output: PathLike | None, plot: Sequence[PathLike] | None) -> list[PathLike]:
+    if output:
+        check_suffix(output, (".csv", ".json"))
+        plot = [Path(output).with_suffix(".png")] if plot is None else plot
+    for path in plot or []:
+        check_suffix(path, SUFFIXES)
+    return list(plot or [])
+
+
+def simulate(
+    decoders: Sequence[PathLike],
+    *,
+    ebno_db: Any = None,
+    esno_db: Any = None,
+    snr_db: Any = None,
+    target_errors: int = 200,
+    max_frames: int = 1_000_000,
+    seed: int = 0,
+    output: PathLike | None = None,
+    plot: Sequence[PathLike] | None = None,
+    gap_bler: float = 1e-2,
+    ckpt_path: PathLike | None = None,
+    list_size: int = 1,
+    features: type | str | None = None,
+    model: type | str | None = None,
+    systematic: bool = False,
+    command: str = "",
+    progress: Callable[[Comparison], None] = lambda _: None,
+    **code_options: Unpack[CodeOptions],
+) -> Comparison:
+    """`onn_polar.simulate` for baselines' names and checkpoints' paths, with its files.
+
+    `progress` is called at the start and after each block. Ctrl-C keeps the finished levels.
+    """
+    axis, levels = _levels(ebno=ebno_db, esno=esno_db, snr=snr_db)
+    check_positive("`gap_bler`", gap_bler, 1)
+    names = [str(name) for name in decoders if name != ML_BOUND]
+    if not names:
+        raise InputError(f"{ML_BOUND} needs a decoder beside it, such as scl32")
+    trained = {
+        name: _trained(name, list_size, features, model)
+        for name in names
+        if not BASELINE.fullmatch(name)
+    }
+    checkpoints = [read_checkpoint(ckpt_path)] if ckpt_path else []
+    checkpoints += [checkpoint for checkpoint, _ in trained.values()]
+    code = chosen_code(code_options, checkpoints[0] if checkpoints else None)
+    named = {name: trained[name][1] if name in trained else baseline(name, code) for name in names}
+    plots = _plots(output, plot)
+    check_outputs([output, *plots], [*(c.path for c in checkpoints), *code_files(code_options)])
+    about = provenance(code, seed, command) | {"systematic": systematic}
+    state = Comparison(code, axis, levels)
+
+    def save() -> None:
+        state.gaps = gaps_db(state.rows, gap_bler)
+        if output and state.rows:
+            write_rows(output, state.rows, about, axis=axis, gaps=state.gaps)
+            state.written = [output]
+
+    def after_block(rows: list[Row]) -> None:
+        if rows[-1]["stopped_by"]:
+            state.rows = rows
+            save()
+        state.running = rows[len(state.rows) :]
+        progress(state)
+
+    def draw() -> None:
+        for path in plots if state.rows else []:
+            save_figure(error_figure(state.rows, f"{code} polar code", axis), path)
+            state.written.append(path)
+
+    progress(state)
+    try:
+        simulation.simulate(
+            code,
+            named,
+            levels,
+            target_errors=target_errors,
+            max_frames=max_frames,
+            seed=seed,
+            axis=axis,
+            ml_bound=ML_BOUND in decoders,
+            systematic=systematic,
+            progress=after_block,
+        )
+    except KeyboardInterrupt:
+        save()
+        draw()
+        raise
+    draw()
+    return state

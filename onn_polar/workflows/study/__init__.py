@@ -1,0 +1,1 @@
+"""`study`: train a sweep of widths, measure them, and draw the figures."""
