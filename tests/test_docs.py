@@ -58,7 +58,8 @@ def test_the_python_page(cli, monkeypatch):
     assert scope["errors"] / 2000 == pytest.approx(ours[1], rel=0.5)
     assert scope["bler"].tolist() == pytest.approx(ours, rel=0.25)
     assert scope["table"].about["code"]["k"] == 8
-    assert not (scope["even"].sum(dim=1) % 2).any()
+    only_odd = (scope["found"].messages.sum(dim=2) % 2).all(dim=1)
+    assert ((scope["even"].sum(dim=1) % 2) == only_odd).all()
     assert load_decoder(scope["best"].best_model_path).code == scope["code"]
     assert np.array_equal(load_decoder("mine.ckpt")(y), scope["decoded"])
     assert (load_decoder(scope["path"])(y) != scope["bits"]).any(axis=1).sum() <= 1
