@@ -1,4 +1,4 @@
-"""Polar decoding with one wide two-layer ReLU net per message bit.
+"""Polar decoding with wide two-layer ReLU nets, which can learn a channel from a recording.
 
 Names load on first use, so that `--help` is quick and decoding never imports Lightning.
 """
@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from onn_polar.channels.base import Channel
+    from onn_polar.channels.trellis import Trellis
     from onn_polar.coding.code import PolarCode
     from onn_polar.decoders.base import Decoder
     from onn_polar.decoders.ml import MLDecoder
@@ -18,8 +20,9 @@ if TYPE_CHECKING:
     from onn_polar.files.results import read_results
     from onn_polar.files.samples import read_frames
     from onn_polar.network.features import Features
-    from onn_polar.training.data import AWGNPolarDataModule
+    from onn_polar.training.data import AWGNPolarDataModule, PolarDataModule
     from onn_polar.training.module import BitwiseONNModule
+    from onn_polar.training.receiver import ReceiverModule
     from onn_polar.workflows.fit import fit
     from onn_polar.workflows.study.run import run_study
 
@@ -28,13 +31,17 @@ __version__ = "0.1.0"
 __all__ = [
     "AWGNPolarDataModule",
     "BitwiseONNModule",
+    "Channel",
     "Decoder",
     "Features",
     "InputError",
     "MLDecoder",
     "PolarCode",
+    "PolarDataModule",
+    "ReceiverModule",
     "SCDecoder",
     "SCLDecoder",
+    "Trellis",
     "fit",
     "load_decoder",
     "read_frames",
@@ -47,13 +54,17 @@ __all__ = [
 _HOMES = {
     "AWGNPolarDataModule": "training.data",
     "BitwiseONNModule": "training.module",
+    "Channel": "channels.base",
     "Decoder": "decoders.base",
     "Features": "network.features",
     "InputError": "errors",
     "MLDecoder": "decoders.ml",
     "PolarCode": "coding.code",
+    "PolarDataModule": "training.data",
+    "ReceiverModule": "training.receiver",
     "SCDecoder": "decoders.successive",
     "SCLDecoder": "decoders.successive",
+    "Trellis": "channels.trellis",
     "fit": "workflows.fit",
     "load_decoder": "files.checkpoint",
     "read_frames": "files.samples",

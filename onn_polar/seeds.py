@@ -20,6 +20,7 @@ class Stream(IntEnum):
     TRANSMIT = 7
     SIMULATION = 8
     CERTIFICATE = 9
+    BASELINE = 10
 
 
 def check_seed(seed: object) -> int:

@@ -203,6 +203,15 @@ def exponent(builder: Any, positive: Any) -> Any:
     return builder.sitofp(builder.sub(biased, _ints(127)), _FLOATS)
 
 
+@_instruction(types.float32)
+def lane_sum(builder: Any, a: Any) -> Any:
+    """The sum of the lanes, by halves."""
+    for span in (4, 2, 1):
+        upper = ir.Constant(_INTS, [(lane + span) % LANES for lane in range(LANES)])
+        a = builder.fadd(a, builder.shuffle_vector(a, a, upper))
+    return builder.extract_element(a, _I32(0))
+
+
 @_instruction(types.uint8)
 def sign_bits(builder: Any, a: Any) -> Any:
     """A byte whose bit `lane` is set where that lane is negative."""

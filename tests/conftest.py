@@ -11,6 +11,7 @@ from onn_polar.cli.main import main
 from onn_polar.coding.link import Link
 
 TINY = ["--config", "configs/smoke.yaml", "--model.width", "32", "--data.val_size", "200"]
+QUICK_RECEIVER = ["-c", "configs/receiver.yaml", "--model.window=4", "--model.memory=2"]
 
 
 def pytest_configure():
@@ -59,6 +60,16 @@ def _train(folder, *args):
 def checkpoint(tmp_path_factory):
     """The (16,8) bank of configs/smoke.yaml."""
     return _train(tmp_path_factory.mktemp("smoke"), "--config", "configs/smoke.yaml")
+
+
+@pytest.fixture(scope="session")
+def receiver(tmp_path_factory):
+    """A receiver for the (64,32) code, briefly trained on the `nonlinear` channel at 6 dB."""
+    data = ["--data.channel=nonlinear", "--data.ebno_db=6", "--data.val_ebno_db=6"]
+    short = ["--trainer.max_steps=500", "--trainer.val_check_interval=500", "--data.val_size=300"]
+    return _train(
+        tmp_path_factory.mktemp("receiver"), *QUICK_RECEIVER, "--model.n=64", *data, *short
+    )
 
 
 @pytest.fixture(scope="session")

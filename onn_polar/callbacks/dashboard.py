@@ -24,7 +24,6 @@ _LAYOUT = {
         "Distance from H-infinity": "gram_distance/",
     },
 }
-_HEADLINES = ("val/bler_sequential", "val/ber_sequential", "val/mse_db")
 
 
 class Dashboard(Callback):
@@ -32,6 +31,11 @@ class Dashboard(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         plain = hyperparameters(trainer, pl_module)
+        headlines = [
+            f"val/bler_{pl_module.headline}",
+            f"val/ber_{pl_module.headline}",
+            "val/mse_db",
+        ]
         layout = {
             section: {title: ["Multiline", [f"^{tags}"]] for title, tags in charts.items()}
             for section, charts in _LAYOUT.items()
@@ -39,5 +43,5 @@ class Dashboard(Callback):
         for writer in writers(trainer):
             writer.add_custom_scalars(layout)
             # `add_hparams` would open a second run, and log a made-up value of each metric.
-            for summary in hparams(plain, dict.fromkeys(_HEADLINES, 0)):
+            for summary in hparams(plain, dict.fromkeys(headlines, 0)):
                 writer.file_writer.add_summary(summary)

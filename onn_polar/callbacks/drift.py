@@ -6,7 +6,6 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
-from onn_polar.network.bank import Bank
 from onn_polar.training.logs import log_scalars, per_bit
 
 log = logging.getLogger(__name__)
@@ -28,10 +27,10 @@ class NeuronDrift(Callback):
         self.start = state_dict["start"]
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        if not isinstance(pl_module.bank, Bank):
+        if pl_module.first_layer is None:
             log.info("No drift is logged: it is defined for the two-layer net (2).")
         elif trainer.global_step == 0:
-            self.start = pl_module.bank.weight.detach().cpu().clone()
+            self.start = pl_module.first_layer.detach().cpu().clone()
             self.on_validation_epoch_end(trainer, pl_module)
         elif self.start is None:
             log.info("No drift is logged: the checkpoint does not hold the starting weights.")
@@ -39,8 +38,8 @@ class NeuronDrift(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         if self.start is None or trainer.sanity_checking:
             return
-        bank = pl_module.bank
-        moved = (bank.weight.detach().cpu() - self.start).norm(dim=2).double()
+        names = pl_module.net_names
+        moved = (pl_module.first_layer.detach().cpu() - self.start).norm(dim=2).double()
         largest, frobenius = moved.amax(dim=1).tolist(), moved.norm(dim=1).tolist()
-        scalars = per_bit("drift_max", bank.bits, largest)
-        log_scalars(trainer, scalars | per_bit("drift_frobenius", bank.bits, frobenius))
+        scalars = per_bit("drift_max", names, largest)
+        log_scalars(trainer, scalars | per_bit("drift_frobenius", names, frobenius))

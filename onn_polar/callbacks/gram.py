@@ -8,7 +8,6 @@ from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
 from onn_polar.errors import InputError, check_integer
-from onn_polar.network.bank import Bank
 from onn_polar.seeds import Stream
 from onn_polar.theory.gram import MAX_SAMPLES, empirical_gram, h_infinity, spectral_distance
 from onn_polar.training.batches import as_batch
@@ -24,7 +23,8 @@ class GramSpectrum(Callback):
 
     Args:
         probe_size: Inputs per net, from the training distribution or from the first batch of
-            your own loader. The smallest eigenvalue falls as this grows, so quote the two together.
+            a recording or your own loader. The smallest eigenvalue falls as this grows, so quote
+            the two together.
         max_nets: At most this many nets, evenly spread, are probed.
     """
 
@@ -36,8 +36,8 @@ class GramSpectrum(Callback):
         self.probes: dict[int, Tensor] = {}
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        bank, self.probes = pl_module.bank, {}
-        self._waiting = isinstance(bank, Bank) and not bank.train_second_layer
+        self.probes, settings = {}, pl_module.settings
+        self._waiting = pl_module.first_layer is not None and not settings.get("train_second_layer")
         if not self._waiting:
             log.info("No Gram matrix is logged: it is for the net (2) with a fixed second layer.")
 
@@ -45,22 +45,22 @@ class GramSpectrum(Callback):
         if not self._waiting:
             return
         self._waiting = False
-        if pl_module.data:
+        if pl_module.data and not pl_module.data.is_recorded:
             frames = pl_module.data.source.draw(_SPARE_FRAMES * self.probe_size, Stream.PROBE, 0)
         else:
-            frames = as_batch(batch, pl_module.code, 1)
-        queries = pl_module.bank.queries(frames.y, frames.messages)
-        nets = [net for net, query in enumerate(queries) if len(query.z) >= 2]
+            frames = as_batch(batch, pl_module.code, 1, pl_module.settings["values"])
+        inputs = pl_module.net_inputs(frames.y, frames.messages)
+        nets = [net for net, z in enumerate(inputs) if len(z) >= 2]
         nets = nets[:: max(1, -(-len(nets) // self.max_nets))]
-        self.probes = {net: queries[net].z[: self.probe_size].clone() for net in nets}
+        self.probes = {net: inputs[net][: self.probe_size].clone() for net in nets}
         self.on_validation_epoch_end(trainer, pl_module)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.sanity_checking:
             return
         for net, z in self.probes.items():
-            bit = pl_module.bank.bits[net]
-            gram = empirical_gram(z, pl_module.bank.weight[net, :, : z.shape[1]])
+            bit = pl_module.net_names[net]
+            gram = empirical_gram(z, pl_module.first_layer[net, :, : z.shape[1]])
             spectrum = torch.linalg.eigvalsh(gram).cpu()
             scalars = {
                 f"gram_smallest/bit_{bit}": float(spectrum[0]),

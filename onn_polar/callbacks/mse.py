@@ -57,7 +57,7 @@ class MeanSquaredError(Callback):
         self, trainer: Trainer, module: Any, stage: str, errors: SquaredError, step: int
     ) -> None:
         values = errors.compute().reshape(-1).tolist()  # torchmetrics squeezes a lone value
-        scalars = per_bit(f"mse_db_{stage}", module.bank.bits, map(decibels, values))
+        scalars = per_bit(f"mse_db_{stage}", module.net_names, map(decibels, values))
         scalars[f"{stage}/mse_db"] = decibels(sum(values) / len(values))
         log_scalars(trainer, scalars, step)
 
@@ -71,20 +71,19 @@ class MeanSquaredError(Callback):
         if (step := logged_step(trainer)) is not None:
             log_scalars(trainer, {"train/seconds": self.seconds}, step)
             if _has_scores(outputs):
-                bank = pl_module.bank
-                errors = SquaredError(len(bank.bits)).to(pl_module.device)
-                errors.update(bank.features.estimate(outputs["scores"]), outputs["targets"])
+                errors = SquaredError(pl_module.net_count).to(pl_module.device)
+                errors.update(pl_module.estimate(outputs["scores"]), outputs["targets"])
                 self._log(trainer, pl_module, "train", errors, step)
         self._since = time.perf_counter()
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self._errors = SquaredError(len(pl_module.bank.bits)).to(pl_module.device)
+        self._errors = SquaredError(pl_module.net_count).to(pl_module.device)
 
     def on_validation_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any
     ) -> None:
         if _has_scores(outputs):
-            estimates = pl_module.bank.features.estimate(outputs["scores"])
+            estimates = pl_module.estimate(outputs["scores"])
             self._errors.update(estimates, outputs["targets"])
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:

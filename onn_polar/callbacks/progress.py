@@ -11,6 +11,7 @@ from rich.console import Console
 
 from onn_polar.training.logs import logged_step
 
+_VARIANTS = ("oracle", "net-")  # rows that use the trained nets, and so are no baselines
 _REDRAW_SECONDS = 0.2
 _LOG_LINE_SECONDS = 15.0
 
@@ -55,7 +56,7 @@ class StepProgress(ProgressBar):
             line += f"/{total:,} ({step / total:.0%})  {timedelta(seconds=round(left))} left"
         line += self._loss
         rates = [row for row in pl_module.results if row["ebno_db"] is None]
-        if len(rates := [row for row in rates if row["decoder"] != "oracle"]) > 1:
+        if len(rates := [row for row in rates if not row["decoder"].startswith(_VARIANTS)]) > 1:
             own, baseline = rates[0], min(rates[1:], key=lambda row: row["bler"])
             line += f"  val BLER {own['bler']:.3g} ({baseline['decoder']} {baseline['bler']:.3g})"
         text = f"\r{line:<{self._open_width}}" if self._redraws else f"{line}\n"

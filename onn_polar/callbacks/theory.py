@@ -21,12 +21,15 @@ _LOSS_METHODS = ("loss_terms", "training_step")
 
 
 def _obstacle(trainer: Trainer, module: Any) -> str | None:
+    if not isinstance(module, BitwiseONNModule):
+        return "they are for the paper's bank"
     settings, size = module.settings, module.data and module.data.train_size
     obstacles = {
         "they are for the net (2) with a fixed second layer": not isinstance(module.bank, Bank)
         or settings["train_second_layer"],
         "they are for full-batch descent (data.batch_size = data.train_size)": not size
-        or module.data.batch_size < size,
+        or not module.data
+        or module.data.frames_per_step < size,
         f"they need data.train_size of at most {MAX_SAMPLES}": (size or 0) > MAX_SAMPLES,
         "they are for plain SGD at a constant step, without warm-up, decay or clipping": any(
             [
@@ -43,6 +46,10 @@ def _obstacle(trainer: Trainer, module: Any) -> str | None:
         or any(is_overridden(name, module, BitwiseONNModule) for name in _LOSS_METHODS),
     }
     return next((reason for reason, applies in obstacles.items() if applies), None)
+
+
+def _frames(data: Any) -> list[Any]:
+    return [*(data.training_ebno_db or []), *[str(data.channel)] * (not data.is_awgn)]
 
 
 class TheoryPredictions(Callback):
@@ -64,7 +71,7 @@ class TheoryPredictions(Callback):
     @torch.no_grad()
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         data = pl_module.data
-        run = data and [pl_module.peak_step_size, data.train_size, data.seed, *data.source.ebno_db]
+        run = data and [pl_module.peak_step_size, data.train_size, data.seed, *_frames(data)]
         reason = _obstacle(trainer, pl_module)
         if trainer.global_step and self.state["run"] != run:
             reason = reason or "the run began with other settings, or without this callback"

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from onn_polar.channels.base import Channel
+from onn_polar.channels.trellis import Trellis
 
 MAX_LLR = 1e30  # 1024 of them still add up in float32
 _CERTAIN_LLR = 100.0  # wrong with probability 4e-44
@@ -14,12 +15,23 @@ _LARGEST_SAMPLE = 4.0
 class AWGN(Channel):
     """y = s + noise."""
 
-    name = "awgn"
+    @property
+    def name(self) -> str:
+        return "awgn" if is_awgn(self) else super().name
 
     def transmit(
         self, symbols: Tensor, noise: Tensor, noise_var: Tensor, rng: np.random.Generator
     ) -> Tensor:
         return noise.add_(symbols)
+
+    def trellis(self, y: Tensor, noise_var: Tensor) -> Trellis:
+        half = llr_of_samples(y, noise_var) / 2
+        return Trellis(torch.stack([half, -half], dim=2)[..., None])
+
+
+def is_awgn(channel: Channel) -> bool:
+    """Whether what holds for AWGN alone may be applied. A subclass may transmit anything."""
+    return type(channel) is AWGN
 
 
 def llr_of_samples(y: Tensor, noise_var: Tensor) -> Tensor:

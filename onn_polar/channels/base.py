@@ -6,26 +6,62 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from onn_polar.channels.trellis import Trellis
+from onn_polar.errors import InputError
+from onn_polar.naming import argument_names, class_name, is_plain
+
 
 class Channel(ABC):
-    """Turns BPSK symbols, +1 for bit 0 and -1 for bit 1, into received values."""
+    """Turns BPSK symbols, +1 for bit 0 and -1 for bit 1, into received values.
+
+    A subclass implements `transmit`. With `trellis` too, it gets the baselines and labels that
+    need a likelihood.
+    """
 
     @property
     def name(self) -> str:
         """What checkpoints and results call it."""
-        return f"{type(self).__module__}.{type(self).__qualname__}"
+        return class_name(type(self))
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """The plain values that are recorded with the name."""
-        return {}
+        """What is recorded with the name: the plain arguments that it keeps as attributes."""
+        names = sorted(argument_names(type(self)))
+        kept = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        return {name: value for name, value in kept.items() if is_plain(value)}
+
+    def __str__(self) -> str:
+        """The text that makes this channel again."""
+        return channel_text(self.name, self.parameters)
 
     @abstractmethod
     def transmit(
         self, symbols: Tensor, noise: Tensor, noise_var: Tensor, rng: np.random.Generator
     ) -> Tensor:
-        """Received float32 frames [frames, n] for float32 `symbols` [frames, n].
+        """Received frames, [frames, n] or [frames, n, d], for float32 `symbols` [frames, n].
 
         `noise` [frames, n] is white and Gaussian, with each frame's variance `noise_var` [frames].
         Anything else that is random must come from `rng`, so that a seed keeps its frames.
         """
+
+    def trellis(self, y: Tensor, noise_var: Tensor) -> Trellis:
+        """The likelihood of received frames, whose noise variances are `noise_var` [frames]."""
+        raise InputError(f"the channel {self.name} has no `trellis` method to give its likelihood")
+
+    @property
+    def has_likelihood(self) -> bool:
+        return type(self).trellis is not Channel.trellis
+
+    def as_awgn(self, y: Tensor) -> Tensor:
+        """The samples [frames, n] for a decoder that takes each as one bit plus white noise."""
+        return y if y.ndim == 2 else y[:, :, 0]
+
+
+def channel_text(name: str, parameters: dict[str, Any]) -> str:
+    """A channel as it is typed.
+
+    >>> channel_text("awgn", {"taps": [1, 0.5]})
+    'awgn(taps=[1, 0.5])'
+    """
+    arguments = ", ".join(f"{key}={value!r}" for key, value in parameters.items())
+    return f"{name}({arguments})" if arguments else name

@@ -103,7 +103,15 @@ class Parser(argparse.ArgumentParser):
                 f"--{name}", metavar="MODULE.CLASS", help=f"the class of a checkpoint's own {name}"
             )
 
-    def add_code(self) -> None:
+    def add_channel(self) -> None:
+        self.add_argument(
+            "--channel",
+            help="awgn, rayleigh, dicode, epr4, proakis_b, nonlinear, correlated, bursty or "
+            "student_t; a mix such as 'dicode+correlated(correlation=0.5)'; or MODULE.CLASS "
+            "(default: a checkpoint's, or awgn)",
+        )
+
+    def add_code(self, systematic: bool = True) -> None:
         code = self.add_argument_group("the code, unless a checkpoint gives it")
         code.add_argument("--n", type=count, help="block length")
         code.add_argument("--k", type=count, help="message bits (default: n/2)")
@@ -114,4 +122,7 @@ class Parser(argparse.ArgumentParser):
             "--info_set_format", help="indices, indices1, info_mask, frozen_mask or aff3ct"
         )
         self.add_switch("--bit_reversed", "x = u B_N F rather than x = u F", None, code)
-        self.add_switch("--systematic", "messages are the codeword's information bits", False, code)
+        if systematic:
+            self.add_switch(
+                "--systematic", "messages are the codeword's information bits", False, code
+            )

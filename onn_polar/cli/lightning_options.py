@@ -13,7 +13,9 @@ _COMMON = """common settings (--help_all lists every one, with its default):
   --model.n, --model.k, --model.construction, --model.design_ebno_db, --model.info_set,
   --model.bit_reversed, --model.width, --model.features, --model.bits, --model.lr
   --data.ebno_db, --data.batch_size, --data.train_size, --data.val_size, --data.test_size,
-  --data.test_ebno_db
+  --data.test_ebno_db, --data.channel
+  --data.received with --data.messages or --data.sent, --data.frames, --data.skip_frames,
+  --data.delay; with configs/receiver.yaml also --model.window, --model.memory, --model.list_size
   --trainer.max_steps, --trainer.default_root_dir, --trainer.accelerator, --trainer.devices
   --optimizer, --lr_scheduler, --seed_everything, --print_config"""
 
@@ -33,7 +35,12 @@ def lightning_options(command: str, args: list[str]) -> Iterator[dict[str, Any]]
     parser = Parser(command, _COMMON)
     add = parser.add_argument
     add("-c", "--config", action="append", default=[], help="a YAML file; later ones and flags win")
-    add("--model", "--model.class_path", metavar="MODULE.CLASS", help="your own subclass")
+    add(
+        "--model",
+        "--model.class_path",
+        metavar="MODULE.CLASS",
+        help="bank (default), receiver, or your own subclass",
+    )
     if command == "fit":
         add("--ckpt_path", help="resume from this checkpoint, with its settings")
     else:

@@ -10,22 +10,23 @@ from onn_polar.errors import InputError
 from onn_polar.workflows.notices import is_first_rank
 
 COMMANDS = {
-    "fit": "train a bank of nets",
+    "fit": "train a bank of nets, or a receiver that learns a channel",
     "validate": "score a checkpoint on the validation frames",
-    "test": "print a checkpoint's error rates from 0 to 10 dB",
+    "test": "print a checkpoint's error rates from 0 to 10 dB, or on a recording",
     "predict": "decode received frames from a file",
     "transmit": "write noisy frames and their messages",
     "simulate": "compare decoders on the same frames",
     "certify": "bound a checkpoint's error rates at a stated confidence",
     "study": "train a sweep of widths and draw the paper's figures",
     "export": "write a trained decoder as ONNX, or its weights as arrays",
+    "example": "send frames through a speech codec, learn it, and decode them",
 }
 
 _HELP = "\n".join(
     [
         "usage: python -m onn_polar COMMAND [options]",
         "",
-        "Polar decoding with one wide two-layer ReLU net per message bit.",
+        "Polar decoding with wide two-layer ReLU nets, which can learn a channel from a recording.",
         "",
         *(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items()),
         "",

@@ -11,13 +11,14 @@ _DEVICES = ("accelerator", "devices", "num_nodes", "strategy")
 def main(args: list[str]) -> None:
     parser = Parser("predict")
     add = parser.add_argument
-    add("--ckpt_path", help="a trained bank")
-    add("--list_size", type=count, default=1, help="decode the bank with a list (default: 1)")
+    add("--ckpt_path", help="a trained bank or receiver")
+    add("--list_size", type=count, help="default: 1 for a bank, and a receiver's own")
     parser.add_classes()
     add("--decoder", help="sc, scl<L> (either may end in -minsum) or ml, in place of a bank")
     add("--input", required=True, help="the received frames, or - for standard input")
     add("--output", default="-", help="the bits: .npy, .csv, .txt, .mat or - (the default)")
     add("--soft_output", help="also write the bank's estimates of 2 P(bit = 1) - 1")
+    add("--llr_output", help="also write a receiver's log P(0)/P(1) of each code bit")
     add("--reference", help="the messages that were sent, to count errors")
 
     add = parser.add_argument_group("reading the input").add_argument
@@ -50,7 +51,9 @@ def main(args: list[str]) -> None:
         found = predict(**options, trainer=trainer)
     if not is_first_rank():
         return
-    say = console(stderr="-" in (options["output"], options["soft_output"])).print
+    say = console(
+        stderr="-" in (options["output"], options["soft_output"], options["llr_output"])
+    ).print
     where = "standard output" if options["output"] == "-" else options["output"]
     say(f"Decoded {found.frames:,} frames of the {found.code} code to {where}", soft_wrap=True)
     if row := found.rates:

@@ -12,7 +12,7 @@ def print_scores(stage: str, args: list[str]) -> None:
 
         scores = score(**options, stage=stage, command=command_line(stage, args))
     if is_first_rank():
-        console().print(scores.description, rates_table(scores.rows))
+        console().print(scores.description, rates_table(scores.rows, recorded=scores.is_recorded))
         if "val/mse_db" in scores.metrics:
             print(f"Validation MSE: {scores.metrics['val/mse_db']:.2f} dB")
         if options["output"]:

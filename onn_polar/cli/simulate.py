@@ -9,7 +9,13 @@ _DECODERS = """decoders:
   sc, scl<L>        exact updates; add -minsum for min-sum ones
   ml                enumeration, for K <= 20
   ml-bound          frames on which another decoder found a likelier word than the one sent
-  PATH              a checkpoint; PATH@list<L> with a list, PATH@oracle with the true prefix"""
+  PATH              a checkpoint; PATH@list<L> with a list, PATH@oracle with the true prefix,
+                    PATH@scl<L> a receiver without its search
+on a channel other than AWGN:
+  equaliser-scl<L>  a fitted linear equaliser, and SCL; awgn-scl<L> fits one sample only
+  linear-search<L>  the receiver's search, on a fitted linear model
+  bcjr-scl<L>       BCJR on the true channel, and SCL
+  true-search<L>    the receiver's search, on the true channel"""
 
 
 def main(args: list[str]) -> None:
@@ -27,8 +33,9 @@ def main(args: list[str]) -> None:
     add("--plot", nargs="*", help=".png, .pdf or .svg files (default: a .png beside --output)")
     add("--gap_bler", type=float, default=1e-2, help="the BLER at which to compare in dB (0.01)")
     add("--ckpt_path", help="a checkpoint whose code to use")
-    add("--list_size", type=count, default=1, help="for checkpoints without @list<L> (1)")
+    add("--list_size", type=count, help="for checkpoints without @list<L> (a bank: 1)")
     parser.add_classes()
+    parser.add_channel()
     parser.add_code()
     with parser.reading(args) as options:
         _run(options | {"command": command_line("simulate", args)})
@@ -47,7 +54,10 @@ def _run(options: dict[str, Any]) -> None:
         nonlocal state
         if state is None:
             code = now.code
-            screen.print(f"{code} code, seed {options['seed']}, information set {code.info_set}")
+            where = f" on {now.channel}" * (now.channel != "awgn")
+            screen.print(
+                f"{code} code{where}, seed {options['seed']}, information set {code.info_set}"
+            )
         elif screen.is_terminal:
             rows = [*now.rows, *now.running][-max(screen.height - 4, 1) :]
             live.update(rates_table(rows, now.axis, codeword=True))

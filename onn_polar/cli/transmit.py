@@ -10,7 +10,8 @@ def main(args: list[str]) -> None:
     parser.add_argument("--output", required=True, help="the samples: .npy, .csv, .txt, .mat or -")
     parser.add_argument("--messages", help="where to write the messages")
     parser.add_argument("--seed", type=count, default=0)
-    parser.add_argument("--ckpt_path", help="a checkpoint whose code to use")
+    parser.add_argument("--ckpt_path", help="a checkpoint whose code and channel to use")
+    parser.add_channel()
     parser.add_code()
     with parser.reading(args) as options:
         from onn_polar.workflows.transmit import transmit

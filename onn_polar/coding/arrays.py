@@ -68,6 +68,31 @@ def as_samples(values: object, length: int) -> Tensor:
     return _as_floats("y", values, length, "finite", lambda y: ~y.isfinite())
 
 
+def as_received(given: object, n: int, values: int | None) -> Tensor:
+    """Finite frames [..., n * values], from [..., n, values] or that shape itself.
+
+    A complex number is two values. None stands for the plain samples of `as_samples`.
+    """
+    if values is None:
+        return as_samples(given, n)
+    array: Any = given if isinstance(given, Tensor) else np.asarray(given)
+    shape = list(array.shape)
+    if array.is_complex() if isinstance(array, Tensor) else array.dtype.kind == "c":
+        pairs = torch.stack([as_tensor("y", array.real), as_tensor("y", array.imag)], dim=-1)
+        frames = pairs.flatten(-2) if values > 2 or shape[-1:] == [1] else pairs
+        kind = "complex"
+    else:
+        frames, kind = as_tensor("y", array), "real"
+    if frames.shape[-2:] == (n, values):
+        frames = frames.flatten(-2)
+    elif frames.shape[-1:] != (n * values,) or (kind == "complex" and values % 2):
+        raise InputError(
+            f"y must have shape [..., {n}{f', {values}' * (values > 1)}], with a complex number "
+            f"counted as two values, but it is {kind} {shape}"
+        )
+    return as_samples(frames, n * values)
+
+
 def as_llr(values: object, length: int) -> Tensor:
     """As `as_samples`, but infinities are allowed."""
     return _as_floats("llr", values, length, "numbers", torch.isnan)

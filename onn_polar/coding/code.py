@@ -132,6 +132,19 @@ class PolarCode:
         bits = as_bits("messages", messages, self.k)
         return same_kind(multiply_mod2(bits, self.generator(bits.device)), messages)
 
+    def split(self, words: Tensor) -> tuple[Tensor, Tensor]:
+        """Any int8 words [..., n] as messages [..., k], and what to add to their codewords.
+
+        The second part is 0 for a codeword. For uniform words the two are independent.
+
+        >>> PolarCode(4, info_set=[1, 3]).split(torch.tensor([0, 1, 0, 0], dtype=torch.int8))
+        (tensor([1, 0], dtype=torch.int8), tensor([1, 0, 0, 0], dtype=torch.int8))
+        """
+        # The transform is its own inverse, in either bit order.
+        transform = PolarCode(self.n, range(self.n), self.bit_reversed).generator(words.device)
+        messages = multiply_mod2(words, transform[:, self.info_set])
+        return messages, words ^ multiply_mod2(messages, self.generator(words.device))
+
     def _key(self) -> tuple[object, ...]:
         return self._n, self._info_set, self._bit_reversed
 

@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from functools import cached_property
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from onn_polar.channels.awgn import AWGN
+from onn_polar.channels.awgn import AWGN, is_awgn
 from onn_polar.channels.base import Channel
 from onn_polar.channels.snr import noise_variance
 from onn_polar.coding.code import PolarCode, multiply_mod2
+from onn_polar.errors import InputError
 from onn_polar.seeds import Stream, random_source
 
 Level: TypeAlias = float | tuple[float, float]  # Eb/N0 in dB, or a range that is drawn uniformly
 
 
 class Frames(NamedTuple):
-    y: Tensor  # float32 [frames, n]
+    y: Tensor  # float32 [frames, n], or [frames, n, d] with several values for each bit
     messages: Tensor  # int8 [frames, k]
     noise_var: Tensor  # float32 [frames]
 
@@ -48,6 +50,24 @@ class Link:
             torch.rand(count, generator=generator, device=device),
         )
 
+    def _checked(self, given: object, x: Tensor) -> Tensor:
+        """What a channel returned, as real values. It may be the user's own."""
+        if is_awgn(self.channel):
+            return cast(Tensor, given)
+        what = f"what {self.channel.name} transmits"
+        y = torch.as_tensor(given) if isinstance(given, Tensor | np.ndarray) else torch.empty(0)
+        if y.shape[:2] != x.shape or y.ndim > 3:
+            raise InputError(f"{what} must be [frames, n] or [frames, n, d], not {list(y.shape)}")
+        y = (torch.view_as_real(y.resolve_conj()) if y.is_complex() else y).float()
+        if not y.isfinite().all():
+            raise InputError(f"{what} must be finite")
+        return y.reshape(*x.shape, -1).squeeze(2)
+
+    @cached_property
+    def values(self) -> int:
+        """How many real values are received for each bit."""
+        return self.draw(1, 0.0, random_source(0, Stream.PROBE)).y.numel() // self.code.n
+
     def draw(
         self,
         count: int,
@@ -61,7 +81,7 @@ class Link:
         noise_var = noise_variance(low + (high - low) * place, self.code.rate)
         x = multiply_mod2(messages, self.code.generator(messages.device))
         noise.mul_(noise_var.sqrt()[:, None])
-        y = self.channel.transmit((1 - 2 * x).float(), noise, noise_var, rng)
+        y = self._checked(self.channel.transmit((1 - 2 * x).float(), noise, noise_var, rng), x)
         return Frames(y.to(device), messages.to(device), noise_var.to(device))
 
     def blocks(self, count: int, ebno_db: Level, seed: int, stream: Stream) -> Iterator[Frames]:

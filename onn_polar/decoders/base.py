@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from onn_polar.channels.awgn import MAX_LLR, llr_of_samples
-from onn_polar.coding.arrays import Array, SameArray, as_llr, as_noise_var, as_samples, same_kind
+from onn_polar.coding.arrays import Array, SameArray, as_llr, as_noise_var, as_received, same_kind
 from onn_polar.coding.code import PolarCode
 from onn_polar.decoders.candidates import Candidates
 from onn_polar.errors import InputError
@@ -23,6 +23,9 @@ class Decoder(ABC):
     """
 
     needs_noise_var = True
+    # For a decoder that models its channel, the real values received for each bit. It takes
+    # [..., n, values] as they come, where others take each sample for one bit plus white noise.
+    values: int | None = None
 
     def __init__(self, code: PolarCode) -> None:
         if not isinstance(code, PolarCode):
@@ -31,14 +34,14 @@ class Decoder(ABC):
 
     def __call__(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
         """Decode samples y = (1 - 2x) + noise."""
-        samples = as_samples(y, self.code.n)
+        samples = as_received(y, self.code.n, self.values)
         if noise_var is None and self.needs_noise_var:
             raise InputError(
                 f"{type(self).__name__} needs noise_var to make LLRs of samples; "
                 "decode_llr and min-sum decoders need none"
             )
         levels = None if noise_var is None else as_noise_var(noise_var, samples)
-        frames = samples.reshape(-1, self.code.n)
+        frames = samples.reshape(-1, samples.shape[-1])
         if levels is not None and self.needs_noise_var:
             frames = llr_of_samples(frames, levels)
         return same_kind(self._bits(frames, samples.shape[:-1]), y)

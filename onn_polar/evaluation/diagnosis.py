@@ -1,5 +1,6 @@
 """Signs that received frames are not what the decoder was told they are."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -8,7 +9,12 @@ from torch import Tensor
 
 from onn_polar.coding.code import PolarCode, bit_reversal
 from onn_polar.coding.systematic import systematic_data
+from onn_polar.decoders.base import Decoder
+from onn_polar.network.scaling import Scaling
 
+log = logging.getLogger(__name__)
+
+_LEARNED_GAIN_RANGE = (0.7, 1.4)
 _GAIN_RANGE = (0.6, 1.6)
 _NOISIER_DB, _CLEANER_DB = 3.0, 10.0
 _MAX_PHASE_DEGREES = 10.0
@@ -50,6 +56,23 @@ def signal_warnings(
                 else "QPSK, or a phase error"
             )
             yield f"the imaginary part carries signal too ({cause}). Only the real part is decoded."
+
+
+def learned_scaling(decoder: Decoder) -> Scaling | None:
+    """How a decoder that has learned a channel scales its frames."""
+    nets = getattr(decoder, "bank", None) or getattr(decoder, "model", None)
+    return getattr(nets, "scaling", None)
+
+
+def warn_of_gain(scaling: Scaling | None, y: Tensor) -> None:
+    """A learned channel includes its gain, so frames of another size are another channel's."""
+    if scaling and scaling.fitted and y.numel() >= 256:
+        gain = scaling.gain(y)
+        if not _LEARNED_GAIN_RANGE[0] < gain < _LEARNED_GAIN_RANGE[1]:
+            log.warning(
+                f"these frames are {gain:.3g} times the size of the training ones. If the gain "
+                f"has changed, multiply them by {1 / max(gain, 1e-30):.3g}."
+            )
 
 
 def mix_up(

@@ -4,42 +4,38 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
 
+from onn_polar.channels.registry import ChannelLike, as_channel
 from onn_polar.channels.snr import axis_offset_db, noise_variance, parse_points
-from onn_polar.coding.code import PolarCode, multiply_mod2
-from onn_polar.coding.link import Frames, Link
+from onn_polar.coding.code import PolarCode
+from onn_polar.coding.link import Link
 from onn_polar.errors import InputError, check_integer
 from onn_polar.evaluation.tally import AnyDecoder, Row, Tally, block_rates
 from onn_polar.network.decoding import OracleAided
+from onn_polar.receiver.baselines import on_channel
+from onn_polar.receiver.exact import beats_sent, check_likelihood
 from onn_polar.seeds import Stream, check_seed
 
 ML_BOUND = "ml-bound"
 
 
-def _beats_sent(code: PolarCode, frames: Frames, decoded: Tensor) -> Tensor:
-    """The frames whose decoded word is likelier than the one sent. ML fails on them too."""
-    failed = (decoded != frames.messages).any(dim=1).nonzero()[:, 0]
-    sent = multiply_mod2(frames.messages[failed], code.generator())
-    found = multiply_mod2(decoded[failed], code.generator())
-    return failed[(frames.y[failed].double() * (sent - found)).sum(dim=1) > 0]
-
-
 def _tallies(
-    code: PolarCode,
+    link: Link,
     decoders: Mapping[str, AnyDecoder],
     ebno_db: float,
     max_frames: int,
     seed: int,
     systematic: bool,
+    ml_bound: bool,
 ) -> Iterator[tuple[dict[str, Row], int]]:
     """After each block of frames: every decoder's rates so far, and the ML bound's count."""
-    tally, ml_errors = Tally(code, systematic), 0
-    noise_var = noise_variance(ebno_db, code.rate)
-    for frames in Link(code).blocks(max_frames, ebno_db, seed, Stream.SIMULATION):
+    tally, ml_errors = Tally(link.code, systematic), 0
+    noise_var = noise_variance(ebno_db, link.code.rate)
+    for frames in link.blocks(max_frames, ebno_db, seed, Stream.SIMULATION):
         beaten = torch.zeros(len(frames.y), dtype=torch.bool)
-        for decoded in tally.decode(decoders, frames.y, frames.messages, noise_var).values():
-            beaten[_beats_sent(code, frames, decoded)] = True
+        found = tally.decode(decoders, frames.y, frames.messages, noise_var)
+        for decoded in found.values() if ml_bound else ():
+            beaten[beats_sent(link, frames, decoded)] = True
         ml_errors += int(beaten.sum())
         yield {name: tally.rates(name) for name in decoders}, ml_errors
 
@@ -67,6 +63,7 @@ def simulate(
     ml_bound: bool = False,
     systematic: bool = False,
     progress: Callable[[list[Row]], None] | None = None,
+    channel: ChannelLike = "awgn",
 ) -> list[Row]:
     """Send random messages and return one dict per level and decoder; see docs/simulate.md.
 
@@ -76,6 +73,9 @@ def simulate(
     `target_errors` block errors, or at `max_frames`. `ml_bound` adds rows that count the frames on
     which some decoder found a word likelier than the one sent. `progress` is given all rows so
     far after each block; `stopped_by` is None in those of an unfinished level.
+
+    `channel` is a name, a dict or a `Channel`; see docs/channels.md. A function gets its frames as
+    they come, `MLDecoder` uses its likelihood, and SC and SCL get each bit's best sample.
 
     >>> from onn_polar import SCDecoder
     >>> code = PolarCode.construct(16, 8)
@@ -89,6 +89,10 @@ def simulate(
     check_integer("target_errors", target_errors, 1)
     check_integer("max_frames", max_frames, 1)
     check_seed(seed)
+    link = Link(code, as_channel(channel))
+    if ml_bound:
+        check_likelihood(link, ML_BOUND)
+    fitted = {name: on_channel(name, decoder, link) for name, decoder in decoders.items()}
     finished: list[Row] = []
     for level in parse_points("ebno_db", ebno_db):
         ebno = level - axis_offset_db(axis, code.rate)
@@ -96,7 +100,9 @@ def simulate(
             f"{name}_db": level if name == axis else ebno + axis_offset_db(name, code.rate)
             for name in ("ebno", "esno", "snr")
         }
-        for rates, ml_errors in _tallies(code, decoders, ebno, max_frames, seed, systematic):
+        for rates, ml_errors in _tallies(
+            link, fitted, ebno, max_frames, seed, systematic, ml_bound
+        ):
             best = min(rates.values(), key=lambda row: row["block_errors"])
             stopped_by = "frames" if best["frames"] == max_frames else None
             if best["block_errors"] >= target_errors:

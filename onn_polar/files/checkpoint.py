@@ -13,15 +13,29 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from onn_polar.channels.base import channel_text
+from onn_polar.channels.registry import is_users_own
+from onn_polar.channels.trellis import MAX_MEMORY
 from onn_polar.coding.code import PolarCode
 from onn_polar.errors import InputError
-from onn_polar.files.checkpoint_format import BANK, Header, known_settings, read_header, unknown
+from onn_polar.files.checkpoint_format import (
+    BANK,
+    RECEIVER,
+    RECORDED,
+    Header,
+    known_settings,
+    read_header,
+    unknown,
+)
 from onn_polar.files.paths import PathLike, existing_file
 from onn_polar.naming import find_class
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Features
 from onn_polar.network.registry import BUILT_IN, features_class
+from onn_polar.network.scaling import MAX_VALUES
+from onn_polar.receiver.net import MAX_WIDTH, MAX_WINDOW, ChannelNet
+from onn_polar.receiver.search import Receiver
 
 
 @dataclass(frozen=True)
@@ -49,7 +63,40 @@ class Checkpoint:
     def subclass(self) -> str | None:
         """The name of the user's own module, if one wrote this file."""
         name = self.header["model"]["name"]
-        return None if name == BANK else name
+        return None if name in (BANK, RECEIVER) else name
+
+    @property
+    def kind(self) -> str:
+        """`bank` or `receiver`, also for a subclass of either."""
+        if not self.subclass:
+            return self.header["model"]["name"]
+        return BANK if "features" in self.model else RECEIVER
+
+    @property
+    def _recording(self) -> dict[str, Any] | None:
+        channel = self.header["channel"]
+        return channel["parameters"] if channel and channel["name"] == RECORDED else None
+
+    @property
+    def fingerprints(self) -> list[str]:
+        """Of some recorded frames that it was trained on."""
+        return list((self._recording or {}).get("fingerprints", []))
+
+    @property
+    def takes_complex(self) -> bool:
+        return bool((self._recording or {}).get("complex"))
+
+    def channel(self, option: str) -> str:
+        """The simulated channel that it was trained on. For any other, the user must name one."""
+        saved = self.header["channel"]
+        if self._recording is not None or (saved is None and self.model.get("values")):
+            raise InputError(
+                f"{self.path} was trained on recorded frames, and no more can be simulated. "
+                f"Score it on a second recording, or name a channel with {option}."
+            )
+        if saved and is_users_own(saved["name"]):
+            raise self.untrusted(f"channel {channel_text(**saved)!r}", option)
+        return channel_text(**saved) if saved else "awgn"
 
     def untrusted(self, what: str, option: str) -> InputError:
         return InputError(
@@ -62,7 +109,7 @@ class Checkpoint:
 
         The others must be known ones, which that class fixes, or a recorded subclass's own.
         """
-        extra = self.model.keys() - arguments - known_settings("model", BANK)
+        extra = self.model.keys() - arguments - known_settings("model", self.kind)
         if extra and not self.subclass:
             raise unknown(self.path, "model settings", extra)
         return {name: value for name, value in self.model.items() if name in arguments}
@@ -77,6 +124,8 @@ class Checkpoint:
     def load_weights(self, module: nn.Module, prefix: str = "") -> None:
         """Fill `module`, whose weights have this prefix here, with all of the file's weights."""
         state: dict[str, Tensor] = self.contents["state_dict"]
+        if prefix and self.model.get("values"):  # only validation uses these
+            state = {name: state[name] for name in state if not name.startswith("baselines.")}
         if extra := state.keys() - {prefix + name for name in module.state_dict()}:
             if self.subclass and type(module).__module__.startswith("onn_polar."):
                 raise self.untrusted(f"model {self.subclass!r}", "`model`")
@@ -95,6 +144,8 @@ class Checkpoint:
     ) -> BaseBank:
         """The trained nets. `features` and `model` name the user's own classes, where needed."""
         bank: BaseBank
+        if self.kind != BANK:
+            raise InputError(f"{self.path} holds a receiver, and this is for the paper's bank")
         if model is not None and (self.subclass or self.header["format_version"] == 1):
             module: Any = find_class("model", model, nn.Module, {})
             if not hasattr(module, "build_net"):
@@ -104,9 +155,31 @@ class Checkpoint:
             self.settings_for(set())
             inputs = self.features(features, option)(self.code)
             trained = bool(self.model.get("train_second_layer"))
-            bank = Bank(inputs, self.model["width"], self.model["bits"], trained)
+            bank = Bank(
+                inputs, self.model["width"], self.model["bits"], trained, self.model.get("values")
+            )
             self.load_weights(bank, "bank.")
         return bank.requires_grad_(False).eval()
+
+    def decoder(
+        self,
+        list_size: int | None = None,
+        features: object = None,
+        model: object = None,
+        code: PolarCode | None = None,
+        option: str = "`features`",
+    ) -> BankDecoder | Receiver:
+        """A bank with a list of 1, or a receiver with its own list, for its own code or `code`."""
+        if self.kind == BANK:
+            if code not in (None, self.code):
+                raise InputError(f"{self.path} holds a bank for {self.code!r}, not for {code!r}")
+            size = 1 if list_size is None else list_size
+            return BankDecoder(self.bank(features, model, option), size)
+        self.settings_for(set())
+        shape = (self.model[name] for name in ("values", "window", "memory", "width"))
+        self.load_weights(net := ChannelNet(*shape).requires_grad_(False), "net.")
+        size = self.model["list_size"] if list_size is None else list_size
+        return Receiver(code or self.code, net, size)
 
 
 def load_tensors(path: Path, what: str) -> Any:
@@ -132,8 +205,15 @@ def parse_checkpoint(path: Path, contents: Any) -> Checkpoint:
         header = read_header(path, contents)
         model = header["model"]["parameters"]
         kinds = {"features": str, "width": int, "bits": list | None}
+        if header["model"]["name"] != BANK and "features" not in model:
+            limits = {"window": MAX_WINDOW, "memory": MAX_MEMORY, "width": MAX_WIDTH}
+            kinds = dict.fromkeys([*limits, "values", "list_size"], int)
+            if not all(0 <= model[name] <= limit for name, limit in limits.items()):
+                raise ValueError("a setting is out of range")
         if not all(isinstance(model[name], kind) for name, kind in kinds.items()):
             raise ValueError("a setting has the wrong type")
+        if model.get("values") not in (None, *range(1, MAX_VALUES + 1)):
+            raise ValueError("its values for each bit are out of range")
         weights = contents["state_dict"].values()
         if not all(isinstance(weight, Tensor) for weight in weights) or contents["global_step"] < 0:
             raise ValueError("it has no weights")
@@ -156,13 +236,15 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
 
 def load_decoder(
     path: PathLike,
-    list_size: int = 1,
+    list_size: int | None = None,
     *,
     features: type[Features] | str | None = None,
     model: type | str | None = None,
-) -> BankDecoder:
-    """The trained bank in a checkpoint, as a decoder. Its code is `decoder.code`.
+    code: PolarCode | None = None,
+) -> BankDecoder | Receiver:
+    """The trained bank or receiver in a checkpoint, as a decoder. Its code is `decoder.code`.
 
-    `features` and `model` name your own classes, if the bank has your own inputs or nets.
+    By default a bank has a list of 1, and a receiver its own. A receiver decodes any `code`.
+    `features` and `model` name your own classes, if a bank has your own inputs or nets.
     """
-    return BankDecoder(read_checkpoint(path).bank(features, model, "features="), list_size)
+    return read_checkpoint(path).decoder(list_size, features, model, code, "features=")

@@ -3,12 +3,14 @@
 import re
 from typing import Any, TypedDict
 
+from onn_polar.channels.registry import STANDARD_PARAMETERS
+from onn_polar.channels.standard import PRESETS
 from onn_polar.errors import InputError
 from onn_polar.naming import is_plain
 
 FORMAT_VERSION = 2
 KEY = "onn_polar"
-BANK = "bank"
+BANK, RECEIVER, RECORDED = "bank", "receiver", "recorded"
 
 # The Trainer arguments that a checkpoint restores. None of them can name a class.
 TRAINER_SETTINGS = (
@@ -19,18 +21,27 @@ TRAINER_SETTINGS = (
     "gradient_clip_algorithm",
     "precision",
 )
+_ANY_MODEL = (
+    "n k construction design_ebno_db info_set bit_reversed width optimizer lr schedule "
+    "warmup_steps weight_decay adam_eps seed momentum values"
+)
+_ANY_DATA = (
+    "ebno_db batch_size train_size labels list_size val_size val_ebno_db test_size test_ebno_db "
+    "seed"
+)
 # The names that this release knows for each part, and their parameters.
 KNOWN = {
     "code": {"polar": "n info_set bit_reversed"},
-    "channel": {"awgn": ""},
+    "channel": dict.fromkeys(PRESETS, " ".join(STANDARD_PARAMETERS))
+    | {RECORDED: "complex fingerprints"},
     "model": {
-        BANK: "n k construction design_ebno_db info_set bit_reversed width features bits optimizer "
-        "lr schedule warmup_steps weight_decay adam_eps init_scale paired_init gpu_precision seed "
-        "momentum train_second_layer"
+        BANK: f"{_ANY_MODEL} features bits init_scale paired_init gpu_precision train_second_layer",
+        RECEIVER: f"{_ANY_MODEL} window memory list_size prior",
     },
     "data": {
-        "simulated": "ebno_db batch_size train_size labels list_size val_size val_ebno_db "
-        "test_size test_ebno_db seed"
+        "simulated": _ANY_DATA,
+        RECORDED: f"{_ANY_DATA} received messages sent format key layout bits_key bits_layout "
+        "delay skip_frames frames",
     },
 }
 
@@ -94,10 +105,13 @@ def _check_part(path: object, part: str, value: Named, strict: bool) -> None:
         raise ValueError(f"its {part} is not a name with parameters")
     name, parameters = value["name"], value["parameters"]
     _check_plain(parameters)
-    is_users_own = part == "optimization" or (part == "model" and "." in name)
-    if not is_users_own and name not in KNOWN[part]:
+    is_users_own = part == "optimization" or (part in ("model", "channel") and "." in name)
+    names = name.split("+") if part == "channel" else [name]
+    if is_users_own:
+        return
+    if not set(names) <= KNOWN[part].keys():
         raise unknown(path, f"a {part}", [name])
-    if strict and not is_users_own and (extra := parameters.keys() - known_settings(part, name)):
+    if strict and (extra := parameters.keys() - known_settings(part, names[0])):
         raise unknown(path, f"{part} settings", extra)
 
 

@@ -89,6 +89,14 @@ def read_arrays(path: Path, kind: str) -> Named:
     return arrays
 
 
+def as_array(name: str, given: object) -> NDArray[Any]:
+    """An array or a tensor that a user gave in place of a file."""
+    array = dict(_flatten(given.cpu() if isinstance(given, torch.Tensor) else np.asarray(given)))
+    if "" not in array:
+        raise InputError(f"{name} must hold numbers")
+    return array[""]
+
+
 def release_pages(array: NDArray[Any]) -> None:
     """Give back the pages of a memory-mapped array that have been read."""
     base: Any = array

@@ -72,10 +72,14 @@ class FrameReader:
     """Iterates over blocks [frames, length] of a file, or of standard input if `path` is `-`.
 
     `prefix` is how the caller's names for its settings start, for error messages. `bits` says that
-    the values are messages, which helps to tell them from samples in the same file.
+    the values are messages, which helps to tell them from samples in the same file. `values` of
+    a frame's `length` belong to each bit, and an array may have them on a last axis of their own.
+
+    With `flat`, the file is one run of values in rows of any length, and the last block is filled
+    up with zeros. `count` is the number of values read so far. `path` may also be an array.
     """
 
-    path: str
+    path: Any
     length: int
     format: str | None = None
     key: str | None = None
@@ -83,29 +87,38 @@ class FrameReader:
     offset: int = 0
     bits: bool = False
     prefix: str = ""
+    values: int = 1
+    flat: bool = False
+    count: int = 0
 
     def __post_init__(self) -> None:
         check_integer("n", self.length, 1, _PIECE)
         check_integer("offset", self.offset, 0)
-        check_choice("format", self.format or "text", ["text", *_SUFFIXES])
+        check_choice(f"{self.prefix}format", self.format or "text", ["text", *_SUFFIXES])
         check_choice(f"{self.prefix}layout", self.layout or "rows", ["rows", "columns"])
 
     @property
     def name(self) -> str:
+        if not isinstance(self.path, str):
+            return "the array of " + ("bits" if self.bits else "samples")
         return "standard input" if self.path == "-" else self.path
 
     def __iter__(self) -> Blocks:
         notes: list[str] = []
-        frames = 0
+        frames = self.count = self._filled = 0
         for block in self._read(notes):
             if not frames:
                 log.info("%s: read as %s", self.name, ", ".join(notes))
             frames += len(block)
+            self.count = frames * self.length - self._filled
             yield block
         if not frames:
             raise InputError(f"{self.name} holds no frames")
 
     def _read(self, notes: list[str]) -> Blocks:
+        if not isinstance(self.path, str):
+            yield from self._from_array(containers.as_array(self.name, self.path), notes)
+            return
         path = None if self.path == "-" else existing_file("input", self.path)
         kind = self.format or (_format_of(path) if path else "text")
         notes.append(kind)
@@ -139,14 +152,16 @@ class FrameReader:
         if values < self.offset:
             raise InputError(f"`offset` is {self.offset:,}, but {self.name} has {values:,} values")
         frames, extra = divmod(values - self.offset, self.length)
-        if extra:
+        if extra and not self.flat:
             raise InputError(
                 f"{self.name} is truncated, or its frames are not of length {self.length}: "
                 f"{frames:,} whole frames are followed by {extra} more values"
             )
 
     def _from_stream(self, pieces: Iterable[NDArray[Any]], notes: list[str]) -> Blocks:
-        notes.append(f"a flat stream cut into frames of {self.length}")
+        notes.append(
+            "one run of values" if self.flat else f"a flat stream cut into frames of {self.length}"
+        )
         seen = 0
 
         def after_offset() -> Blocks:
@@ -157,7 +172,8 @@ class FrameReader:
             self._check_whole(seen)
 
         for values in regroup(after_offset(), _PIECE // self.length * self.length):
-            yield values.reshape(-1, self.length)
+            self._filled = -len(values) % self.length
+            yield np.pad(values, (0, self._filled)).reshape(-1, self.length)
 
     def _from_table(self, table: Table, notes: list[str]) -> Blocks:
         notes += [str(table.dialect)] * (table.width > 1 or table.dialect.decimal_comma)
@@ -165,13 +181,17 @@ class FrameReader:
         blocks = table.blocks()
         if table.declared:
             yield from self._from_aff3ct(blocks, *table.declared, notes)
-        elif table.width == 1:
+        elif table.width in (1, self.values) and (table.width == 1 or self.layout != "columns"):
             yield from self._from_stream(blocks, notes)
         elif table.width == self.length and self.layout != "columns" and not self.offset:
             notes.append("one frame per row")
             yield from blocks
         else:
-            rows = list(islice(chain.from_iterable(blocks), self.length + 1))
+            rest = chain.from_iterable(blocks)
+            rows = list(islice(rest, self.length + 1))
+            if len(rows) > self.length and self.flat and self.layout != "columns":
+                yield from self._from_stream(chain(rows, rest), notes)
+                return
             if len(rows) > self.length and table.width != self.length:
                 raise InputError(
                     f"{self.name} has rows of {table.width} values, but a frame has {self.length}"
@@ -191,6 +211,10 @@ class FrameReader:
 
     def _could_hold_frames(self, array: NDArray[Any]) -> bool:
         shape = array.squeeze().shape
+        if self.flat:
+            return array.size >= self.length
+        if len(shape) > 1 and shape[-1] == self.values:
+            return array.size % self.length == 0
         if len(shape) > 1:
             return self.length in (shape[0], shape[-1])
         return array.size > self.offset and (array.size - self.offset) % self.length == 0
@@ -204,6 +228,8 @@ class FrameReader:
             names = [name for name in names if self._could_hold_frames(arrays[name])]
             binary = {name: np.isin(arrays[name], (0, 1)).all() for name in names}
             names = [name for name in names if binary[name] == self.bits] or names
+            if self.flat:
+                names = [name for name in names if self.length in arrays[name].shape] or names
         if not names:
             raise InputError(f"no array in {self.name} has frames of {self.length}: {listing}")
         if len(names) > 1:
@@ -214,12 +240,28 @@ class FrameReader:
         notes += [f"array {names[0]!r}"] * bool(names[0])
         return arrays[names[0]]
 
+    def _as_run(self, array: NDArray[Any], matlab: bool) -> NDArray[Any] | None:
+        """An array that is not a table of frames, turned so that its values are in time order."""
+        bits = self.length // self.values
+        turned = array.T if self.layout == "columns" else array
+        if self.flat:
+            is_table = array.ndim == 2 and self.length in array.shape
+            # As many frames as a frame has bits, in rows that hold several values for each bit.
+            is_square = array.shape[1] in (2 * bits, 3 * bits, 4 * bits) and not matlab
+            return None if is_table and not (is_square or self.layout) else turned
+        fits = turned.shape[-1] == self.values and (turned.ndim == 2 or turned.shape[-2] == bits)
+        return turned if fits else None
+
     def _from_array(self, array: NDArray[Any], notes: list[str], matlab: bool = False) -> Blocks:
         notes.append(f"shape {list(array.shape)}")
         array = array.squeeze()
         if array.ndim <= 1 or self.length == 1 or not array.size:
             self._check_whole(array.size)
             yield from self._from_stream(self._pieces(array.reshape(-1), _PIECE), notes)
+            return
+        if (in_order := self._as_run(array, matlab)) is not None:
+            rows = max(1, _PIECE // in_order[0].size)
+            yield from self._from_stream(self._pieces(in_order, rows), notes)
             return
         if self.offset:
             raise InputError(f"`offset` applies to a flat stream, and {self.name} holds a table")

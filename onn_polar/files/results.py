@@ -8,26 +8,33 @@ from pathlib import Path
 from typing import Any
 
 from onn_polar import __version__
+from onn_polar.channels.base import Channel
 from onn_polar.coding.code import PolarCode
 from onn_polar.errors import InputError
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.paths import PathLike, existing_file, read_text, write_text
+from onn_polar.files.recording import Recording
 
 FORMAT_VERSION = 1
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _CODE_COLUMNS = ("n", "k", "info_set", "bit_reversed")
-_ABOUT_COLUMNS = ("format_version", "onn_polar_version", "command", "seed", "systematic")
-_TEXT_COLUMNS = ("decoder", "stopped_by", "onn_polar_version", "command")
+_SOURCE_COLUMNS = ("onn_polar_version", "command", "channel", "recording", "assumption")
+_ABOUT_COLUMNS = ("format_version", "seed", "systematic", *_SOURCE_COLUMNS)
+_TEXT_COLUMNS = ("decoder", "stopped_by", *_SOURCE_COLUMNS)
 _COUNT_COLUMNS = ("frames", "n", "k", "seed", "format_version")
 
 
-def provenance(code: PolarCode, seed: int, command: str) -> dict[str, Any]:
+def provenance(
+    code: PolarCode, seed: int, command: str, source: Channel | Recording | None = None
+) -> dict[str, Any]:
+    """`source` is where the frames came from, by default AWGN."""
     return {
         "format_version": FORMAT_VERSION,
         "onn_polar_version": __version__,
         "command": command,
         "seed": seed,
+        **(source.about if isinstance(source, Recording) else {"channel": str(source or "awgn")}),
         "code": {
             "n": code.n,
             "k": code.k,

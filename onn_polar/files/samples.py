@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onn_polar.errors import InputError, check_choice
+from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files.frames import FrameReader, regroup
 from onn_polar.files.paths import PathLike
 
@@ -69,7 +69,7 @@ def read_messages(reader: FrameReader, frames: int) -> Iterator[NDArray[np.int8]
     before = 0
     for block in regroup(reader, frames):
         bad = (block != 0) & (block != 1)
-        _refuse_first(bad, block, before, reader.name, "messages hold only 0 and 1")
+        _refuse_first(bad, block, before, reader.name, "messages and bits hold only 0 and 1")
         before += len(block)
         yield block.real.astype(np.int8)
 
@@ -83,14 +83,17 @@ def read_frames(
     key: str | None = None,
     layout: str | None = None,
     offset: int = 0,
+    values: int = 1,
 ) -> NDArray[Any]:
     """A whole file as an array [frames, n], read and checked as `predict` does.
 
     `symbols` come back as float32 or complex64. `llr` and `logits` both come back as LLRs, for
-    `decode_llr`, and may be infinite. `bits`, such as messages, come back as int8.
+    `decode_llr`, and may be infinite. `bits`, such as messages, come back as int8. With several
+    `values` for each bit, the array is [frames, n, values].
     """
     bits = check_choice("input_type", input_type, [*INPUT_TYPES, "bits"]) == "bits"
-    reader = FrameReader(str(path), n, format, key, layout, offset, bits)
-    size = max(1, 2**19 // n)
+    length = check_integer("n", n, 1) * check_integer("values", values, 1)
+    reader = FrameReader(str(path), length, format, key, layout, offset, bits, values=values)
+    size = max(1, 2**19 // length)
     blocks = read_messages(reader, size) if bits else read_samples(reader, size, input_type, 1.0)
-    return np.concatenate(list(blocks))
+    return np.concatenate(list(blocks)).reshape(-1, n, *[values] * (values > 1))

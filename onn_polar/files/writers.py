@@ -1,6 +1,7 @@
 """Row-by-row writers whose file appears only once it is complete."""
 
 import io
+import math
 import shutil
 import sys
 import tempfile
@@ -22,6 +23,7 @@ _MAX_MAT_BYTES = 2**31 - 2**10
 
 
 def _text(rows: NDArray[Any], separator: str) -> bytes:
+    rows = rows.reshape(len(rows), -1)
     if rows.dtype.kind == "f":
         # Nine digits identify a float32.
         line = separator.join(["%.9g"] * rows.shape[1]) + "\n"
@@ -33,16 +35,16 @@ def _text(rows: NDArray[Any], separator: str) -> bytes:
 
 
 @contextmanager
-def _npy(stream: IO[bytes], columns: int, dtype: DTypeLike) -> Iterator[Append]:
+def _npy(stream: IO[bytes], shape: tuple[int, ...], dtype: DTypeLike) -> Iterator[Append]:
     def write_header(rows: int) -> None:
-        fields = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (rows, columns)}
+        fields = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (rows, *shape)}
         np.lib.format.write_array_header_1_0(stream, fields)
 
     # NumPy pads the header so that the row count can grow in place.
     write_header(0)
     start = stream.tell()
     yield lambda rows: stream.write(rows.tobytes())
-    rows = (stream.tell() - start) // (columns * np.dtype(dtype).itemsize)
+    rows = (stream.tell() - start) // (math.prod(shape) * np.dtype(dtype).itemsize)
     stream.seek(0)
     write_header(rows)
 
@@ -63,10 +65,12 @@ def _mat(stream: IO[bytes], name: str) -> Iterator[Append]:
 
 
 @contextmanager
-def row_writer(path: PathLike, name: str, columns: int, dtype: DTypeLike) -> Iterator[Append]:
+def row_writer(
+    path: PathLike, name: str, shape: tuple[int, ...], dtype: DTypeLike
+) -> Iterator[Append]:
     """Yields a function that appends rows of bits or floats, to standard output if `path` is `-`.
 
-    `name` is the variable's name in a .mat file.
+    `name` is the variable's name in a .mat file. In text, a row of any `shape` is one line.
     """
     if path == "-":
         with tempfile.TemporaryFile() as spool:
@@ -80,5 +84,5 @@ def row_writer(path: PathLike, name: str, columns: int, dtype: DTypeLike) -> Ite
         if suffix in (".csv", ".txt"):
             yield lambda rows: stream.write(_text(rows, "," if suffix == ".csv" else " "))
         else:
-            with _npy(stream, columns, dtype) if suffix == ".npy" else _mat(stream, name) as append:
+            with _npy(stream, shape, dtype) if suffix == ".npy" else _mat(stream, name) as append:
                 yield append

@@ -9,20 +9,32 @@ import torch
 from torch import Tensor, nn
 
 from onn_polar.errors import InputError, check_integer
-from onn_polar.network.features import Features, Query
+from onn_polar.network.features import Features, Prefixes, Query
 from onn_polar.network.ops import function
 from onn_polar.network.ops.choice import fastest_path
 from onn_polar.network.ops.layout import Layout
+from onn_polar.network.scaling import Scaling
 from onn_polar.seeds import Stream, random_source
 
 MAX_WEIGHTS = 2**28
 
 
 class BaseBank(nn.Module, ABC):
-    """A net for each of `bits`, which are positions in u. Net number i has `sizes[i]` inputs."""
+    """A net for each of `bits`, which are positions in u. Net number i has `sizes[i]` inputs.
 
-    def __init__(self, features: Features, width: int, bits: Sequence[int] | None) -> None:
+    With `values` it is for a channel other than AWGN, and scales that many for each bit.
+    """
+
+    def __init__(
+        self, features: Features, width: int, bits: Sequence[int] | None, values: int | None = None
+    ) -> None:
         super().__init__()
+        if values and features.assumes_awgn:
+            raise InputError(
+                f"{type(features).__name__.lower()} inputs hold for AWGN alone. On another channel "
+                "or a recording, use `model.features=signed`, or configs/receiver.yaml."
+            )
+        self.values, self.scaling = values, Scaling(values) if values else None
         self.features = features
         self.code = features.code
         self.width = check_integer("width", width, 1)
@@ -30,8 +42,8 @@ class BaseBank(nn.Module, ABC):
         if not self.bits or not set(self.bits) <= set(self.code.info_set):
             raise InputError(f"bits must be positions from {self.code.info_set}, not {bits!r}")
         self.columns = [self.code.info_set.index(bit) for bit in self.bits]
-        blank = torch.ones(1, self.code.n), torch.zeros(1, self.code.k, dtype=torch.int8)
-        self.sizes = tuple(query.z.shape[1] for query in self.queries(*blank))
+        y, messages = torch.ones(1, self.code.n * (values or 1)), torch.zeros(1, self.code.k)
+        self.sizes = tuple(query.z.shape[1] for query in self.queries(y, messages.to(torch.int8)))
 
     @property
     def complete(self) -> bool:
@@ -55,9 +67,13 @@ class BaseBank(nn.Module, ABC):
             for module, mode in modes:
                 module.training = mode
 
+    def prefixes(self, y: Tensor, copies: int = 1) -> Prefixes:
+        """The state in which decoding of the frames y starts."""
+        return self.features.prefixes(self.scaling(y).flatten(1) if self.scaling else y, copies)
+
     def queries(self, y: Tensor, messages: Tensor) -> list[Query]:
         """Each net's inputs under the true prefix."""
-        paths = self.features.prefixes(y)
+        paths = self.prefixes(y)
         wanted = set(self.bits)
         queries = []
         for position, bits in zip(self.code.info_set, messages.T, strict=True):
@@ -108,8 +124,9 @@ class Bank(BaseBank):
         width: int,
         bits: Sequence[int] | None = None,
         train_second_layer: bool = False,
+        values: int | None = None,
     ) -> None:
-        super().__init__(features, width, bits)
+        super().__init__(features, width, bits, values)
         per_neuron = len(self.bits) * max(self.sizes)
         if width * per_neuron > MAX_WEIGHTS:
             raise InputError(

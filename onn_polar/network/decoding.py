@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from onn_polar.channels.awgn import samples_of_llr
-from onn_polar.coding.arrays import Array, SameArray, as_bits, as_samples, same_kind
+from onn_polar.coding.arrays import Array, SameArray, as_bits, as_received, same_kind
 from onn_polar.coding.code import multiply_mod2
 from onn_polar.decoders.base import ListDecoder
 from onn_polar.decoders.candidates import Candidates
@@ -23,7 +23,7 @@ def decide(scores: Tensor) -> Tensor:
 
 
 def _sequential(bank: BaseBank, y: Tensor) -> Tensor:
-    paths = bank.features.prefixes(y)
+    paths = bank.prefixes(y)
     for net, position in enumerate(bank.bits):
         paths.extend(position, decide(bank.score(net, paths.query(position))))
     return paths.u[:, bank.bits]
@@ -44,7 +44,7 @@ def _replacements(kept: Tensor, flipped: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _with_list(bank: BaseBank, y: Tensor, size: int) -> Candidates:
-    paths = bank.features.prefixes(y, size)
+    paths = bank.prefixes(y, size)
     cost = torch.full((len(y) * size,), torch.inf, device=y.device)
     cost[::size] = 0
     for net, position in enumerate(bank.bits):
@@ -61,7 +61,10 @@ def _with_list(bank: BaseBank, y: Tensor, size: int) -> Candidates:
         paths.copy(source, target)
         cost[target], bits[target] = flipped[source], 1 - bits[source]
         paths.extend(position, bits)
-    found = _by_distance(bank, y, paths.u[:, bank.bits].view(len(y), size, bank.code.k))
+    messages = paths.u[:, bank.bits].view(len(y), size, bank.code.k)
+    if bank.values:
+        return Candidates(messages, cost.view(-1, size))
+    found = _by_distance(bank, y, messages)
     found.costs.masked_fill_(cost.view(-1, size).isinf(), torch.inf)
     return found
 
@@ -116,7 +119,8 @@ class BankDecoder(ListDecoder):
     """Decodes bit by bit, giving each net the decisions so far.
 
     A list keeps the `list_size` prefixes that the nets find likeliest, and ends with the one
-    whose codeword is nearest to y. A list of 1 is the paper's rule.
+    whose codeword is nearest to y or, on a channel other than AWGN, the nets' own likeliest. A
+    list of 1 is the paper's rule.
 
     The nets take samples at unit gain, so those stand wherever other decoders have LLRs.
     """
@@ -130,7 +134,7 @@ class BankDecoder(ListDecoder):
                 f"this bank has nets for bits {bank.bits} only, and decoding needs all of "
                 f"{bank.code.info_set}. Train without model.bits, or score it with `test`."
             )
-        self.bank = bank
+        self.bank, self.values = bank, bank.values
         self.list_size = check_integer("list_size", list_size, 1, MAX_LIST)
 
     def to(self, device: torch.device | str) -> "BankDecoder":
@@ -145,6 +149,8 @@ class BankDecoder(ListDecoder):
         return PlainDecoder(self.bank)
 
     def _from_llr(self, llr: Tensor, noise_var: Tensor | None) -> Tensor:
+        if self.values:
+            raise InputError("this bank learned a channel other than AWGN, and takes its samples")
         return samples_of_llr(llr, noise_var)
 
     def _search(self, llr: Tensor, keep: int | None) -> Candidates:
@@ -157,11 +163,11 @@ class BankDecoder(ListDecoder):
 
         The prefixes are those of `messages`, by default the decoded ones.
         """
-        samples = as_samples(y, self.code.n)
+        samples = as_received(y, self.code.n, self.values)
         bits = self(samples) if messages is None else as_bits("messages", messages, self.code.k)
         if bits.shape[:-1] != samples.shape[:-1]:
             raise InputError("y and messages must have the same frames")
-        frames = samples.reshape(-1, self.code.n), bits.reshape(-1, self.code.k)
+        frames = samples.reshape(-1, samples.shape[-1]), bits.reshape(-1, self.code.k)
         estimates = self.bank.features.estimate(oracle_scores(self.bank, *frames))
         return same_kind(estimates.clamp(-1, 1).reshape(bits.shape), y)
 
@@ -171,7 +177,7 @@ class OracleAided:
 
     def __init__(self, bank: BaseBank) -> None:
         self.bank = bank
-        self.code = bank.code
+        self.code, self.values = bank.code, bank.values
 
     def decide(self, y: Tensor, messages: Tensor) -> Tensor:
         return decide(oracle_scores(self.bank, y, messages))

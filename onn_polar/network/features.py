@@ -33,7 +33,7 @@ class Prefixes:
     def __init__(self, features: "Features", y: Tensor, copies: int) -> None:
         self.features = features
         self.y = y if copies == 1 else y.repeat_interleave(copies, dim=0)
-        self.u = torch.zeros_like(self.y, dtype=torch.int8)
+        self.u = self.y.new_zeros(len(self.y), features.code.n, dtype=torch.int8)
 
     def query(self, position: int) -> Query:
         z = self.features.inputs(self.y, self.u[:, :position])
@@ -57,6 +57,7 @@ class Features:
     # the boundary, but a net with no constant input that sees only those can get clean ones wrong.
     training_ebno_db = (-2.0, 8.0)
     trains_on_true_bits = False
+    assumes_awgn = False  # true of inputs that lose what another channel tells about the bits
 
     def __init__(self, code: PolarCode) -> None:
         self.code = code
@@ -134,6 +135,8 @@ class Signed(Features):
 
 class Coset(Features):
     """y with the prefix's codeword cancelled, so that all prefixes share one function."""
+
+    assumes_awgn = True
 
     def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
         bits = self.message_bits(prefix)

@@ -101,6 +101,7 @@ class Guided(Features):
     """Scores are log-odds, trained by the logistic loss; tanh(score / 2) estimates the target."""
 
     trains_on_true_bits = True
+    assumes_awgn = True
 
     def __init__(self, code: PolarCode) -> None:
         super().__init__(code)

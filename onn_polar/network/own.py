@@ -23,8 +23,9 @@ class OwnBank(BaseBank):
         bits: Sequence[int] | None,
         build: Callable[[int], nn.Module],
         seed: int,
+        values: int | None = None,
     ) -> None:
-        super().__init__(features, width, bits)
+        super().__init__(features, width, bits, values)
         self.nets = nn.ModuleList()
         for bit, size in zip(self.bits, self.sizes, strict=True):
             with torch.random.fork_rng(devices=[]):

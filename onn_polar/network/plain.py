@@ -11,6 +11,8 @@ from onn_polar.network.guided import Guided
 
 
 def check_exportable(bank: BaseBank) -> None:
+    if bank.values:
+        raise InputError("only a bank that was trained on simulated AWGN can be exported")
     if isinstance(bank.features, Guided):
         raise InputError(
             "a guided decoder cannot be exported: its inputs come from SC passes whose number "

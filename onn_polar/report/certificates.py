@@ -3,6 +3,7 @@
 from decimal import ROUND_CEILING, Context
 
 from onn_polar.evaluation.tally import Row
+from onn_polar.files.recording import INDEPENDENCE
 from onn_polar.report.tables import console, number, table
 from onn_polar.theory.certificate import Certificate
 
@@ -27,9 +28,15 @@ def _lines(point: Row) -> list[list[str]]:
     block = [_plug_in(point.get(f"{name}_bler_bound"), 1) for name in ("paper", "sharp")]
     lines = [
         line("BLER", point["block_errors"], point["bler"], point["bler_upper"], *block),
-        line("sequential BER", point["bit_errors"], point["ber"], point["ber_upper"]),
+        line(
+            "sequential BER" if "oracle_errors" in point["bits"][0] else "BER",
+            point["bit_errors"],
+            point["ber"],
+            point["ber_upper"],
+        ),
     ]
-    for mode in ("oracle", "sequential"):
+    modes = ("oracle", "sequential") if "oracle_errors" in point["bits"][0] else ()
+    for mode in modes:
         for bit in point["bits"]:
             errors = bit[f"{mode}_errors"]
             bounds = [_plug_in(bit.get(f"{name}_bound"), 0.5) for name in ("paper", "sharp")]
@@ -40,7 +47,7 @@ def _lines(point: Row) -> list[list[str]]:
 
 def _against_ml(point: Row) -> str:
     if "excess" not in point:
-        return "The paper's bound and the excess over ML need exact posteriors (K <= 20)."
+        return "The paper's bound and the excess over ML need exact posteriors (K <= 20) on AWGN."
     excess = f"{number(point['excess'])} measured, {limit_text(point['excess_upper'])} certified"
     if ratio := point["ml_ratio_upper"]:
         excess += f", so at most {ratio + 5e-4:.3f} times ML's"
@@ -51,13 +58,19 @@ def _against_ml(point: Row) -> str:
 def print_certificate(certificate: Certificate) -> None:
     screen = console()
     for point in certificate["points"]:
-        screen.print(f"Eb/N0 = {point['ebno_db']:g} dB, {point['frames']:,} frames")
+        level = "Recording" if point["ebno_db"] is None else f"Eb/N0 = {point['ebno_db']:g} dB"
+        screen.print(f"{level}, {point['frames']:,} frames")
         headers = ["", "errors", "measured", "certified", "paper (48)", "sharp (S)"]
         columns = 6 if "excess" in point else 4
         screen.print(table(headers[:columns], [line[:columns] for line in _lines(point)]))
         screen.print(_against_ml(point))
         screen.print()
-    screen.print(
-        f"All certified values hold together with confidence {certificate['confidence']:g}. "
-        "(48) and (S) are evaluated at sample means, with the best rho, and carry no confidence."
-    )
+    notes = [f"All certified values hold together with confidence {certificate['confidence']:g}."]
+    if "excess" in point:
+        notes.append(
+            "(48) and (S) are evaluated at sample means, with the best rho, "
+            "and carry no confidence."
+        )
+    if point["ebno_db"] is None:
+        notes.append(INDEPENDENCE)
+    screen.print(" ".join(notes))

@@ -46,8 +46,13 @@ def bler_text(row: Row) -> str:
     return f"{row['bler']:.3e} [{row['bler_low']:.2e}, {row['bler_high']:.2e}]"
 
 
-def rates_table(rows: Sequence[Row], axis: str = "ebno", codeword: bool = False) -> Table:
-    """One line per level and decoder. A level of None is the training distribution."""
+def rates_table(
+    rows: Sequence[Row], axis: str = "ebno", codeword: bool = False, recorded: bool = False
+) -> Table:
+    """One line per level and decoder. A level of None is the training distribution.
+
+    `recorded` frames have no level.
+    """
 
     def cells(row: Row) -> list[str]:
         level, bit_errors = row[f"{axis}_db"], row["bit_errors"]
@@ -64,7 +69,8 @@ def rates_table(rows: Sequence[Row], axis: str = "ebno", codeword: bool = False)
         return line
 
     headers = [AXIS_LABELS[axis], "decoder", "frames", "block errors", "BLER [95% interval]"]
-    return table([*headers, "bit errors", "BER", *["codeword BER"] * codeword], map(cells, rows))
+    headers += ["bit errors", "BER", *["codeword BER"] * codeword]
+    return table(headers[recorded:], (cells(row)[recorded:] for row in rows))
 
 
 def gaps_table(gaps: Sequence[Row], axis: str, rate: float) -> Table:

@@ -1,8 +1,8 @@
 """Error bounds that hold at a stated confidence for a fixed decoder, from fresh frames."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 import torch
@@ -12,19 +12,24 @@ from scipy.special import logsumexp
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from onn_polar.channels.awgn import is_awgn
+from onn_polar.channels.registry import ChannelLike, as_channel
 from onn_polar.channels.snr import parse_points
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders.codebook import MAX_K
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.targets import posterior_log_odds
-from onn_polar.errors import check_integer, check_positive
+from onn_polar.errors import InputError, check_integer, check_positive
 from onn_polar.evaluation.intervals import lower_limit, upper_limit
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
+from onn_polar.receiver.search import Receiver
 from onn_polar.seeds import Stream, check_seed
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.error_bounds import bler_bound
+
+Trained: TypeAlias = BankDecoder | Receiver
 
 _STAKES = 2.0 ** -np.arange(10)
 _POSTERIOR_FRAMES = 1_000_000
@@ -65,9 +70,14 @@ def count_limits(
     }
 
 
-def miss_per_claim(code: PolarCode, levels: int, confidence: float) -> float:
-    """The union bound's equal share. With exact posteriors, a level makes two more claims."""
-    return (1 - confidence) / (levels * (1 + 2 * code.k + 2 * (code.k <= MAX_K)))
+def miss_per_claim(
+    code: PolarCode, levels: int, confidence: float, modes: int = 2, on_awgn: bool = True
+) -> float:
+    """The union bound's equal share. With exact posteriors, a level makes two more claims.
+
+    A bank has two `modes` in which each bit is bounded, and a receiver one.
+    """
+    return (1 - confidence) / (levels * (1 + modes * code.k + 2 * (on_awgn and code.k <= MAX_K)))
 
 
 class _AgainstPosterior:
@@ -122,11 +132,18 @@ class _AgainstPosterior:
         return row, [{name: float(bit[name]) for name in names} for bit in bits]
 
 
-def _certify_level(decoder: BankDecoder, ebno_db: float, count: int, miss: float, seed: int) -> Row:
+def _point(decoder: Trained, blocks: Iterable[Any], miss: float, with_posterior: bool) -> Row:
+    """The limits from blocks of frames, each with `y`, `messages` and perhaps a `scrambler`."""
     code = decoder.code
     tally = Tally(code)
-    posterior = _AgainstPosterior(decoder) if code.k <= MAX_K else None
-    for frames in Link(code).blocks(count, ebno_db, seed, Stream.CERTIFICATE):
+    posterior = (
+        _AgainstPosterior(decoder) if with_posterior and isinstance(decoder, BankDecoder) else None
+    )
+    for frames in blocks:
+        if isinstance(decoder, Receiver):
+            scrambler = getattr(frames, "scrambler", None)
+            tally.add("sequential", frames.messages, decoder(frames.y, None, scrambler))
+            continue
         decoded, scores = decoder(frames.y), oracle_scores(decoder.bank, frames.y, frames.messages)
         tally.add("sequential", frames.messages, decoded)
         tally.add("oracle", frames.messages, decide(scores))
@@ -135,10 +152,9 @@ def _certify_level(decoder: BankDecoder, ebno_db: float, count: int, miss: float
     rates = tally.rates("sequential")
     errors = {mode: tally.errors_per_bit(mode) for mode in tally.names}
     limits = count_limits(
-        count, rates["block_errors"], errors["sequential"], errors["oracle"], miss
+        rates["frames"], rates["block_errors"], errors["sequential"], errors.get("oracle", []), miss
     )
-    point = {"ebno_db": ebno_db}
-    point |= {name: rates[name] for name in ("frames", "block_errors", "bler", "bit_errors", "ber")}
+    point = {name: rates[name] for name in ("frames", "block_errors", "bler", "bit_errors", "ber")}
     point |= {name: limits[name] for name in ("bler_upper", "ber_upper")}
     summary, terms = posterior.report(miss) if posterior else ({}, [{}] * code.k)
     bits = [
@@ -161,26 +177,58 @@ class Certificate(TypedDict):
     points: list[Row]
 
 
-def certify(
-    decoder: BankDecoder,
-    ebno_db: Any,
-    frames: int = 1_000_000,
-    confidence: float = 0.95,
-    seed: int = 0,
+def _certificate(
+    decoder: Trained, blocks: Mapping[Any, Iterable[Any]], confidence: float, on_awgn: bool
 ) -> Certificate:
-    """Upper limits, at every level and jointly, on the error rates of a trained bank.
-
-    The frames come from a stream that training never uses. The guarantee needs the decoder, the
-    levels and `frames` to be chosen before the result is seen.
-    """
-    levels = parse_points("ebno_db", ebno_db)
-    check_integer("frames", frames, 1)
-    miss = miss_per_claim(decoder.code, len(levels), check_positive("confidence", confidence, 1))
-    points = [_certify_level(decoder, level, frames, miss, check_seed(seed)) for level in levels]
+    """One point for each level in `blocks`. The exact posteriors are AWGN's."""
+    code, is_bank = decoder.code, isinstance(decoder, BankDecoder)
+    on_awgn = on_awgn and is_bank and not decoder.values
+    with_posterior = on_awgn and code.k <= MAX_K
+    check_positive("confidence", confidence, 1)
+    miss = miss_per_claim(code, len(blocks), confidence, 1 + is_bank, on_awgn)
     return {
         "confidence": confidence,
         "method": "clopper-pearson",
         "miss_per_claim": miss,
         "list_size": decoder.list_size,
-        "points": points,
+        "points": [
+            {"ebno_db": level, **_point(decoder, frames, miss, with_posterior)}
+            for level, frames in blocks.items()
+        ],
     }
+
+
+def _check_values(decoder: Trained, values: int) -> None:
+    if (decoder.values or 1) != values:
+        raise InputError(
+            f"the decoder takes {decoder.values or 1} real values for each bit, "
+            f"but the frames have {values}"
+        )
+
+
+def certify(
+    decoder: Trained,
+    ebno_db: Any,
+    frames: int = 1_000_000,
+    confidence: float = 0.95,
+    seed: int = 0,
+    channel: ChannelLike = "awgn",
+) -> Certificate:
+    """Upper limits, at every level and jointly, on the error rates of a bank or a receiver.
+
+    The frames come from a stream that training never uses. The guarantee needs the decoder, the
+    levels and `frames` to be chosen before the result is seen.
+    """
+    levels, link = parse_points("ebno_db", ebno_db), Link(decoder.code, as_channel(channel))
+    count, seed = check_integer("frames", frames, 1), check_seed(seed)
+    _check_values(decoder, link.values)
+    blocks = {level: link.blocks(count, level, seed, Stream.CERTIFICATE) for level in levels}
+    return _certificate(decoder, blocks, confidence, is_awgn(link.channel))
+
+
+def certify_recorded(
+    decoder: Trained, blocks: Iterable[Any], values: int, confidence: float
+) -> Certificate:
+    """The same from recorded frames, which must be independent and new to the decoder."""
+    _check_values(decoder, values)
+    return _certificate(decoder, {None: blocks}, confidence, False)

@@ -16,15 +16,28 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from onn_polar.coding.code import PolarCode
 from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError, check_choice, check_integer, check_number, check_positive
+from onn_polar.evaluation.diagnosis import warn_of_gain
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import Checkpoint, parse_checkpoint, read_checkpoint
-from onn_polar.files.checkpoint_format import FORMAT_VERSION, KEY, TRAINER_SETTINGS, Header, Named
+from onn_polar.files.checkpoint_format import (
+    FORMAT_VERSION,
+    KEY,
+    RECORDED,
+    TRAINER_SETTINGS,
+    Header,
+    Named,
+)
 from onn_polar.naming import argument_names, class_name, is_plain
+from onn_polar.receiver.baselines import LinearModels
+from onn_polar.receiver.fitting import FITTED_BITS
+from onn_polar.training.baselines import baselines
 from onn_polar.training.batches import Batch, as_batch
-from onn_polar.training.data import AWGNPolarDataModule
+from onn_polar.training.data import PolarDataModule
 from onn_polar.training.evaluation import Evaluation
 from onn_polar.training.logs import TrainingLog, log_scalars
 from onn_polar.training.optimization import StepSizes, built_in_optimizer
+from onn_polar.training.overfitting import HeldOutStop
+from onn_polar.training.recorded import RecordedSet
 
 _ADAM_LR = 0.01
 
@@ -57,7 +70,16 @@ class DecoderModule(LightningModule):
     checkpoint_name: ClassVar[str]
     # The settings that give the weights and the optimiser's state their meaning.
     fixed_settings: ClassVar[tuple[str, ...]]
-    net_count = 1  # the training loss is a sum over this many nets
+    settings_from_data: ClassVar[tuple[str, ...]] = ("values",)  # where the user leaves them None
+    headline: ClassVar[str]  # the name of its own row in the results
+    takes_uncoded = False
+    list_size = 8  # of the baselines
+
+    # What the data module and the callbacks ask of it:
+    training_ebno_db: tuple[float, float]
+    label_kinds: tuple[str, ...]  # the labels that it takes; `bits` come first if it prefers them
+    net_names: Sequence[int | str]  # the training loss is a sum over these nets
+    baselines: LinearModels | None  # fitted to its training frames, if it learns a channel
 
     def __init__(self, code: PolarCode, settings: dict[str, Any]) -> None:
         super().__init__()
@@ -77,7 +99,10 @@ class DecoderModule(LightningModule):
         self.make_scheduler: Callable[[Optimizer], Any] | None = None
         self.own_optimization: list[Named] = []
         self.resumed_optimization: list[Named] | None = None
-        self._baselines: dict[int, dict[str, Tensor]] | None = None
+        self.weights_loaded = False
+        self.fingerprints: list[str] = []  # of recorded frames that it was trained on
+        self.complex_frames = False
+        self._decisions: dict[int, dict[str, Tensor]] | None = None
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -108,15 +133,71 @@ class DecoderModule(LightningModule):
         raise NotImplementedError
 
     @property
-    def data(self) -> AWGNPolarDataModule | None:
+    def net_count(self) -> int:
+        return len(self.net_names)
+
+    def estimate(self, scores: Tensor) -> Tensor:
+        """The estimates of the targets that the scores of a step stand for."""
+        raise NotImplementedError
+
+    @property
+    def first_layer(self) -> Tensor | None:
+        """The weights [nets, width, inputs], if the nets are the net (2)."""
+        raise NotImplementedError
+
+    def net_inputs(self, y: Tensor, messages: Tensor) -> list[Tensor]:
+        """Some inputs [rows, size] of each net, for these frames."""
+        raise NotImplementedError
+
+    def _build(self) -> None:
+        """Make fresh nets, for the settings as they are now."""
+        raise NotImplementedError
+
+    def _needs_calibration(self) -> bool:
+        raise NotImplementedError
+
+    def _calibrate(self, y: Tensor, bits: Tensor) -> None:
+        """Size and scale fresh nets for training frames like these, and fit the baselines."""
+        raise NotImplementedError
+
+    def _adopt(self, found: dict[str, Any]) -> None:
+        """Fill in those of `settings_from_data` that are still open."""
+        if new := {n: v for n, v in found.items() if self.settings[n] is None and v is not None}:
+            self.settings |= new
+            self.hparams.update(new)
+            self._build()
+
+    def _meet(self, data: PolarDataModule, stage: str) -> None:
+        """Check that the data suits this model, or else make a fresh model suit it."""
+        recording, calibrating = data.recording, stage == "fit" and self._needs_calibration()
+        values = self.settings["values"] or (data.values if calibrating else 1)
+        if values != data.values:
+            raise InputError(
+                f"the model takes {values} real values for each bit, "
+                f"but the frames have {data.values}"
+            )
+        if recording and not self.takes_uncoded:
+            recording.check_coded()
+        if calibrating:
+            self._calibrate(*data.samples.some(FITTED_BITS // self.code.n))
+        if recording and stage == "test":
+            recording.warn_if_seen(self.fingerprints)
+        if recording and not calibrating:
+            warn_of_gain(self.baselines.linear.scaling if self.baselines else None, recording.first_frames())
+        if stage == "fit" and isinstance(samples := data.samples, RecordedSet):
+            self.fingerprints = list(dict.fromkeys(self.fingerprints + samples.fingerprints))
+            self.complex_frames = samples.recording.is_complex
+
+    @property
+    def data(self) -> PolarDataModule | None:
         """This package's data module, or None if the frames come from the user's own loaders."""
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        return data if isinstance(data, AWGNPolarDataModule) else None
+        return data if isinstance(data, PolarDataModule) else None
 
     def setup(self, stage: str) -> None:
         trainer = self.trainer
         # Every validation of a run has the same frames, and ML can cost more than the training.
-        self._baselines = {}
+        self._decisions = {}
         if trainer.precision not in ("32-true", "64-true"):
             raise InputError(f"trainer.precision must be 32 or 64, not {trainer.precision}")
         if trainer.strategy.root_device.type not in ("cpu", "cuda"):
@@ -131,6 +212,9 @@ class DecoderModule(LightningModule):
         attached = trainer.callbacks  # type: ignore[attr-defined]
         if stage == "fit" and not any(isinstance(each, StepSizes) for each in attached):
             attached[:0] = [StepSizes(), TrainingLog()]
+            attached[2:2] = [HeldOutStop()] if self.data and self.data.is_recorded else []
+        if self.data and stage != "predict":
+            self._meet(self.data, getattr(stage, "value", stage))
 
     @property
     def lr(self) -> float:
@@ -181,9 +265,9 @@ class DecoderModule(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": config}
 
     def _batch(self, given: object) -> Batch:
-        if self._baselines is None:
+        if self._decisions is None:
             raise InputError(f"{type(self).__name__}.setup must call super().setup(stage)")
-        return as_batch(given, self.code, self.trainer.world_size)
+        return as_batch(given, self.code, self.trainer.world_size, self.settings["values"])
 
     def on_validation_epoch_start(self) -> None:
         self._evaluation = Evaluation()
@@ -197,6 +281,14 @@ class DecoderModule(LightningModule):
         `known` keeps the baselines' decisions for a caller that will bring this batch again.
         """
         raise NotImplementedError
+
+    def _count_baselines(self, batch: Batch, tally: Tally, known: dict[str, Tensor]) -> None:
+        link, own_loader = self.data.link if self.data else None, self.data is None
+        found = baselines(self.code, link, self.baselines, self.list_size, own_loader)
+        for name, decode in found.items():
+            if name not in known:
+                known[name] = decode(batch)
+            tally.add(name, batch.messages, known[name])
 
     def _evaluate(self, given: object, known: dict[str, Tensor], *loader: int) -> dict[str, Any]:
         if loader:
@@ -212,7 +304,7 @@ class DecoderModule(LightningModule):
 
     def validation_step(self, batch: Batch, batch_idx: int, *loader: int) -> dict[str, Any]:
         # The user's own loader may shuffle, or draw new frames.
-        known = self._baselines if self.data and self._baselines is not None else {}
+        known = self._decisions if self.data and self._decisions is not None else {}
         return self._evaluate(batch, known.setdefault(batch_idx, {}), *loader)
 
     def test_step(self, batch: Batch, batch_idx: int, *loader: int) -> None:
@@ -286,12 +378,15 @@ class DecoderModule(LightningModule):
         }
         checkpoint["hyper_parameters"] = header["model"]["parameters"]
         if data := self.data:
-            channel = data.source.link.channel
-            header["channel"] = {"name": channel.name, "parameters": channel.parameters}
+            header["channel"] = {"name": data.channel.name, "parameters": data.channel.parameters}
             header["data"] = {"name": "simulated", "parameters": data.settings}
-            header["training_ebno_db"] = list(data.source.ebno_db)
-            if data.hparams == data.settings:
-                checkpoint["datamodule_hyper_parameters"] = data.settings
+            header["training_ebno_db"] = data.training_ebno_db
+            if data.is_recorded:
+                about = {"complex": self.complex_frames, "fingerprints": self.fingerprints}
+                header["channel"] = {"name": RECORDED, "parameters": about}
+                header["data"] = {"name": RECORDED, "parameters": data.settings}
+            if data.hparams.keys() - {"channel"} == data.settings.keys():
+                checkpoint["datamodule_hyper_parameters"] = dict(data.hparams)
         checkpoint[KEY] = header
 
     def _may_differ(self, name: str, saved: Any) -> bool:
@@ -301,8 +396,13 @@ class DecoderModule(LightningModule):
         saved = parse_checkpoint(Path("the checkpoint"), checkpoint)
         saved.settings_for(argument_names(type(self)))
         self.resumed_optimization = saved.header["optimization"]
+        if saved.kind != self.checkpoint_name:
+            raise InputError(f"the checkpoint holds a {saved.kind}, not a {self.checkpoint_name}")
+        self._adopt({name: saved.model.get(name) for name in self.settings_from_data})
+        self.weights_loaded, self.fingerprints = True, saved.fingerprints
         for name in self.fixed_settings:
-            value = saved.model.get(name, False)  # a switch that is missing was off
+            # A switch that is missing was off.
+            value = saved.model.get(name, None if name in self.settings_from_data else False)
             if value != self.settings[name] and not self._may_differ(name, value):
                 raise InputError(
                     f"the checkpoint was trained with model.{name} = {value}, "

@@ -8,12 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from onn_polar.coding.arrays import as_bits, as_samples
-from onn_polar.coding.code import PolarCode
+from onn_polar.channels.awgn import is_awgn
+from onn_polar.coding.arrays import as_bits, as_received
+from onn_polar.coding.code import PolarCode, multiply_mod2
 from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders import quick_targets
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.errors import InputError
+from onn_polar.receiver.exact import exact_targets
 from onn_polar.seeds import Stream, random_source
 
 MAX_FIXED_SET_BYTES = 2**33
@@ -23,21 +25,26 @@ _BLOCK = 4096
 class Batch(NamedTuple):
     """One rank's share of a batch. The nets' inputs are built from `y` and `messages`."""
 
-    y: Tensor  # float32 [frames, n]
+    y: Tensor  # float32 [frames, n], or [frames, n, d]
     messages: Tensor  # int8 [frames, k], whose first bits are each net's true prefix
     noise_var: Tensor | None  # float32 [frames], where it is known
     targets: Tensor | None  # float32 [frames, k]; None where only errors are counted
     total: int  # frames in the whole batch, over all ranks
     ebno_db: float | None = None  # in validation and test, the level of a curve's point
+    scrambler: Tensor | None = None  # int8 [frames, n], added to the codewords of `messages`
+
+    def bits_sent(self, code: PolarCode) -> Tensor:
+        words = multiply_mod2(self.messages, code.generator(self.messages.device))
+        return words if self.scrambler is None else words ^ self.scrambler
 
 
-def as_batch(given: object, code: PolarCode, ranks: int) -> Batch:
+def as_batch(given: object, code: PolarCode, ranks: int, values: int | None = None) -> Batch:
     """A batch from any loader. One of (y, messages) has the bits sent, as +-1, for its targets."""
     if isinstance(given, Batch):
         return given
     if not isinstance(given, Sequence) or len(given) != 2:
         raise InputError("a loader must yield pairs (y [frames, n], messages [frames, k])")
-    y, messages = as_samples(given[0], code.n), as_bits("messages", given[1], code.k)
+    y, messages = as_received(given[0], code.n, values), as_bits("messages", given[1], code.k)
     if y.ndim != 2 or y.shape[:-1] != messages.shape[:-1]:
         shapes = f"{list(y.shape)} and {list(messages.shape)}"
         raise InputError(f"y and messages must be [frames, n] and [frames, k], not {shapes}")
@@ -75,6 +82,8 @@ class Source:
     def targets(self, frames: Frames) -> Tensor:
         if self.labels == "bits":
             return (2 * frames.messages - 1).float()
+        if not is_awgn(self.link.channel):
+            return exact_targets(self.link, frames)
         if (
             self.labels == "exact"
             and self.device.type == "cpu"
@@ -99,6 +108,12 @@ class FreshSamples:
     def batch(self, step: int, share: Share) -> Batch:
         return self.source.batch(self.source.draw(self.batch_size, Stream.TRAINING, step), share)
 
+    def some(self, count: int) -> tuple[Tensor, Tensor]:
+        """`count` frames like the training ones, and the bits that were sent."""
+        rng = random_source(self.source.seed, Stream.BASELINE)
+        y, messages, _ = self.source.link.draw(count, self.source.ebno_db, rng)
+        return y, self.source.code.encode(messages)
+
 
 @lru_cache(maxsize=1)
 def _shuffled(size: int, seed: int, epoch: int, device: torch.device) -> Tensor:
@@ -113,8 +128,8 @@ class FixedSet:
     """
 
     def __init__(self, source: Source, batch_size: int, size: int) -> None:
-        n, k = source.code.n, source.code.k
-        per_sample = 4 * n + 5 * k + 4
+        n, k, values = source.code.n, source.code.k, source.link.values
+        per_sample = 4 * n * values + 5 * k + 4
         if size * per_sample > MAX_FIXED_SET_BYTES:
             raise InputError(
                 f"train_size is limited to {MAX_FIXED_SET_BYTES // per_sample:,} for this code "
@@ -123,7 +138,7 @@ class FixedSet:
         self.source, self.batch_size, self.size = source, min(batch_size, size), size
         self.steps_per_epoch = -(-size // self.batch_size)
         shapes = (
-            ((n,), torch.float32),
+            ((n, values)[: 1 + (values > 1)], torch.float32),
             ((k,), torch.int8),
             ((), torch.float32),
             ((k,), torch.float32),
@@ -141,6 +156,12 @@ class FixedSet:
             ):
                 part[self._filled : self._filled + count] = values
             self._filled += count
+
+    def some(self, count: int) -> tuple[Tensor, Tensor]:
+        """Up to `count` of its frames, and the bits that were sent."""
+        self._fill(min(count, self.size))
+        y, messages = (part[:count].cpu() for part in self._parts[:2])
+        return y, self.source.code.encode(messages)
 
     def batch(self, step: int, share: Share) -> Batch:
         epoch, index = divmod(step, self.steps_per_epoch)

@@ -1,25 +1,37 @@
-"""The data module: frames and labels made on the fly."""
+"""The data module: simulated frames with their labels, or a recording."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Any
 
 import torch
 from lightning.pytorch import LightningDataModule
 
+from onn_polar.channels.awgn import is_awgn
+from onn_polar.channels.registry import as_channel
 from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.link import Link
 from onn_polar.decoders.targets import check_labels
 from onn_polar.errors import InputError, check_choice, check_integer
+from onn_polar.files.recording import RECORDING_SETTINGS, Recording, RecordingFiles
 from onn_polar.network.features import Features
+from onn_polar.receiver.exact import CHEAP_K, check_enumerable
 from onn_polar.seeds import Stream, check_seed
 from onn_polar.training.batches import Batch, FixedSet, FreshSamples, Share, Source
+from onn_polar.training.recorded import RecordedSet, recorded_batches
+
+log = logging.getLogger(__name__)
 
 MAX_BATCH_VALUES = 2**30
+# The settings that describe simulated frames, which a recording takes the place of.
+SIMULATION_SETTINGS = ("channel", "ebno_db", "train_size", "labels", "list_size")
+CURVE_SETTINGS = {"val_ebno_db": "0:10:2", "test_ebno_db": "0:10:1", "test_size": 100_000}
 _EXACT_UP_TO_K = 14  # past this, lists of the default size are cheaper
 _DEFAULT_LIST = 8
+_BATCH_BITS, _VALIDATION_BITS = 3072, 2**17  # where a size is null
 
 
 class _Loader:
@@ -32,8 +44,8 @@ class _Loader:
         return self._batches()
 
 
-class AWGNPolarDataModule(LightningDataModule):
-    """Random messages over BPSK and AWGN, with the soft MAP targets (3).
+class PolarDataModule(LightningDataModule):
+    """Random messages sent through a simulated channel, with labels, or else a recording.
 
     Training, validation and test frames come from independent streams. Each rank takes its
     share of one global batch, so results do not depend on the number of ranks.
@@ -42,44 +54,72 @@ class AWGNPolarDataModule(LightningDataModule):
         code: The code. By default, that of the model being trained.
         ebno_db: The training Eb/N0: one level, or `[low, high]` or `low:high`, drawn uniformly for
             each frame. By default, the range that suits the model's features.
-        batch_size: Frames per step, over all ranks. Every net sees every frame.
+        batch_size: Frames per step, over all ranks. Every net sees every frame. Null is as many
+            as have 3,072 bits.
         train_size: The size D of a fixed training set, or null for an endless stream. A batch of D
             is full-batch descent.
         labels: `exact` (all codewords), `list` (prefix-constrained SCL), `bits` (the bits sent,
             as +-1), or `auto`: `list` if a list size is given, else `bits` for guided features,
-            else `exact` up to K = 14 and `list` beyond.
+            else `exact` up to K = 14 and `list` beyond. On a channel other than AWGN there are
+            no lists, and `auto` is `exact` up to K = 10 and `bits` beyond.
         list_size: The list size of `list` labels, 8 unless given.
         val_size: Validation frames from the training distribution, and at each `val_ebno_db`.
+            Null is as many as have 131,072 bits. Of a recording, at most a tenth is held out.
         val_ebno_db: The levels of the validation curve, as a list or `start:stop:step`.
         test_size: Test frames at each `test_ebno_db`.
         test_ebno_db: The levels of the test table.
         seed: The seed of every frame.
+        channel: The simulated channel, by default `awgn`; see docs/channels.md.
+        received: A recording's received values: a file or, in Python, an array.
+        messages: The messages that were sent, k bits for each frame.
+        sent: In place of `messages`, the bits on the channel: codewords, or any others.
+        format: The format of `received`, where its name and contents do not tell.
+        key: Which array of `received` to read.
+        layout: Whether time runs along the `rows` of `received`, or down its `columns`.
+        bits_key: `key`, for `messages` or `sent`.
+        bits_layout: `layout`, for `messages` or `sent`.
+        delay: By how many bit periods the samples lag the bits.
+        skip_frames: Frames to leave out at the start of the recording.
+        frames: How many frames of the recording to use; by default all.
     """
 
     def __init__(
         self,
         code: PolarCode | None = None,
         ebno_db: float | list[float] | str | None = None,
-        batch_size: int = 1024,
+        batch_size: int | None = 1024,
         train_size: int | None = None,
         labels: str = "auto",
         list_size: int | None = None,
-        val_size: int = 20_000,
+        val_size: int | None = 20_000,
         val_ebno_db: float | list[float] | str = "0:10:2",
         test_size: int = 100_000,
         test_ebno_db: float | list[float] | str = "0:10:1",
         seed: int = 0,
+        *,
+        channel: Any = None,
+        received: Any = None,
+        messages: Any = None,
+        sent: Any = None,
+        format: str | None = None,
+        key: str | None = None,
+        layout: str | None = None,
+        bits_key: str | None = None,
+        bits_layout: str | None = None,
+        delay: int | None = None,
+        skip_frames: int | None = None,
+        frames: int | None = None,
     ) -> None:
         super().__init__()
         self._code = code
         self.ebno_db = None if ebno_db is None else parse_interval("data.ebno_db", ebno_db)
-        self.batch_size = check_integer("batch_size", batch_size, 1)
+        self.batch_size = None if batch_size is None else check_integer("batch_size", batch_size, 1)
         self.train_size = None if train_size is None else check_integer("train_size", train_size, 1)
         self.labels = check_choice("labels", labels, ("auto", "exact", "list", "bits"))
         self.list_size = None if list_size is None else check_integer("list_size", list_size, 1)
         if list_size is not None and labels in ("exact", "bits"):
             raise InputError(f"list_size is for list labels, but labels is {labels}")
-        self.val_size = check_integer("val_size", val_size, 1)
+        self.val_size = None if val_size is None else check_integer("val_size", val_size, 1)
         self.val_ebno_db = parse_points("val_ebno_db", val_ebno_db)
         self.test_size = check_integer("test_size", test_size, 1)
         self.test_ebno_db = parse_points("test_ebno_db", test_ebno_db)
@@ -87,7 +127,41 @@ class AWGNPolarDataModule(LightningDataModule):
         names = "batch_size train_size labels list_size val_size val_ebno_db test_size test_ebno_db"
         self.settings = {name: getattr(self, name) for name in [*names.split(), "seed"]}
         self.settings["ebno_db"] = self.ebno_db and list(self.ebno_db)
-        self.save_hyperparameters(dict(self.settings), logger=False)
+        self.channel = as_channel("awgn" if channel is None else channel)
+        named = {"received": received, "messages": messages, "sent": sent, "format": format}
+        named |= {"key": key, "layout": layout, "bits_key": bits_key, "bits_layout": bits_layout}
+        named |= {"delay": delay, "skip_frames": skip_frames, "frames": frames}
+        self.files = RecordingFiles.of(named, "data.")
+        self.is_recorded = received is not None
+        self._recording: Recording | None = None
+        if self.is_recorded:
+            self._refuse_simulation(self.settings | {"channel": channel})
+            # An array cannot be named again, so a checkpoint goes without it.
+            given = {name: getattr(self.files, name) for name in RECORDING_SETTINGS}
+            self.settings |= {name: v for name, v in given.items() if isinstance(v, str | int)}
+        named = {} if is_awgn(self.channel) else {"channel": str(self.channel)}
+        self._set_hparams(self.settings | named)  # `save_hyperparameters` cannot compare arrays
+        self._hparams_initial, self._log_hyperparams = dict(self.hparams), False
+
+    @staticmethod
+    def _refuse_simulation(settings: dict[str, Any]) -> None:
+        for name in SIMULATION_SETTINGS:
+            if settings[name] not in (None, "auto", "bits"):
+                raise InputError(
+                    f"`data.{name}` is for simulated frames, and `data.received` is a recording"
+                    + "; `data.frames` shortens it" * (name == "train_size")
+                )
+        defaults = {
+            name: parse_points(name, v) if "db" in name else v for name, v in CURVE_SETTINGS.items()
+        }
+        if idle := [name for name, default in defaults.items() if settings[name] != default]:
+            log.warning("the recording takes the place of data.%s", ", data.".join(idle))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned process reads the recording again, into temporary files of its own."""
+        return {name: v for name, v in vars(self).items() if name != "samples"} | {
+            "_recording": None
+        }
 
     @property
     def _model(self) -> Any:
@@ -103,30 +177,95 @@ class AWGNPolarDataModule(LightningDataModule):
         return code
 
     @cached_property
-    def source(self) -> Source:
-        """The training distribution, with every default settled."""
-        code = self.code
-        features = self._model.bank.features if self._model else Features(code)
-        labels = self.labels
-        if labels == "auto" and self.list_size is None and features.trains_on_true_bits:
+    def link(self) -> Link | None:
+        """What sends the frames, if they are simulated."""
+        return None if self.is_recorded else Link(self.code, self.channel)
+
+    @property
+    def recording(self) -> Recording | None:
+        if self.is_recorded and (self._recording is None or self._recording.code != self.code):
+            self._recording = Recording(self.code, self.files, "data.")
+        return self._recording
+
+    @property
+    def values(self) -> int:
+        """How many real values are received for each bit."""
+        frames = self.link or self.recording
+        assert frames is not None
+        return frames.values
+
+    @property
+    def is_awgn(self) -> bool:
+        return not self.is_recorded and is_awgn(self.channel)
+
+    def describe(self) -> str:
+        """Where the training frames come from."""
+        if isinstance(samples := self.samples, RecordedSet):
+            held_out = f"{len(samples.held_out):,} more are held out"
+            return f"on {samples.size:,} frames of {samples.recording.name}; {held_out}"
+        low, high = self.source.ebno_db
+        where = "" if self.is_awgn else f"on {self.channel} "
+        return f"{where}at Eb/N0 = {low:g}{f' to {high:g}' * (high > low)} dB"
+
+    def _labels(self, link: Link) -> tuple[str, int | None]:
+        """The kind of labels, with `auto` settled, and their list size."""
+        kinds = getattr(self._model, "label_kinds", ("exact", "list", "bits"))
+        labels = "list" if self.labels == "auto" and self.list_size else self.labels
+        if labels == "auto" and kinds[0] == "bits":
             labels = "bits"
+        elif labels == "auto" and self.is_awgn:
+            labels = "exact" if link.code.k <= _EXACT_UP_TO_K else "list"
         elif labels == "auto":
-            labels = "exact" if self.list_size is None and code.k <= _EXACT_UP_TO_K else "list"
+            labels = "exact" if link.channel.has_likelihood and link.code.k <= CHEAP_K else "bits"
+        if labels not in kinds:
+            raise InputError(f"this model learns from the bits sent, and takes no {labels} labels")
         list_size = (self.list_size or _DEFAULT_LIST) if labels == "list" else None
-        if labels != "bits":
-            check_labels(code, list_size)
-        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
-        ebno_db = self.ebno_db or features.training_ebno_db
-        return Source(Link(code), ebno_db, labels, list_size, self.seed, device)
+        if labels == "list" and not self.is_awgn:
+            raise InputError("list labels hold for AWGN alone; set `data.labels` to exact or bits")
+        if labels != "bits" and self.is_awgn:
+            check_labels(link.code, list_size)
+        elif labels != "bits":
+            check_enumerable(link, "an exact label", "Set `data.labels=bits`.")
+        return labels, list_size
 
     @cached_property
-    def samples(self) -> FreshSamples | FixedSet:
-        most = MAX_BATCH_VALUES // (self.code.n * self.code.k)
-        if min(self.batch_size, self.train_size or self.batch_size) > most:
+    def source(self) -> Source:
+        """The distribution of simulated training frames, with every default settled."""
+        if self.link is None:
+            raise InputError("these frames come from a recording, and none can be drawn")
+        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        default = getattr(self._model, "training_ebno_db", Features.training_ebno_db)
+        return Source(
+            self.link, self.ebno_db or default, *self._labels(self.link), self.seed, device
+        )
+
+    @property
+    def training_ebno_db(self) -> list[float] | None:
+        return None if self.is_recorded else list(self.source.ebno_db)
+
+    @property
+    def frames_per_step(self) -> int:
+        return self.batch_size or _BATCH_BITS // self.code.n
+
+    @property
+    def validation_frames(self) -> int:
+        return self.val_size or _VALIDATION_BITS // self.code.n
+
+    @cached_property
+    def samples(self) -> FreshSamples | FixedSet | RecordedSet:
+        most, size = MAX_BATCH_VALUES // (self.code.n * self.code.k), self.frames_per_step
+        if min(size, self.train_size or size) > most:
             raise InputError(f"batch_size is limited to {most:,} for this code; use a smaller one")
+        if self.recording:
+            return RecordedSet(self.recording, size, self.validation_frames, self.seed)
         if self.train_size is None:
-            return FreshSamples(self.source, self.batch_size)
-        return FixedSet(self.source, self.batch_size, self.train_size)
+            return FreshSamples(self.source, size)
+        return FixedSet(self.source, size, self.train_size)
+
+    @property
+    def training_frames(self) -> int | None:
+        """How many there are. None stands for an endless stream."""
+        return self.samples.size if isinstance(self.samples, RecordedSet) else self.train_size
 
     @property
     def _share(self) -> Share:
@@ -134,7 +273,7 @@ class AWGNPolarDataModule(LightningDataModule):
 
     def setup(self, stage: str | None = None) -> None:
         # The module may be used again with another trainer, model or device.
-        for name in ("source", "samples"):
+        for name in ("link", "source", "samples"):
             self.__dict__.pop(name, None)
         if stage == "fit" and self.trainer:
             self.trainer.fit_loop.epoch_loop.max_steps = self.total_steps(self.trainer)
@@ -142,7 +281,7 @@ class AWGNPolarDataModule(LightningDataModule):
     @property
     def steps_per_epoch(self) -> int | None:
         """The length of a pass over a fixed set. An endless stream has none."""
-        return self.train_size and -(-self.train_size // self.batch_size)
+        return self.training_frames and -(-self.training_frames // self.frames_per_step)
 
     def total_steps(self, trainer: Any) -> int:
         """The run's length. Lightning sees one endless epoch, so epochs become steps here."""
@@ -179,9 +318,18 @@ class AWGNPolarDataModule(LightningDataModule):
         return _Loader(batches)
 
     def val_dataloader(self) -> _Loader:
-        """Labelled frames like the training ones, and then the curve's levels."""
+        """The held-out frames, or labelled ones like the training ones and then the curve's."""
+        if isinstance(samples := self.samples, RecordedSet):
+            return _Loader(
+                partial(recorded_batches, samples.recording, samples.held_out, self._share)
+            )
         levels = [None, *self.val_ebno_db]
-        return self._evaluation_loader(Stream.VALIDATION, self.val_size, levels)
+        return self._evaluation_loader(Stream.VALIDATION, self.validation_frames, levels)
 
     def test_dataloader(self) -> _Loader:
+        if recording := self.recording:
+            return _Loader(partial(recorded_batches, recording, range(len(recording)), self._share))
         return self._evaluation_loader(Stream.TEST, self.test_size, self.test_ebno_db)
+
+
+AWGNPolarDataModule = PolarDataModule  # its name in the first release

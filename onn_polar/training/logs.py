@@ -14,7 +14,7 @@ def decibels(value: float) -> float:
     return 10 * math.log10(max(value, 1e-30))
 
 
-def per_bit(group: str, bits: Iterable[int], values: Iterable[float]) -> dict[str, float]:
+def per_bit(group: str, bits: Iterable[int | str], values: Iterable[float]) -> dict[str, float]:
     return {f"{group}/bit_{bit}": value for bit, value in zip(bits, values, strict=True)}
 
 
@@ -43,7 +43,7 @@ def hyperparameters(trainer: Trainer, module: Any) -> dict[str, int | float | st
     settings = {f"model.{name}": value for name, value in module.hparams.items()}
     if module.data:
         settings |= {f"data.{name}": value for name, value in module.data.hparams.items()}
-        settings["data.ebno_db"] = list(module.data.source.ebno_db)
+        settings["data.ebno_db"] = module.data.training_ebno_db
     settings["model.lr"] = module.peak_step_size
     settings["trainer.max_steps"] = trainer.max_steps
     return {

@@ -6,9 +6,6 @@ from typing import Any
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor, nn
 
-from onn_polar.decoders.base import Decoder
-from onn_polar.decoders.ml import MLDecoder
-from onn_polar.decoders.successive import SCLDecoder
 from onn_polar.errors import InputError, check_choice, check_integer, check_number, check_positive
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import Checkpoint
@@ -21,6 +18,8 @@ from onn_polar.network.features import Features
 from onn_polar.network.ops.choice import PRECISIONS
 from onn_polar.network.own import OwnBank
 from onn_polar.network.registry import BUILT_IN, features_class, features_name
+from onn_polar.network.scaling import MAX_VALUES
+from onn_polar.receiver.baselines import LinearModels
 from onn_polar.seeds import check_seed
 from onn_polar.training.base import DecoderModule, optimizer_settings
 from onn_polar.training.batches import Batch
@@ -28,7 +27,6 @@ from onn_polar.training.logs import per_bit
 
 log = logging.getLogger(__name__)
 
-_ML_UP_TO_K = 16
 # The settings of the net (2) alone, with their defaults.
 _TWO_LAYER_SETTINGS = {"init_scale": 0.1, "paired_init": True, "gpu_precision": "float32"}
 
@@ -73,13 +71,16 @@ class BitwiseONNModule(DecoderModule):
         seed: The seed of the starting weights.
         momentum: SGD's momentum, 0 by default, or Adam's first beta, 0.9 by default.
         train_second_layer: Train the a_j too, from +-1. The paper's theory keeps them fixed.
+        values: For a channel other than AWGN, the real values received for each bit. By default,
+            as many as the data has.
     """
 
     checkpoint_name = BANK
     fixed_settings = (
         *("n", "k", "info_set", "bit_reversed"),
-        *("width", "features", "bits", "train_second_layer", "optimizer"),
+        *("width", "features", "bits", "train_second_layer", "optimizer", "values"),
     )
+    headline = "sequential"
 
     def __init__(
         self,
@@ -105,6 +106,7 @@ class BitwiseONNModule(DecoderModule):
         seed: int = 0,
         momentum: float | None = None,
         train_second_layer: bool = False,
+        values: int | None = None,
     ) -> None:
         code = code_from_settings(
             n, k, construction, design_ebno_db, info_set, info_set_format, bit_reversed
@@ -125,20 +127,46 @@ class BitwiseONNModule(DecoderModule):
             "train_second_layer": bool(train_second_layer),
             "gpu_precision": check_choice("gpu_precision", gpu_precision, PRECISIONS),
             "seed": check_seed(seed),
+            "values": None if values is None else check_integer("values", values, 1, MAX_VALUES),
         }
         settings |= optimizer_settings(
             optimizer, lr, schedule, warmup_steps, weight_decay, adam_eps, momentum
         )
         super().__init__(code, settings)
-        self.bank = self._bank(inputs(code), bits)
-        self.net_count = len(self.bank.bits)
+        self._features, self._bits = inputs(code), bits
+        self._build()
+        self.net_names, self.training_ebno_db = self.bank.bits, self._features.training_ebno_db
+        self.label_kinds = ("exact", "list", "bits")[
+            :: -1 if self._features.trains_on_true_bits else 1
+        ]
         if not self.bank.complete:
             self.settings["bits"] = self.hparams["bits"] = [int(bit) for bit in self.bank.bits]
 
-    def _bank(self, features: Features, bits: list[int] | None) -> BaseBank:
+    def _build(self) -> None:
+        values = self.settings["values"]
+        self.bank = self._bank(self._features, self._bits, values)
+        self.baselines = LinearModels(values) if values else None
+
+    def _needs_calibration(self) -> bool:
+        assert self.data
+        if self.bank.scaling:
+            return not self.weights_loaded and not self.bank.scaling.fitted
+        if self.weights_loaded and not self.data.is_awgn:
+            raise InputError("a bank that began on AWGN cannot go on with another channel")
+        return not self.data.is_awgn
+
+    def _calibrate(self, y: Tensor, bits: Tensor) -> None:
+        assert self.data
+        self._adopt({"values": self.data.values})
+        assert self.bank.scaling
+        assert self.baselines
+        self.bank.scaling.fit(y)
+        self.baselines.fit(y, bits)
+
+    def _bank(self, features: Features, bits: list[int] | None, values: int | None) -> BaseBank:
         settings = self.settings
         if not is_overridden("build_net", self, BitwiseONNModule):
-            bank = Bank(features, settings["width"], bits, settings["train_second_layer"])
+            bank = Bank(features, settings["width"], bits, settings["train_second_layer"], values)
             bank.gpu_precision = settings["gpu_precision"]
             bank.initialize(settings["seed"], settings["init_scale"], settings["paired_init"])
             return bank
@@ -148,7 +176,7 @@ class BitwiseONNModule(DecoderModule):
             )
         if idle := [name for name, value in _TWO_LAYER_SETTINGS.items() if settings[name] != value]:
             log.warning("your own build_net takes the place of model.%s", ", model.".join(idle))
-        return OwnBank(features, settings["width"], bits, self.build_net, settings["seed"])
+        return OwnBank(features, settings["width"], bits, self.build_net, settings["seed"], values)
 
     def build_net(self, inputs: int) -> nn.Module:
         """Override this to give each bit a net of your own, from [rows, inputs] to [rows, 1].
@@ -192,9 +220,19 @@ class BitwiseONNModule(DecoderModule):
             f"for {f'bits {bank.bits} only of ' * (not bank.complete)}the {self.code} code"
         )
 
+    def estimate(self, scores: Tensor) -> Tensor:
+        return self.bank.features.estimate(scores)
+
+    @property
+    def first_layer(self) -> Tensor | None:
+        return self.bank.weight if isinstance(self.bank, Bank) else None
+
+    def net_inputs(self, y: Tensor, messages: Tensor) -> list[Tensor]:
+        return [query.z for query in self.bank.queries(y, messages)]
+
     def forward(self, y: Tensor, messages: Tensor) -> Tensor:
         """Each net's estimate [frames, nets] of its target, given the true prefix."""
-        return self.bank.features.estimate(self.bank(y, messages))
+        return self.estimate(self.bank(y, messages))
 
     def _outputs(self, scores: Tensor, batch: Batch) -> dict[str, Any]:
         targets = batch.targets
@@ -215,12 +253,6 @@ class BitwiseONNModule(DecoderModule):
         # A sum over nets gives each the gradient of its own loss. DDP then averages over ranks.
         return outputs | {"loss": outputs["loss"] * (self.trainer.world_size / batch.total)}
 
-    def _baseline(self, batch: Batch) -> tuple[str, Decoder]:
-        if self.code.k <= _ML_UP_TO_K:
-            return "ml", MLDecoder(self.code)
-        min_sum = batch.noise_var is None
-        return "scl8" + "-minsum" * min_sum, SCLDecoder(self.code, 8, min_sum)
-
     def _count(self, batch: Batch, tally: Tally, known: dict[str, Tensor]) -> dict[str, Any]:
         """A bank without a net for every bit has the oracle-aided mode only, on its own bits."""
         scores = oracle_scores(self.bank, batch.y, batch.messages)
@@ -229,10 +261,7 @@ class BitwiseONNModule(DecoderModule):
         tally.add("oracle", batch.messages, aided)
         if self.bank.complete:
             tally.add("sequential", batch.messages, self.decoder()(batch.y))
-            name, baseline = self._baseline(batch)
-            if name not in known:
-                known[name] = baseline(batch.y, batch.noise_var)
-            tally.add(name, batch.messages, known[name])
+            self._count_baselines(batch, tally, known)
         return self._outputs(scores, batch)
 
     def _details(self) -> dict[str, float]:

@@ -1,37 +1,72 @@
 """`certify`: bound a checkpoint's error rates at a stated confidence."""
 
 import hashlib
-from typing import Any
+from typing import Any, Unpack
 
+from onn_polar.channels.base import Channel
+from onn_polar.channels.registry import ChannelLike
+from onn_polar.errors import InputError
+from onn_polar.evaluation.diagnosis import learned_scaling, warn_of_gain
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.recording import Recording, RecordingFiles
 from onn_polar.files.results import check_suffix, provenance, write_json
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.theory import certificate
+from onn_polar.workflows.choices import CodeOptions, chosen_channel, chosen_code, code_files
+
+_DEFAULT_FRAMES = 1_000_000
 
 
 def certify(
     ckpt_path: PathLike,
     *,
-    ebno_db: Any,
-    frames: int = 1_000_000,
+    ebno_db: Any = None,
+    frames: int | None = None,
     confidence: float = 0.95,
-    list_size: int = 1,
+    list_size: int | None = None,
     seed: int = 0,
     output: PathLike | None = None,
     features: type | str | None = None,
     model: type | str | None = None,
+    channel: ChannelLike | None = None,
+    data: dict[str, Any] | None = None,
     command: str = "",
+    **code_options: Unpack[CodeOptions],
 ) -> certificate.Certificate:
-    """`theory.certify` for a checkpoint. The .json `output` also says which one it was."""
+    """`theory.certify` for a checkpoint. The .json `output` also says which one it was.
+
+    `data` names a recording as in `fit`, in place of `ebno_db` and `channel`.
+    """
     if output:
         check_suffix(output, (".json",))
-    check_outputs([output], [ckpt_path])
+    files = RecordingFiles.of(data or {}, "data.")
+    check_outputs([output], [ckpt_path, *files.paths, *code_files(code_options)])
     checkpoint = read_checkpoint(ckpt_path)
     digest = hashlib.sha256(checkpoint.path.read_bytes()).hexdigest()
-    decoder = BankDecoder(checkpoint.bank(features, model), list_size)
-    found = certificate.certify(decoder, ebno_db, frames, confidence, seed)
+    code = chosen_code(code_options, checkpoint)
+    decoder = checkpoint.decoder(list_size, features, model, code)
+    source: Channel | Recording
+    if files.received is None:
+        source = chosen_channel(channel, [checkpoint])
+        if ebno_db is None:
+            raise InputError("give `ebno_db`, or a recording with `data.received`")
+        count = _DEFAULT_FRAMES if frames is None else frames
+        found = certificate.certify(decoder, ebno_db, count, confidence, seed, source)
+    else:
+        if (ebno_db, channel, frames) != (None, None, None):
+            raise InputError(
+                "`ebno_db`, `channel` and `frames` are for simulated frames, and `data.received` "
+                "is a recording; `data.frames` shortens it"
+            )
+        source = Recording(code, files, "data.")
+        if isinstance(decoder, BankDecoder):
+            source.check_coded()
+        blocks = source.blocks(range(len(source)))
+        found = certificate.certify_recorded(decoder, blocks, source.values, confidence)
+        source.warn_if_seen(checkpoint.fingerprints)
+        warn_of_gain(learned_scaling(decoder), source.first_frames())
     if output:
-        about = provenance(decoder.code, seed, command)
+        about = provenance(code, seed, command, source)
         write_json(output, {**about, "checkpoint_sha256": digest, **found})
     return found

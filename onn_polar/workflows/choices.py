@@ -2,20 +2,28 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Set
 from typing import Any, TypedDict
 
+from onn_polar.channels.base import Channel
+from onn_polar.channels.registry import ChannelLike, as_channel
 from onn_polar.coding.code import PolarCode
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.successive import SCDecoder, SCLDecoder
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoint import Checkpoint
+from onn_polar.files.checkpoint_format import RECEIVER
 from onn_polar.files.info_sets import code_from_settings
 from onn_polar.files.paths import PathLike
 
 BASELINE = re.compile(r"ml|sc(?:l(?P<size>\d+))?(?P<min_sum>-minsum)?", re.IGNORECASE)
 BASELINE_NAMES = "sc or scl<L> (either may end in -minsum), ml"
+# A saved code setting, and the settings that take its place when the user gives them.
+_REPLACED_BY = {
+    "info_set": {"n", "k", "construction", "design_ebno_db"},
+    "k": {"n", "info_set"},
+}
 
 
 class CodeOptions(TypedDict, total=False):
@@ -35,8 +43,26 @@ def code_files(options: CodeOptions) -> list[PathLike]:
     return [given] if isinstance(given, str | os.PathLike) else []
 
 
+def code_to_keep(saved: dict[str, Any], given: Set[str]) -> dict[str, Any]:
+    """A receiver's saved settings, without those that another code from the user replaces."""
+    return {name: v for name, v in saved.items() if not given & _REPLACED_BY.get(name, set())}
+
+
+def chosen_channel(given: ChannelLike | None, checkpoints: Sequence[Checkpoint]) -> Channel:
+    """The user's channel, or else the one that all the checkpoints were trained on."""
+    if given is not None:
+        return as_channel(given)
+    names = list(dict.fromkeys(each.channel("`channel`") for each in checkpoints)) or ["awgn"]
+    if len(names) > 1:
+        raise InputError(f"the checkpoints are for {' and '.join(names)}; choose with `channel`")
+    return as_channel(names[0])
+
+
 def chosen_code(options: CodeOptions, checkpoint: Checkpoint | None) -> PolarCode:
-    """The checkpoint's code, which any code options must agree with, or else the options'."""
+    """The checkpoint's code, which any code options must agree with, or else the options'.
+
+    A receiver decodes any code, so for one the options change the code that it was trained with.
+    """
     if unknown := options.keys() - CodeOptions.__annotations__.keys():
         raise InputError(f"unknown setting {min(unknown)!r}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -44,6 +70,11 @@ def chosen_code(options: CodeOptions, checkpoint: Checkpoint | None) -> PolarCod
         if "n" not in given:
             raise InputError("name the code with `n` and `k`, or give a checkpoint")
         return code_from_settings(**given)
+    if checkpoint.kind == RECEIVER:
+        own = {
+            name: v for name, v in checkpoint.model.items() if name in CodeOptions.__annotations__
+        }
+        return code_from_settings(**code_to_keep(own, given.keys()) | given)
     saved = checkpoint.code
     described = {name: getattr(saved, name) for name in ("n", "k", "bit_reversed")}
     if not given.keys() & {"construction", "design_ebno_db", "info_set"}:

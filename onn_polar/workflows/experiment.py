@@ -28,6 +28,7 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch.optim import Optimizer
 
 from onn_polar.callbacks import SafeCheckpoint, StepProgress
+from onn_polar.channels.registry import is_users_own
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoint import Checkpoint
 from onn_polar.files.paths import check_outputs, write_text
@@ -35,7 +36,7 @@ from onn_polar.naming import argument_names, class_name
 from onn_polar.network.registry import BUILT_IN
 from onn_polar.seeds import check_seed
 from onn_polar.training.base import DecoderModule
-from onn_polar.training.data import AWGNPolarDataModule
+from onn_polar.training.data import PolarDataModule
 from onn_polar.training.module import BitwiseONNModule
 from onn_polar.training.optimization import check_unchanged, describe
 from onn_polar.training.storage import AtomicCheckpointIO
@@ -88,9 +89,7 @@ class _RunFolder(Callback):
         folder = Path(self.folder or trainer.log_dir or trainer.default_root_dir)
         if trainer.is_global_zero:
             write_text(folder / "config.yaml", self.config)
-        low, high = pl_module.data.source.ebno_db
-        span = f"{low:g}" + f" to {high:g}" * (high > low)
-        log.info(f"Training {pl_module.describe()}, at Eb/N0 = {span} dB.")
+        log.info("Training %s, %s.", pl_module.describe(), pl_module.data.describe())
         for logger in trainer.loggers:
             if isinstance(logger, TensorBoardLogger):
                 log.info("Watch it with: tensorboard --logdir %s", Path(logger.log_dir).parent)
@@ -104,7 +103,7 @@ class Experiment(LightningCLI):
     """
 
     model: DecoderModule
-    datamodule: AWGNPolarDataModule
+    datamodule: PolarDataModule
 
     def __init__(
         self,
@@ -115,15 +114,14 @@ class Experiment(LightningCLI):
     ) -> None:
         self.checkpoint, self.root = checkpoint, root
         self.keeper = SafeCheckpoint()
-        self.settings = read_settings(checkpoint, configs)
+        self.settings, self.kind = read_settings(checkpoint, configs, arguments)
         if root and checkpoint and checkpoint.subclass and not self.settings.model_class:
             raise checkpoint.untrusted(f"model {checkpoint.subclass!r}", "`model`")
-        self.kind = self.settings.model_class or BitwiseONNModule
         layers = [f"--config={json.dumps(layer)}" for layer in self.settings.layers]
         try:
             super().__init__(
                 self.kind,
-                AWGNPolarDataModule,
+                PolarDataModule,
                 save_config_callback=None,
                 trainer_defaults={
                     "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
@@ -156,6 +154,8 @@ class Experiment(LightningCLI):
         """The user's own classes in this run, by the setting that names each."""
         features = self.model.settings.get("features")
         own = {} if features is None or features in BUILT_IN else {"model.features": features}
+        if is_users_own((channel := self.datamodule.channel).name):
+            own["data.channel"] = str(channel)
         is_ours = self.kind.__module__.startswith("onn_polar.")
         return own if is_ours else {"model": class_name(self.kind), **own}
 
@@ -230,9 +230,11 @@ class Experiment(LightningCLI):
             model.take_weights(checkpoint)
         self.trainer.strategy.connect(model)
         model.trainer = self.datamodule.trainer = self.trainer
-        model.setup("fit")
+        self.trainer.datamodule = self.datamodule  # type: ignore[attr-defined]
         self.datamodule.setup("fit")
-        self.datamodule.train_dataloader()
+        if self.root or not checkpoint:
+            self.datamodule.train_dataloader()
+            model.setup("fit")
         model.make_optimizer, model.make_scheduler = map(self._maker, ("optimizer", "lr_scheduler"))
         if is_overridden("configure_optimizers", model, DecoderModule):
             if model.make_optimizer or model.make_scheduler:

@@ -1,5 +1,6 @@
 """`export`: write a trained decoder for use without this package."""
 
+from onn_polar.errors import InputError
 from onn_polar.files import weights
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.onnx import write_onnx
@@ -18,7 +19,12 @@ def export(
     """The sequential decoder as .onnx, or its weights as .npz or .mat."""
     suffix = check_suffix(output, (".onnx", *weights.SUFFIXES))
     check_outputs([output], [ckpt_path])
-    decoder = BankDecoder(read_checkpoint(ckpt_path).bank(features, model))
+    decoder = read_checkpoint(ckpt_path).decoder(None, features, model)
+    if not isinstance(decoder, BankDecoder):
+        raise InputError(
+            "a receiver cannot be exported: the steps of its search depend on the frame. "
+            "`predict` writes its LLRs for another decoder."
+        )
     if suffix == ".onnx":
         write_onnx(output, decoder)
     else:

@@ -13,11 +13,12 @@ from torch import Tensor
 
 from onn_polar.channels.awgn import samples_of_llr
 from onn_polar.channels.snr import check_db, noise_variance
+from onn_polar.coding.arrays import as_received
 from onn_polar.coding.code import PolarCode, bit_reversal
 from onn_polar.coding.systematic import systematic_data, systematic_messages
 from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError, check_choice, check_integer, check_number
-from onn_polar.evaluation.diagnosis import mix_up, signal_warnings
+from onn_polar.evaluation.diagnosis import learned_scaling, mix_up, signal_warnings, warn_of_gain
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.frames import FrameReader
@@ -25,6 +26,7 @@ from onn_polar.files.paths import PathLike, check_outputs, existing_file
 from onn_polar.files.samples import INPUT_TYPES, read_messages, read_samples
 from onn_polar.files.writers import row_writer
 from onn_polar.network.decoding import BankDecoder
+from onn_polar.receiver.search import Receiver
 from onn_polar.workflows.choices import CodeOptions, baseline, chosen_code, code_files
 from onn_polar.workflows.ranks import Ranks
 
@@ -51,9 +53,23 @@ class _Decoding:
     bit_reversed: bool
     systematic: bool
     trained_db: list[float] | None
+    is_complex: bool  # whether a learned channel's frames were
+
+    @property
+    def values(self) -> int | None:
+        """A file's numbers for each bit, if the frames go through a learned channel."""
+        values = self.decoder.values
+        return values and values // (1 + self.is_complex)
 
     def in_order(self, block: Tensor) -> Tensor:
         code = self.decoder.code
+        if self.values and block.is_complex() != self.is_complex:
+            kinds = ("real", "complex")[:: -1 if self.is_complex else 1]
+            raise InputError(
+                "the decoder was trained on {} values, and these are {}".format(*kinds)
+            )
+        if self.values:
+            block = as_received(block.view(len(block), code.n, -1), code.n, self.decoder.values)
         if self.bit_reversed == code.bit_reversed:
             return block
         return block[:, list(bit_reversal(code.n))]
@@ -68,7 +84,10 @@ class _Decoding:
         return samples_of_llr(block, torch.tensor([self.noise_var], dtype=torch.float64))
 
     def diagnose(self, block: Tensor, decoded: Tensor, sent: Tensor | None) -> None:
-        code = self.decoder.code
+        decoder, code = self.decoder, self.decoder.code
+        if self.values:
+            warn_of_gain(learned_scaling(decoder), block)
+            return
         for warning in signal_warnings(code, self.samples(block), decoded, self.trained_db):
             log.warning(warning)
         if sent is not None:
@@ -103,7 +122,12 @@ def _run(
     with ExitStack() as files:
         writers = {
             name: files.enter_context(
-                row_writer(path, name, code.k, "int8" if name == "bits" else "float32")
+                row_writer(
+                    path,
+                    name,
+                    (code.n if name == "llr" else code.k,),
+                    "int8" if name == "bits" else "float32",
+                )
             )
             for name, path in outputs.items()
             if path and ranks.rank == 0
@@ -114,6 +138,8 @@ def _run(
             results = {"bits": systematic_data(code, decoded) if job.systematic else decoded}
             if outputs["soft"] and isinstance(decoder, BankDecoder):
                 results["soft"] = ranks.map(decoder.soft, job.samples(block).real, decoded)
+            if outputs["llr"] and isinstance(decoder, Receiver):
+                results["llr"] = ranks.map(decoder.llr, block)
             for name, write in writers.items():
                 write(results[name].numpy())
             if not frames:
@@ -138,11 +164,12 @@ def predict(
     output: PathLike = "-",
     *,
     ckpt_path: PathLike | None = None,
-    list_size: int = 1,
+    list_size: int | None = None,
     features: type | str | None = None,
     model: type | str | None = None,
     decoder: str | None = None,
     soft_output: PathLike | None = None,
+    llr_output: PathLike | None = None,
     reference: PathLike | None = None,
     input_type: str = "symbols",
     ebno_db: float | None = None,
@@ -164,13 +191,14 @@ def predict(
     if not ckpt_path and not decoder:
         raise InputError("give `ckpt_path`, or `decoder` with a code (`n`, `k`)")
     checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
-    # Frames in the other bit order need no other checkpoint, only a permutation.
-    declared = code_options.pop("bit_reversed", None) if checkpoint else None
+    # On AWGN, frames in the other bit order need no other checkpoint, only a permutation.
+    on_awgn = checkpoint and not checkpoint.model.get("values")
+    declared = code_options.pop("bit_reversed", None) if on_awgn else None
     code = chosen_code(code_options, checkpoint)
     chosen: Decoder
     if checkpoint and not decoder:
-        chosen = BankDecoder(checkpoint.bank(features, model), list_size)
-    elif soft_output or list_size != 1:
+        chosen = checkpoint.decoder(list_size, features, model, code)
+    elif soft_output or list_size not in (None, 1):
         raise InputError("`soft_output` and `list_size` are for a trained bank, not `decoder`")
     else:
         chosen = baseline(str(decoder), code)
@@ -181,7 +209,17 @@ def predict(
         code.bit_reversed if declared is None else declared,
         systematic,
         checkpoint.header["training_ebno_db"] if checkpoint and not decoder else None,
+        bool(checkpoint and checkpoint.takes_complex),
     )
+    if isinstance(chosen, Receiver) and soft_output:
+        raise InputError("`soft_output` is for a bank; a receiver writes LLRs with `llr_output`")
+    if llr_output and not isinstance(chosen, Receiver):
+        raise InputError("`llr_output` is for a receiver's checkpoint")
+    if chosen.values and (job.is_llr or job.noise_var is not None):
+        raise InputError(
+            "a learned channel takes frames as they were recorded, and neither `input_type` nor "
+            "`ebno_db`. To decode LLRs, name a `decoder` such as scl8."
+        )
     check_integer("offset", offset, 0)
     if not check_number("scale", scale):
         raise InputError("`scale` must not be 0")
@@ -197,16 +235,17 @@ def predict(
     devices = dict(trainer or {})
     processes = (devices.get("devices") or 1) * (devices.get("num_nodes") or 1)
     inputs = [*_check_inputs(input, reference, processes), ckpt_path, *code_files(code_options)]
-    check_outputs([output, soft_output], inputs)
+    check_outputs([output, soft_output, llr_output], inputs)
     ranks = Ranks(**devices)
     if isinstance(chosen, BankDecoder):
         chosen.to(ranks.device)
-    size = _BLOCK_SAMPLES // code.n
-    source = FrameReader(str(input), code.n, format, key, layout, offset)
+    values = job.values or 1
+    size = _BLOCK_SAMPLES // (code.n * values)
+    source = FrameReader(str(input), code.n * values, format, key, layout, offset, values=values)
     messages = None
     if reference:
         where = reference_key, reference_layout
         sent = FrameReader(str(reference), code.k, None, *where, bits=True, prefix="reference_")
         messages = read_messages(sent, size)
     blocks = _side_by_side(read_samples(source, size, input_type, scale), messages)
-    return _run(job, blocks, {"bits": output, "soft": soft_output}, ranks)
+    return _run(job, blocks, {"bits": output, "soft": soft_output, "llr": llr_output}, ranks)

@@ -8,6 +8,7 @@ from onn_polar.errors import InputError, check_choice
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.recording import INDEPENDENCE
 from onn_polar.files.results import check_suffix, provenance, write_rows
 from onn_polar.workflows.experiment import Experiment, quiet_lightning
 from onn_polar.workflows.settings import Config, listed_configs
@@ -18,6 +19,7 @@ class Scores:
     description: str  # of the decoder
     rows: list[Row]
     metrics: Mapping[str, float]  # what Lightning's `validate` or `test` returns
+    is_recorded: bool = False
 
 
 def score(
@@ -41,8 +43,18 @@ def score(
         run = Experiment([*configs, sections], arguments, checkpoint)
         if not checkpoint:
             raise InputError("give `ckpt_path`: without it there are only random weights to score")
-        [metrics] = getattr(run.trainer, stage)(run.model, datamodule=run.datamodule, verbose=False)
+        data = run.datamodule
+        check_outputs([output], data.files.paths)
+        if stage == "test" and data.is_recorded and "data.received" not in run.settings.given:
+            raise InputError(
+                f"{checkpoint.path} was trained on a recording, so a test needs other frames: give "
+                "`data.received` with `data.messages` or `data.sent`. `validate` scores the "
+                "held-out ones."
+            )
+        [metrics] = getattr(run.trainer, stage)(run.model, datamodule=data, verbose=False)
     if output and run.trainer.is_global_zero:
-        about = provenance(run.model.code, run.datamodule.seed, command)
+        about = provenance(run.model.code, data.seed, command, data.recording or data.channel)
         write_rows(output, run.model.results, about)
-    return Scores(run.model.describe(), run.model.results, metrics)
+    where = "" if data.is_awgn else f", on {data.recording or data.channel}"
+    description = run.model.describe() + where + f"\n{INDEPENDENCE}" * data.is_recorded
+    return Scores(description, run.model.results, metrics, data.is_recorded)

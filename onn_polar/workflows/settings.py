@@ -11,21 +11,32 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from onn_polar.channels.base import channel_text
+from onn_polar.channels.registry import name_and_parameters
 from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoint import Checkpoint
+from onn_polar.files.checkpoint_format import RECEIVER, RECORDED
 from onn_polar.files.config import load_yaml, read_config
 from onn_polar.files.paths import PathLike
+from onn_polar.files.recording import RECORDING_SETTINGS
 from onn_polar.naming import argument_names, find_class
 from onn_polar.network.registry import BUILT_IN
 from onn_polar.training.base import DecoderModule
+from onn_polar.training.data import CURVE_SETTINGS, SIMULATION_SETTINGS
 from onn_polar.training.module import BitwiseONNModule
+from onn_polar.training.receiver import ReceiverModule
+from onn_polar.workflows.choices import code_to_keep
 
 Config: TypeAlias = PathLike | Mapping[str, Any]
 
 UNNAMED = "(not named)"  # stands for a checkpoint's custom features until the user names them
 
-_MODELS: dict[str, type[DecoderModule]] = {BitwiseONNModule.checkpoint_name: BitwiseONNModule}
+_MODELS: dict[str, type[DecoderModule]] = {
+    kind.checkpoint_name: kind for kind in (BitwiseONNModule, ReceiverModule)
+}
+_FILES = ("data.received", "data.messages", "data.sent")
+_NAMES = ("trainer.default_root_dir", "data.key", "data.bits_key", *_FILES)  # never numbers
 _LEVELS = {
     "data.ebno_db": parse_interval,
     "data.val_ebno_db": parse_points,
@@ -39,17 +50,21 @@ def settled(key: str, value: Any) -> Any:
     """A setting, or a dict of them, in the types that JSON has."""
     if key in _LEVELS and value is not None:
         return list(_LEVELS[key](key, value))
+    if key == "data.channel" and isinstance(value, Mapping):
+        return channel_text(*name_and_parameters(value))
     if isinstance(value, Mapping):
         # A heading with nothing under it changes nothing.
         items = [(k, v) for k, v in value.items() if key or v is not None]
         return {k: settled(f"{key}.{k}" if key else k, v) for k, v in items}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if key in _FILES:
+        return value
     if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
     if isinstance(value, list | tuple | range):
         return [item if isinstance(item, str) else settled(key, item) for item in value]
-    if not isinstance(value, str) or key == "trainer.default_root_dir" or ".init_args." in key:
+    if not isinstance(value, str) or key in _NAMES or ".init_args." in key:
         return value
     if key in ("model.bits", "model.info_set") and re.fullmatch(r"[-\d,\s\[\]]+", value):
         return [int(word) for word in re.findall(r"-?\d+", value)]
@@ -77,6 +92,7 @@ class Settings:
     model_class: type[DecoderModule] | None = None  # None if no config names one
     layers: list[dict[str, Any]] = field(default_factory=list)
     objects: dict[str, Any] = field(default_factory=dict)  # by dotted key
+    given: set[str] = field(default_factory=set)  # the dotted keys that the user has set
 
     def add(self, config: Config) -> None:
         layer = dict(config) if isinstance(config, Mapping) else read_config(os.fspath(config))
@@ -90,6 +106,7 @@ class Settings:
         layer = settled("", layer)
         for section in _SECTIONS:
             if isinstance(layer.get(section), dict):
+                self.given |= {f"{section}.{k}" for k, v in layer[section].items() if v is not None}
                 self._set_aside(f"{section}.", layer[section])
         self._set_aside("", layer)
         self.layers.append(layer)
@@ -109,11 +126,29 @@ class Settings:
                 self.objects[key] = settings.pop(name)
 
 
-def _saved(checkpoint: Checkpoint, kind: type[DecoderModule]) -> dict[str, Any]:
-    model, data = checkpoint.settings_for(argument_names(kind)), dict(checkpoint.data)
+def _saved_data(checkpoint: Checkpoint, given: set[str]) -> dict[str, Any]:
+    """The checkpoint's data settings, without those that the user's own frames replace."""
+    data, part = dict(checkpoint.data), checkpoint.header["data"]
+    replaced: Sequence[str] = ()
+    if "data.received" in given:
+        replaced = (*RECORDING_SETTINGS, *SIMULATION_SETTINGS, *CURVE_SETTINGS)
+    elif "data.channel" in given:
+        replaced = RECORDING_SETTINGS
+    elif part and part["name"] == RECORDED:
+        if "received" not in data or not data.keys() & {"messages", "sent"}:
+            raise InputError(f"{checkpoint.path} was trained on arrays; give `data.received`")
+    elif (channel := checkpoint.channel("`data.channel`")) != "awgn":
+        data["channel"] = channel
+    return {name: value for name, value in data.items() if name not in replaced}
+
+
+def _saved(checkpoint: Checkpoint, kind: type[DecoderModule], given: set[str]) -> dict[str, Any]:
+    model, data = checkpoint.settings_for(argument_names(kind)), _saved_data(checkpoint, given)
     seed = data.pop("seed", model.pop("seed", 0))
     if "features" in model and model["features"] not in BUILT_IN:
         model["features"] = UNNAMED
+    if checkpoint.kind == RECEIVER:
+        model = code_to_keep(model, {key.removeprefix("model.") for key in given})
     trainer = checkpoint.header["trainer"] if checkpoint.data else {}
     return {"seed_everything": seed, "model": model, "data": data, "trainer": trainer}
 
@@ -122,14 +157,22 @@ def listed_configs(config: Config | Sequence[Config]) -> list[Config]:
     return [config] if isinstance(config, str | os.PathLike | Mapping) else list(config)
 
 
-def read_settings(checkpoint: Checkpoint | None, configs: Sequence[Config]) -> Settings:
+def read_settings(
+    checkpoint: Checkpoint | None, configs: Sequence[Config], arguments: Sequence[str] = ()
+) -> tuple[Settings, type[DecoderModule]]:
+    """The settings, and the model's class. Only the names in `arguments` are looked at."""
     settings = Settings()
     for config in ["callbacks/default.yaml", *configs]:
         settings.add(config)
+    settings.given |= {flag[2:].partition("=")[0] for flag in arguments if flag.startswith("--")}
+    kind = settings.model_class or (_MODELS[checkpoint.kind] if checkpoint else BitwiseONNModule)
     if checkpoint:
-        saved = _saved(checkpoint, settings.model_class or BitwiseONNModule)
-        settings.layers.insert(1, settled("", saved))
-    return settings
+        if checkpoint.kind != kind.checkpoint_name:
+            raise InputError(
+                f"{checkpoint.path} holds a {checkpoint.kind}, not a {kind.checkpoint_name}"
+            )
+        settings.layers.insert(1, settled("", _saved(checkpoint, kind, settings.given)))
+    return settings, kind
 
 
 def concise(error: Exception) -> str:

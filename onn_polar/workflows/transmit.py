@@ -4,6 +4,8 @@ import logging
 from contextlib import ExitStack
 from typing import Unpack
 
+from onn_polar.channels.awgn import is_awgn
+from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import check_db
 from onn_polar.coding.link import Link
 from onn_polar.coding.systematic import systematic_data
@@ -12,7 +14,7 @@ from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs
 from onn_polar.files.writers import row_writer
 from onn_polar.seeds import Stream
-from onn_polar.workflows.choices import CodeOptions, chosen_code, code_files
+from onn_polar.workflows.choices import CodeOptions, chosen_channel, chosen_code, code_files
 
 log = logging.getLogger(__name__)
 
@@ -26,18 +28,25 @@ def transmit(
     seed: int = 0,
     ckpt_path: PathLike | None = None,
     systematic: bool = False,
+    channel: ChannelLike | None = None,
     **code_options: Unpack[CodeOptions],
 ) -> None:
-    """Send random messages with the code of a checkpoint, or of `code_options`."""
-    code = chosen_code(code_options, read_checkpoint(ckpt_path) if ckpt_path else None)
+    """Send random messages with the code and channel of a checkpoint, or of the options."""
+    checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
+    code = chosen_code(code_options, checkpoint)
+    link = Link(code, chosen_channel(channel, [checkpoint] if checkpoint else []))
     total, level = check_integer("frames", frames, 1), check_db("ebno_db", ebno_db)
     check_outputs([output, messages], [ckpt_path, *code_files(code_options)])
     with ExitStack() as files:
-        write_y = files.enter_context(row_writer(output, "y", code.n, "float32"))
+        shape = (code.n, link.values)[: 1 + (link.values > 1)]
+        write_y = files.enter_context(row_writer(output, "y", shape, "float32"))
         if messages:
-            write_bits = files.enter_context(row_writer(messages, "messages", code.k, "int8"))
-        for y, sent, _ in Link(code).blocks(total, level, seed, Stream.TRANSMIT):
+            write_bits = files.enter_context(row_writer(messages, "messages", (code.k,), "int8"))
+        for y, sent, _ in link.blocks(total, level, seed, Stream.TRANSMIT):
             write_y(y.numpy())
             if messages:
                 write_bits((systematic_data(code, sent) if systematic else sent).numpy())
-    log.info(f"Wrote {total:,} frames of the {code} code at Eb/N0 = {level:g} dB to %s", output)
+    where = "" if is_awgn(link.channel) else f" through {link.channel}"
+    log.info(
+        f"Wrote {total:,} frames of the {code} code at Eb/N0 = {level:g} dB%s to %s", where, output
+    )

@@ -15,10 +15,12 @@ from onn_polar.files.config import load_yaml, read_config
 from onn_polar.files.paths import PathLike
 from onn_polar.seeds import check_seed
 from onn_polar.theory.gram import MAX_SAMPLES
+from onn_polar.training.data import PolarDataModule
 from onn_polar.training.module import BitwiseONNModule
 from onn_polar.workflows.experiment import Experiment, quiet_lightning
 from onn_polar.workflows.settings import Config, settled
 
+_AWGN_ONLY = "a study tests the paper's theory, which is for simulated AWGN alone"
 _SECTIONS = ("model", "data", "trainer")
 _SINCE_VERSION_1 = {"momentum": None, "train_second_layer": False}
 _DEFAULTS: dict[str, Any] = {
@@ -137,9 +139,12 @@ def _given_run(checkpoint: Checkpoint, recipe: str, output: Path) -> Run:
     width, seed, bank = checkpoint.model["width"], checkpoint.model["seed"], checkpoint.bank()
     if not bank.complete:
         raise InputError(f"{checkpoint.path} has nets for some bits only")
+    if bank.values:
+        raise InputError(f"{checkpoint.path} learned another channel: {_AWGN_ONLY}")
     if not checkpoint.data:
         raise InputError(f"{checkpoint.path} does not say what it was trained on")
-    batch_size = min(checkpoint.data["batch_size"], checkpoint.data["train_size"] or 2**62)
+    data = PolarDataModule(checkpoint.code, batch_size=checkpoint.data["batch_size"])
+    batch_size = min(data.frames_per_step, checkpoint.data["train_size"] or 2**62)
     folder = output / "runs" / recipe / f"b{width}_seed{seed}"
     return Run(
         recipe,
@@ -171,12 +176,17 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
             model, data = trial.model, trial.datamodule
             if trial.own_classes.get("model") or not isinstance(model, BitwiseONNModule):
                 raise InputError("a study trains the paper's bank, so it takes no model class")
+            if not data.is_awgn:
+                raise InputError(_AWGN_ONLY)
             model.decoder()
             codes.add(model.code)
             models[str(name)] = {
                 k: v for k, v in model.settings.items() if k not in ("width", "seed")
             }
-            size = data.total_steps(trial.trainer), min(data.batch_size, data.train_size or 2**62)
+            size = (
+                data.total_steps(trial.trainer),
+                min(data.frames_per_step, data.train_size or 2**62),
+            )
             for seed in settings["seeds_by_width"].get(str(width), settings["seeds"]):
                 folder = output / "runs" / str(name) / f"b{width}_seed{seed}"
                 seeded = sized | {"seed_everything": check_seed(seed)}

@@ -1,0 +1,240 @@
+"""A recording: received values, and the bits that were sent.
+
+Each of its two files is read once, in any format, into a temporary file of plain values. Frames
+are then fetched from there in any order, so memory does not grow with the recording.
+"""
+
+import hashlib
+import logging
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+from torch import Tensor
+
+from onn_polar.coding.code import PolarCode
+from onn_polar.errors import InputError, check_integer
+from onn_polar.evaluation.alignment import check_alignment
+from onn_polar.files.checkpoint_format import RECORDED
+from onn_polar.files.frames import FrameReader
+from onn_polar.files.samples import read_messages, read_samples
+from onn_polar.network.scaling import MAX_VALUES
+
+log = logging.getLogger(__name__)
+
+INDEPENDENCE = "The intervals assume that the recording's frames are independent."
+_BLOCK_VALUES = 2**19
+_FINGERPRINTS = 32
+
+
+@dataclass(frozen=True)
+class RecordingFiles:
+    """Where a recording is, and how to read it. `PolarDataModule` describes each field."""
+
+    received: Any = None
+    messages: Any = None
+    sent: Any = None
+    format: str | None = None
+    key: str | None = None
+    layout: str | None = None
+    bits_key: str | None = None
+    bits_layout: str | None = None
+    delay: int | None = None
+    skip_frames: int | None = None
+    frames: int | None = None
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], prefix: str) -> Self:
+        """Checked settings. The caller's names for them start with `prefix`."""
+        if unknown := settings.keys() - RECORDING_SETTINGS:
+            raise InputError(f"unknown setting {prefix}{min(unknown)}")
+        files = cls(
+            **{k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items()}
+        )
+        files._check([name for name, value in settings.items() if value is not None], prefix)
+        return files
+
+    def _check(self, given: list[str], prefix: str) -> None:
+        if given and self.received is None:
+            raise InputError(f"`{prefix}{given[0]}` is for a recording: give `{prefix}received`")
+        if given and (self.messages is None) == (self.sent is None):
+            raise InputError(
+                f"`{prefix}received` needs what was sent, as one of `{prefix}messages` (k bits a "
+                f"frame) and `{prefix}sent` (the bits on the channel)"
+            )
+        for name, lowest in (("delay", -(2**62)), ("skip_frames", 0), ("frames", 1)):
+            if name in given:
+                check_integer(f"`{prefix}{name}`", getattr(self, name), lowest)
+
+    @property
+    def paths(self) -> list[str]:
+        return [part for part in (self.received, self.messages, self.sent) if isinstance(part, str)]
+
+
+RECORDING_SETTINGS = tuple(field.name for field in fields(RecordingFiles))
+
+
+class RecordedFrames(NamedTuple):
+    """The bits sent are the codewords of `messages` plus `scrambler`."""
+
+    y: Tensor  # float32 [frames, n], or [frames, n, d]
+    messages: Tensor  # int8 [frames, k]
+    scrambler: Tensor | None  # int8 [frames, n]; None if the bits sent are codewords
+
+
+class _Spool:
+    """A run of values in a temporary file."""
+
+    def __init__(self, pieces: Iterable[NDArray[Any]], dtype: DTypeLike) -> None:
+        self._file, self._dtype = tempfile.TemporaryFile(), np.dtype(dtype)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        for piece in pieces:
+            self._file.write(piece.tobytes())
+
+    def read(self, start: int, count: int) -> NDArray[Any]:
+        values = np.empty(count, self._dtype)
+        self._file.seek(start * self._dtype.itemsize)
+        return values[: self._file.readinto(values.data) // self._dtype.itemsize]
+
+
+class Recording:
+    """`len()` frames of `code`, with `values` real numbers for each bit, checked to line up."""
+
+    def __init__(self, code: PolarCode, files: RecordingFiles, prefix: str = "") -> None:
+        self.code, self.files, self._prefix = code, files, prefix
+        self.is_complex = False
+        samples = FrameReader(
+            files.received, code.n, files.format, files.key, files.layout, prefix=prefix, flat=True
+        )
+        is_coded = files.messages is not None
+        bits = FrameReader(
+            files.messages if is_coded else files.sent,
+            code.k if is_coded else code.n,
+            key=files.bits_key,
+            layout=files.bits_layout,
+            bits=True,
+            prefix=f"{prefix}bits_",
+            flat=not is_coded,
+        )
+        self.name = samples.name
+        try:
+            self._samples = _Spool(self._real_values(samples), np.float32)
+            self._bits = _Spool(self._channel_bits(bits, is_coded), np.int8)
+        except InputError as error:
+            if "hard 0/1 bits" not in str(error):
+                raise
+            raise InputError(
+                f"{samples.name} holds only zeros and ones, so it is not what was received. Are "
+                "the two files swapped? If they are hard decisions, give 1 - 2 * bits."
+            ) from error
+        sent = bits.count // code.k * code.n if is_coded else bits.count
+        per_bit = max(1, round(samples.count / sent))
+        self.values = per_bit * (1 + self.is_complex)
+        self._select(samples.count // per_bit, sent, f"{samples.count:,} values for {sent:,} bits")
+        self.is_coded = is_coded or not any(self._scramblers())
+
+    def _real_values(self, reader: FrameReader) -> Iterator[NDArray[Any]]:
+        for block in read_samples(reader, _BLOCK_VALUES // self.code.n, "symbols", 1.0):
+            self.is_complex = block.dtype.kind == "c"
+            yield block
+
+    def _channel_bits(self, reader: FrameReader, is_coded: bool) -> Iterator[NDArray[Any]]:
+        for block in read_messages(reader, _BLOCK_VALUES // self.code.n):
+            yield self.code.encode(block) if is_coded else block
+
+    def _select(self, received: int, sent: int, sizes: str) -> None:
+        """Settle which frames have both their bits and their samples, and are wanted."""
+        n, files, prefix = self.code.n, self.files, self._prefix
+        if self.values > MAX_VALUES:
+            raise InputError(f"{self.name} has {sizes}, and the limit is {MAX_VALUES} for each")
+        self._delay = files.delay or 0
+        self._first = max(-(self._delay // n), files.skip_frames or 0, 0)
+        self._count = min(sent, received - self._delay) // n - self._first
+        if self._count < (files.frames or 1):
+            raise InputError(
+                f"{self.name} has {sizes}, which leaves {max(self._count, 0):,} frames of {n}"
+                + f" where `{prefix}frames` is {files.frames}" * bool(files.frames)
+            )
+        self._count = files.frames or self._count
+        sizes = f"{self.name} has {sizes}, taken as {self.values} real for each."
+        try:
+            check_alignment(self.code, self.stretch, self._count, files.delay, prefix)
+        except InputError as error:
+            is_usual = received == sent and self.values == 1
+            raise InputError(f"{error} {sizes}" if not is_usual else str(error)) from None
+        if abs(received - self._delay - sent) >= n:
+            log.warning("%s Only the part that both files cover is used.", sizes)
+
+    def __str__(self) -> str:
+        return f"the recording {self.name}"
+
+    @property
+    def about(self) -> dict[str, str]:
+        """What a result file says of it."""
+        return {"channel": RECORDED, "recording": self.name, "assumption": INDEPENDENCE}
+
+    def __len__(self) -> int:
+        return self._count
+
+    def check_coded(self) -> None:
+        if not self.is_coded:
+            raise InputError(
+                f"the bits sent are no codewords of the {self.code} code, and a bank needs those. "
+                "The receiver of configs/receiver.yaml takes any bits."
+            )
+
+    def stretch(self, first: int, count: int) -> tuple[Tensor, Tensor]:
+        """Values [count, n, d] and the bits sent [count, n], of consecutive frames."""
+        n, start = self.code.n, (self._first + first) * self.code.n
+        y = self._samples.read((start + self._delay) * self.values, count * n * self.values)
+        bits = self._bits.read(start, count * n)
+        return torch.from_numpy(y).view(count, n, self.values), torch.from_numpy(bits).view(
+            count, n
+        )
+
+    def _frames(self, y: Tensor, bits: Tensor) -> RecordedFrames:
+        messages, scrambler = self.code.split(bits)
+        return RecordedFrames(y.squeeze(2), messages, None if self.is_coded else scrambler)
+
+    def take(self, rows: Iterable[int]) -> RecordedFrames:
+        parts = [self.stretch(0, 0), *(self.stretch(row, 1) for row in rows)]
+        return self._frames(*map(torch.cat, zip(*parts, strict=True)))
+
+    def first_frames(self) -> Tensor:
+        return next(self._stretches(range(len(self))))[0]
+
+    def _stretches(self, rows: range) -> Iterator[tuple[Tensor, Tensor]]:
+        size = max(1, _BLOCK_VALUES // (self.code.n * self.values))
+        return (self.stretch(first, min(size, rows.stop - first)) for first in rows[::size])
+
+    def blocks(self, rows: range) -> Iterator[RecordedFrames]:
+        return (self._frames(*stretch) for stretch in self._stretches(rows))
+
+    def _scramblers(self) -> Iterator[bool]:
+        for _, bits in self._stretches(range(len(self))):
+            yield bool(self.code.split(bits)[1].any())
+
+    def fingerprints(self, rows: range) -> list[str]:
+        """Of a few of these frames, by which `warn_if_seen` knows them again."""
+        chosen = rows[:: -(-len(rows) // _FINGERPRINTS)]
+        return [_fingerprint(self.stretch(row, 1)[0].numpy()) for row in chosen]
+
+    def warn_if_seen(self, fingerprints: Iterable[str]) -> None:
+        known = set(fingerprints)
+        frames = (frame for y, _ in self._stretches(range(len(self))) for frame in y.numpy())
+        if known and not known.isdisjoint(map(_fingerprint, frames)):
+            log.warning(
+                "%s holds frames that the decoder was trained on, so its error rates will read "
+                "too low. Score other frames: see `%sskip_frames`.",
+                *(self.name, self._prefix),
+            )
+
+
+def _fingerprint(frame: NDArray[Any]) -> str:
+    return hashlib.blake2b(frame.tobytes(), digest_size=8).hexdigest()

@@ -1,0 +1,1 @@
+"""The learned receiver: a model of the channel, its trellis, and a search for the codeword."""

@@ -1,0 +1,106 @@
+"""A known channel's own likelihood: its trellis, ML decoding and exact labels."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from onn_polar.channels.trellis import Trellis
+from onn_polar.coding.code import PolarCode
+from onn_polar.coding.link import Frames, Link
+from onn_polar.decoders.codebook import message_bits
+from onn_polar.errors import InputError
+from onn_polar.receiver.search import Receiver
+from onn_polar.receiver.trellis import word_scores
+
+MAX_K = 16
+CHEAP_K = 10  # up to here, scoring every codeword costs less than a training step
+_SCORES_PER_PIECE = 2**20
+
+
+def check_likelihood(link: Link, what: str, way_out: str = "") -> None:
+    if not link.channel.has_likelihood:
+        raise InputError(
+            f"{what} needs the channel's likelihood, and {link.channel} has none: it has no "
+            f"`trellis` method, or too long a memory for one. {way_out}".strip()
+        )
+
+
+def check_enumerable(link: Link, what: str, way_out: str) -> None:
+    check_likelihood(link, what, way_out)
+    if link.code.k > MAX_K:
+        raise InputError(
+            f"on this channel, {what} scores all 2^K codewords, so K is limited to {MAX_K}; "
+            f"this code has K = {link.code.k}. {way_out}"
+        )
+
+
+class KnownChannel:
+    """A link's channel as the model of a `Receiver`."""
+
+    needs_noise_var = True
+
+    def __init__(self, link: Link) -> None:
+        check_likelihood(link, "this baseline")
+        self.channel, self.values = link.channel, link.values
+
+    def trellis(self, y: Tensor, noise_var: Tensor | None) -> Trellis:
+        assert noise_var is not None
+        frames = y.flatten(1).unflatten(1, (-1, self.values)).squeeze(2)
+        trellis = self.channel.trellis(frames, noise_var)
+        if not isinstance(trellis, Trellis) or trellis.weights.shape[:2] != frames.shape[:2]:
+            raise InputError(f"{self.channel.name}.trellis must return a Trellis of these frames")
+        return trellis
+
+
+def _codeword_scores(code: PolarCode, trellis: Trellis) -> Iterator[Tensor]:
+    """Log-likelihoods [frames, 2^k] by message number, some frames at a time."""
+    words = code.encode(message_bits(torch.arange(2**code.k), code.k))[None]
+    for rows in torch.arange(len(trellis.weights)).split(_SCORES_PER_PIECE >> code.k):
+        yield word_scores(trellis, words, rows)
+
+
+class ExactDecoder(Receiver):
+    """Maximum likelihood on a known channel, by scoring every codeword."""
+
+    def __init__(self, link: Link) -> None:
+        check_enumerable(link, "ML decoding", "true-search32 comes close to it.")
+        super().__init__(link.code, KnownChannel(link))
+
+    def search(self, trellis: Trellis, scrambler: Tensor) -> Tensor:
+        best = [scores.argmax(dim=1) for scores in _codeword_scores(self.code, trellis)]
+        return message_bits(torch.cat(best), self.code.k)
+
+
+def exact_targets(link: Link, frames: Frames) -> Tensor:
+    """The soft targets (3), float32 [frames, k], under the channel's likelihood."""
+    k, y = link.code.k, frames.y.cpu()
+    if not len(y):
+        return frames.messages.float()
+    numbers = (frames.messages.cpu().long() << torch.arange(k - 1, -1, -1)).sum(dim=1, keepdim=True)
+    trellis = KnownChannel(link).trellis(y, frames.noise_var.cpu())
+    pieces = zip(
+        _codeword_scores(link.code, trellis), numbers.split(_SCORES_PER_PIECE >> k), strict=True
+    )
+    odds = []
+    for scores, sent in pieces:
+        columns = []
+        for _ in range(k):  # from the last bit to the first, summing each out in turn
+            columns.append(scores.gather(1, sent | 1) - scores.gather(1, sent & ~1))
+            scores, sent = torch.logaddexp(scores[:, ::2], scores[:, 1::2]), sent >> 1
+        odds.append(torch.cat(columns[::-1], dim=1))
+    return (torch.cat(odds) / 2).tanh().float().to(frames.y.device)
+
+
+def beats_sent(link: Link, frames: Frames, decoded: Tensor) -> Tensor:
+    """The frames whose decoded word is likelier than the one sent. ML fails on them too."""
+    failed = (decoded != frames.messages).any(dim=1).nonzero()[:, 0]
+    if not len(failed):
+        return failed
+    words = link.code.encode(torch.stack([decoded[failed], frames.messages[failed]], dim=1))
+    model, beaten = KnownChannel(link), []
+    for rows in torch.arange(len(failed)).split(_SCORES_PER_PIECE // 64 // link.code.n):
+        trellis = model.trellis(frames.y[failed[rows]], frames.noise_var[failed[rows]])
+        found, sent = word_scores(trellis, words[rows]).T
+        beaten.append(found > sent)
+    return failed[torch.cat(beaten)]

@@ -1,0 +1,122 @@
+"""From a model of the channel to a codeword: detect, list, rescore and repeat."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from onn_polar.channels.trellis import Trellis
+from onn_polar.coding.arrays import Array, SameArray, as_bits, as_noise_var, as_received, same_kind
+from onn_polar.coding.code import PolarCode
+from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.successive import SCLDecoder
+from onn_polar.errors import InputError
+from onn_polar.receiver.trellis import bit_llr, word_scores
+
+DEFAULT_LIST = 8
+
+_REPEATS = 4
+_PRIOR = 2.0  # the LLR of a bit on which the whole list agrees
+_TEMPER = 6.0  # a word that scores this much below another has 1/e of its say in the prior
+_SURE = 12.0  # a lead over the second word past which another list rarely finds a better one
+_BITS_PER_PIECE = 2**16
+
+
+class ChannelModel(Protocol):
+    values: int
+    needs_noise_var: bool
+
+    def trellis(self, y: Tensor, noise_var: Tensor | None) -> Trellis:
+        """The likelihood of frames [frames, n * values]."""
+
+
+class Receiver(Decoder):
+    """Decodes any code through the channel that `model` describes.
+
+    1. BCJR on the model's trellis gives each code bit an LLR.
+    2. SCL on those LLRs gives `list_size` codewords.
+    3. The trellis scores each of them, which recovers the memory that the LLRs left out.
+    4. A frame that is in doubt is detected again, with a prior toward its list, up to 4 times.
+
+    Without `rescore` it stops at SCL's own choice. Frames are [..., n] or [..., n, d], real or
+    complex. `decode_llr` is plain SCL, since LLRs leave nothing for a channel model to do.
+    """
+
+    values: int
+
+    def __init__(
+        self,
+        code: PolarCode,
+        model: ChannelModel,
+        list_size: int = DEFAULT_LIST,
+        rescore: bool = True,
+    ) -> None:
+        super().__init__(code)
+        self.model, self.rescore = model, rescore
+        self.values, self.needs_noise_var = model.values, model.needs_noise_var
+        self._list = SCLDecoder(code, list_size)
+        self.list_size = self._list.list_size
+
+    def _pieces(
+        self, y: Array, noise_var: float | Array | None
+    ) -> tuple[list[tuple[Tensor, Tensor | None]], torch.Size]:
+        samples = as_received(y, self.code.n, self.values).cpu()
+        if noise_var is None and self.needs_noise_var:
+            raise InputError("a receiver for a known channel needs noise_var")
+        frames, size = samples.reshape(-1, samples.shape[-1]), _BITS_PER_PIECE // self.code.n
+        levels = None if noise_var is None else as_noise_var(noise_var, samples)
+        rows = [slice(first, first + size) for first in range(0, len(frames), size)]
+        pieces = [(frames[each], None if levels is None else levels[each]) for each in rows]
+        return pieces, samples.shape[:-1]
+
+    def __call__(
+        self, y: SameArray, noise_var: float | Array | None = None, scrambler: Array | None = None
+    ) -> SameArray:
+        """Decode frames. `scrambler` [..., n] holds known bits that were added to the codewords."""
+        n = self.code.n
+        pieces, batch = self._pieces(y, noise_var)
+        added = as_bits("scrambler", torch.zeros(n) if scrambler is None else scrambler, n).cpu()
+        if added.shape[:-1] not in ((), batch):
+            raise InputError(f"scrambler must have shape {[n]} or {[*batch, n]}")
+        by_piece = added.expand(*batch, n).reshape(-1, n).split(_BITS_PER_PIECE // n)
+        found = [torch.empty(0, self.code.k, dtype=torch.int8)]
+        for piece, own in zip(pieces, by_piece, strict=False):
+            found.append(self.search(self.model.trellis(*piece), own))
+        return same_kind(torch.cat(found).reshape(*batch, self.code.k), y)
+
+    def llr(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
+        """log P(0)/P(1) of each bit sent, float32 [..., n], from the channel alone."""
+        pieces, batch = self._pieces(y, noise_var)
+        found = [bit_llr(self.model.trellis(*piece)) for piece in pieces]
+        return same_kind(
+            torch.cat([torch.empty(0, self.code.n), *found]).view(*batch, self.code.n), y
+        )
+
+    def decide(self, llr: Tensor) -> Tensor:
+        return self._list.decide(llr)
+
+    def search(self, trellis: Trellis, scrambler: Tensor) -> Tensor:
+        """Messages [frames, k], for the frames of a trellis and their `scrambler` [frames, n]."""
+        signs = 1.0 - 2 * scrambler
+        if not self.rescore:
+            return self._list.decode_llr(bit_llr(trellis) * signs)
+        rows, prior = torch.arange(len(scrambler)), None
+        messages = torch.zeros(len(rows), self.code.k, dtype=torch.int8)
+        best = torch.full((len(rows),), -torch.inf, dtype=torch.float64)
+        for repeat in range(1 + _REPEATS):
+            found = self._list.candidates(bit_llr(trellis, prior, rows) * signs[rows])
+            words = self.code.encode(found.messages) ^ scrambler[rows, None]
+            scores = word_scores(trellis, words, rows)
+            ranked = scores.sort(dim=1, descending=True).values
+            better = ranked[:, 0] > best[rows]
+            messages[rows[better]] = found.select(costs=-scores)[better]
+            best[rows[better]] = ranked[better, 0]
+            # The first time, a surprise is a winner other than SCL's own.
+            surprise = better if repeat else scores[:, 0] < ranked[:, 0]
+            doubt = surprise | (ranked[:, 0] - ranked[:, :2].amin(dim=1) < _SURE)
+            # Without memory, a prior on the other bits changes no LLR.
+            if not doubt.any() or trellis.weights.shape[2:] == (2, 1):
+                break
+            say = (scores[doubt] / _TEMPER).softmax(dim=1).float()
+            rows, prior = rows[doubt], _PRIOR * (say[:, None] @ (1.0 - 2 * words[doubt]))[:, 0]
+        return messages

@@ -1,0 +1,58 @@
+"""Batches from a recording, of which the last frames are held out."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from torch import Tensor
+
+from onn_polar.errors import InputError
+from onn_polar.files.recording import RecordedFrames, Recording
+from onn_polar.seeds import Stream, random_source
+from onn_polar.training.batches import Batch, Share
+
+_HELD_OUT_SHARE = 10  # one frame in this many
+_FEWEST_FRAMES = 10
+
+
+def _batch(frames: RecordedFrames, total: int) -> Batch:
+    y, messages, scrambler = frames
+    return Batch(y, messages, None, 2.0 * messages - 1, total, None, scrambler)
+
+
+class RecordedSet:
+    """The frames before the held-out ones, drawn with replacement, which needs no memory.
+
+    The held-out frames are one run at the end, so that none has neighbours in the training set.
+    """
+
+    def __init__(self, recording: Recording, batch_size: int, val_size: int, seed: int) -> None:
+        if len(recording) < _FEWEST_FRAMES:
+            raise InputError(
+                f"training needs at least {_FEWEST_FRAMES} frames, "
+                f"and {recording.name} has {len(recording)}"
+            )
+        self.recording, self.batch_size, self.seed = recording, batch_size, seed
+        self.size = len(recording) - min(val_size, len(recording) // _HELD_OUT_SHARE)
+        self.held_out = range(self.size, len(recording))
+
+    @cached_property
+    def fingerprints(self) -> list[str]:
+        return self.recording.fingerprints(range(self.size))
+
+    def batch(self, step: int, share: Share) -> Batch:
+        rng = random_source(self.seed, Stream.TRAINING, step)
+        rows = rng.integers(self.size, size=self.batch_size)[share.of(self.batch_size)]
+        return _batch(self.recording.take(rows.tolist()), self.batch_size)
+
+    def some(self, count: int) -> tuple[Tensor, Tensor]:
+        """Up to `count` training frames, evenly spread, and the bits that were sent."""
+        batch = _batch(self.recording.take(range(0, self.size, -(-self.size // count))), count)
+        return batch.y, batch.bits_sent(self.recording.code)
+
+
+def recorded_batches(recording: Recording, rows: range, share: Share) -> Iterator[Batch]:
+    """This rank's share of each block of these frames."""
+    for y, messages, scrambler in recording.blocks(rows):
+        own = share.of(len(y))
+        added = None if scrambler is None else scrambler[own]
+        yield _batch(RecordedFrames(y[own], messages[own], added), len(y))
