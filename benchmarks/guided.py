@@ -17,12 +17,13 @@ from collections import Counter
 import torch
 from torch import Tensor
 
-from onn_polar import SCLDecoder, load_decoder
+from onn_polar import SCLDecoder
 from onn_polar.cli.arguments import count
 from onn_polar.coding.link import Link
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.tree import walk
 from onn_polar.evaluation.tally import Row, Tally
+from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.results import write_json
 from onn_polar.network.bank import Bank
 from onn_polar.network.decoding import BankDecoder
@@ -131,7 +132,7 @@ def main() -> None:
     parser.add_argument("--seed", type=count, default=0)
     parser.add_argument("--output", default="runs/guided.json")
     options = parser.parse_args()
-    bank = load_decoder(options.checkpoint).bank
+    bank = read_checkpoint(options.checkpoint).bank()
     assert isinstance(bank, Bank)
     costs = cost_rows(bank, options.ebno_db[0], options.seed)
     weights = bank.width * sum(bank.sizes)

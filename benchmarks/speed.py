@@ -127,7 +127,11 @@ def bank(width: int, path: str, device: str, *flags: str) -> Row:
         "batch": data.batch_size,
         "path": path,
         "step ms": 1e3 * clock.seconds,
-        "step / sgemm": 2 * flop * data.frames_per_step / clock.seconds / statistics.mean(rates[:2]),
+        "step / sgemm": 2
+        * flop
+        * data.frames_per_step
+        / clock.seconds
+        / statistics.mean(rates[:2]),
         "data / step": _median_seconds(partial(next, iter(data.train_dataloader())), device, 0.3)
         / clock.seconds,
         "frames/s": frames_per_second,

@@ -154,7 +154,8 @@ def test_the_ml_bound_is_tight_for_ml_on_a_channel_with_memory(code):
     decoders = {"ml": MLDecoder(code), "aligned": SCLDecoder(code)}
     ml, aligned, bound = simulate(code, decoders, 4, channel="proakis_b", ml_bound=True)
     assert bound["block_errors"] == ml["block_errors"] < aligned["block_errors"] / 1.3
-    assert aligned["bler"] < 0.5
+    unaligned = {"unaligned": lambda y, noise_var: decoders["aligned"](y, noise_var)}
+    assert aligned["bler"] < simulate(code, unaligned, 4, channel="proakis_b")[0]["bler"] - 0.1
 
 
 def test_every_way_to_name_a_channel():

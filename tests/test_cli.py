@@ -71,7 +71,9 @@ def test_a_bank_of_some_bits_is_scored_on_them_and_cannot_decode(cli):
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: str(path.relative_to(ROOT)))
 def test_every_config_builds(path):
     run = Experiment([str(path)])
-    assert run.model.settings.items() >= read_config(str(path)).get("model", {}).items()
+    given = read_config(str(path)).get("model", {})
+    assert run.model.checkpoint_name == given.pop("class_path", "bank")
+    assert run.model.settings.items() >= given.items()
     if path.parent.name == "paper":
         assert run.model.peak_step_size == pytest.approx(0.01 * (int(path.stem[1:]) / 1024) ** 0.5)
         assert run.datamodule.total_steps(run.trainer) == 50_000 * 7813

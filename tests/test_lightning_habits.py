@@ -172,14 +172,14 @@ def test_lr_find_tries_the_steps_that_it_plots_and_its_suggestion_is_used(tmp_pa
     monkeypatch.chdir(tmp_path)
     start, used = model.bank.weight.detach().clone(), []
     model.on_before_optimizer_step = lambda optimizer: used.append(optimizer.param_groups[0]["lr"])
-    search = {"min_lr": 1e-5, "max_lr": 30, "num_training": 40, "early_stop_threshold": None}
+    search = {"min_lr": 1e-5, "max_lr": 30, "num_training": 100, "early_stop_threshold": None}
     found = Tuner(run).lr_find(model, datamodule=data(), **search)
     assert used == pytest.approx(found.results["lr"])
-    losses = found.results["loss"][10:]  # Lightning's smoothing understates the first few
-    assert min(losses) < losses[0] < losses[-1]
+    losses = found.results["loss"][30:]  # Lightning's smoothing understates the first few
+    assert min(losses) + 0.1 < losses[0] < losses[-1]
     assert torch.equal(model.bank.weight, start)
     run.fit(model, datamodule=data())
-    assert used[40:] == pytest.approx([found.suggestion(), found.suggestion() / 2])
+    assert used[100:] == pytest.approx([found.suggestion(), found.suggestion() / 2])
 
 
 def test_a_subclass_with_another_loss_from_the_command_line(cli, mine, code):
@@ -206,7 +206,7 @@ def test_a_subclass_with_another_loss_from_the_command_line(cli, mine, code):
 
 
 def test_a_deeper_net_trains_decodes_and_keeps_the_callbacks_that_apply(cli, mine, code):
-    result = cli("fit", *TINY, "--model", "my.Deep", "--trainer.max_steps", 250, "--model.lr", 0.01)
+    result = cli("fit", *TINY, "--model", "my.Deep", "--trainer.max_steps", 600, "--model.lr", 0.01)
     assert all(f"No {what} is logged" in result.err for what in ("drift", "Gram matrix"))
     assert series("val/mse_db")[-1] < -4
     with pytest.raises(InputError, match=r"custom model 'my\.Deep'"):

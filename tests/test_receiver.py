@@ -10,7 +10,16 @@ import torch
 from conftest import QUICK_RECEIVER, TINY, run_process
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from onn_polar import InputError, PolarCode, SCLDecoder, fit, load_decoder, read_results, simulate
+from onn_polar import (
+    InputError,
+    PolarCode,
+    PolarDataModule,
+    SCLDecoder,
+    fit,
+    load_decoder,
+    read_results,
+    simulate,
+)
 from onn_polar.channels.registry import as_channel
 from onn_polar.coding.link import Link
 from onn_polar.receiver import histories
@@ -158,12 +167,9 @@ def test_predict_writes_bits_and_calibrated_llrs(cli, receiver):
         "--ckpt_path",
         receiver,
         *code,
-        "--ebno_db",
-        6,
-        "--output",
-        "y.npy",
-        "--messages",
-        "m.npy",
+        "--ebno_db=6",
+        "--output=y.npy",
+        "--messages=m.npy",
     )
     files = ["--input", "y.npy", "--output", "b.npy"]
     cli("predict", "--ckpt_path", receiver, *code, *files, "--llr_output", "llr.npy")
@@ -188,12 +194,9 @@ def test_test_and_certify_use_the_checkpoints_channel(cli, receiver):
         "test",
         "--ckpt_path",
         receiver,
-        "--data.test_size",
-        1000,
-        "--data.test_ebno_db",
-        6,
-        "--output",
-        "t.csv",
+        "--data.test_size=1000",
+        "--data.test_ebno_db=6",
+        "--output=t.csv",
     )
     assert set(by_name(read_results("t.csv"))) == {
         *("receiver", "net-scl8", "scl8", "equaliser-scl8"),
@@ -208,6 +211,11 @@ def test_test_and_certify_use_the_checkpoints_channel(cli, receiver):
     assert 0 < point["bler"] < point["bler_upper"] < 0.1
     assert "excess" not in point
     assert "above ML" not in shown.out
+
+
+def test_the_data_module_comes_back_with_its_channel(receiver):
+    data = PolarDataModule.load_from_checkpoint(receiver)
+    assert (str(data.channel), data.ebno_db, data.val_size) == ("nonlinear", (6, 6), 300)
 
 
 def test_tensorboard_has_the_usual_curves(receiver):
@@ -227,18 +235,12 @@ def test_tensorboard_has_the_usual_curves(receiver):
 def short_run(cli):
     cli(
         "transmit",
-        "--n",
-        32,
-        "--channel",
-        "dicode",
-        "--ebno_db",
-        4,
-        "--frames",
-        300,
-        "--output",
-        "y.npy",
-        "--messages",
-        "m.npy",
+        "--n=32",
+        "--channel=dicode",
+        "--ebno_db=4",
+        "--frames=300",
+        "--output=y.npy",
+        "--messages=m.npy",
     )
     files = ["--data.received", "y.npy", "--data.messages", "m.npy", "--model.schedule", "constant"]
     return [*QUICK_RECEIVER, "--model.n", 32, *files, "--trainer.val_check_interval", 10]
@@ -275,18 +277,18 @@ def test_a_channel_of_your_own_is_recorded_and_never_imported(cli):
     data = [
         "--data.channel",
         channel,
-        "--data.ebno_db",
-        3,
-        "--data.val_ebno_db",
-        3,
-        "--data.train_size",
-        300,
+        "--data.ebno_db=3",
+        "--data.val_ebno_db=3",
+        "--data.train_size=300",
     ]
     shown = cli("fit", *QUICK_RECEIVER, "--model.n", 32, *data, "--trainer.max_steps", 20)
     path = "runs/receiver/version_0/last.ckpt"
     assert channel in shown.out
     assert "--channel" in cli("simulate", "--decoders", path, "--ebno_db", 3, status=2).err
     assert "--data.channel" in cli("test", "--ckpt_path", path, status=2).err
+    with pytest.raises(InputError, match="never imports"):
+        PolarDataModule.load_from_checkpoint(path)
+    assert PolarDataModule.load_from_checkpoint(path, channel=channel).train_size == 300
     decoder = load_decoder(path)
     frames = sent(decoder.code, 2000, "awgn", 3.0)
     best = errors(SCLDecoder(decoder.code)(frames.y, frames.noise_var), frames)
@@ -298,17 +300,7 @@ def test_the_papers_bank_learns_a_channel(cli, channel):
     data = {"channel": channel, "ebno_db": 6, "val_ebno_db": 6, "val_size": 500}
     path = fit("configs/smoke.yaml", model={"n": 8, "lr": 0.1}, data=data)
     names = [path, f"{path}@list4", f"{path}@oracle", "ml"]
-    cli(
-        "simulate",
-        "--decoders",
-        *names,
-        "--ebno_db",
-        6,
-        "--target_errors",
-        500,
-        "--output",
-        "r.csv",
-    )
+    cli("simulate", "--decoders", *names, "--ebno_db=6", "--target_errors=500", "--output=r.csv")
     bank, listed, oracle, ml = by_name(read_results("r.csv")).values()
     assert ml <= bank == oracle < 2 * ml
     assert listed < 1.03 * bank

@@ -274,14 +274,10 @@ def test_overfitting_is_stopped_and_undone(cli):
     y, messages = coded(200, code, deviation=0.8)
     np.save("y.npy", 100 * y), np.save("m.npy", messages)
     options = [
-        "--model.width",
-        256,
-        "--model.lr",
-        0.1,
-        "--trainer.max_steps",
-        2000,
-        "--trainer.val_check_interval",
-        20,
+        "--model.width=256",
+        "--model.lr=0.1",
+        "--trainer.max_steps=2000",
+        "--trainer.val_check_interval=20",
     ]
     shown = cli("fit", *TINY, "--data.received", "y.npy", "--data.messages", "m.npy", *options)
     path = "runs/smoke/version_0/last.ckpt"

@@ -146,7 +146,7 @@ def test_messages_are_not_taken_for_a_header_or_an_index(text):
         ("1.5\n" * 7, "truncated"),
         ("3\n4\n1 2 3 4 5 6 7 8\n", "truncated"),
         ("1\n8\n1 2 3 4 5 6 7 8\n", "declares frames of 8"),
-        ("\x01\x02\x03\x04\0\0", "--format"),
+        ("\x01\x02\x03\x04\0\0", "format=float32"),
     ],
     ids=lambda value: value[:20],
 )

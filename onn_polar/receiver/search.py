@@ -43,6 +43,8 @@ class Receiver(Decoder):
     """
 
     values: int
+    model: ChannelModel
+    _list: SCLDecoder
 
     def __init__(
         self,

@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from onn_polar.coding.code import PolarCode
 from onn_polar.decoders.base import Decoder
-from onn_polar.errors import InputError, check_choice, check_integer, check_number, check_positive
+from onn_polar.errors import InputError, check_positive
 from onn_polar.evaluation.diagnosis import warn_of_gain
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import Checkpoint, parse_checkpoint, read_checkpoint
@@ -33,35 +33,13 @@ from onn_polar.receiver.fitting import FITTED_BITS
 from onn_polar.training.baselines import baselines
 from onn_polar.training.batches import Batch, as_batch
 from onn_polar.training.data import PolarDataModule
-from onn_polar.training.evaluation import Evaluation
+from onn_polar.training.evaluation import Evaluation, rate_scalars
 from onn_polar.training.logs import TrainingLog, log_scalars
-from onn_polar.training.optimization import StepSizes, built_in_optimizer
+from onn_polar.training.optimization import StepSizes, built_in_optimizer, schedule_factor
 from onn_polar.training.overfitting import HeldOutStop
 from onn_polar.training.recorded import RecordedSet
 
 _ADAM_LR = 0.01
-
-
-def optimizer_settings(
-    optimizer: str,
-    lr: float | None,
-    schedule: str,
-    warmup_steps: int,
-    weight_decay: float,
-    adam_eps: float,
-    momentum: float | None,
-) -> dict[str, Any]:
-    if momentum is not None and check_number("momentum", momentum, 0) >= 1:
-        raise InputError(f"momentum must be below 1, not {momentum!r}")
-    return {
-        "optimizer": check_choice("optimizer", optimizer, ("adam", "sgd")),
-        "lr": None if lr is None else check_positive("lr", lr),
-        "schedule": check_choice("schedule", schedule, ("linear", "cosine", "constant")),
-        "warmup_steps": check_integer("warmup_steps", warmup_steps, 0),
-        "weight_decay": check_number("weight_decay", weight_decay, 0),
-        "adam_eps": check_positive("adam_eps", adam_eps),
-        "momentum": None if momentum is None else float(momentum),
-    }
 
 
 class DecoderModule(LightningModule):
@@ -183,7 +161,9 @@ class DecoderModule(LightningModule):
         if recording and stage == "test":
             recording.warn_if_seen(self.fingerprints)
         if recording and not calibrating:
-            warn_of_gain(self.baselines.linear.scaling if self.baselines else None, recording.first_frames())
+            warn_of_gain(
+                self.baselines.linear.scaling if self.baselines else None, recording.first_frames()
+            )
         if stage == "fit" and isinstance(samples := data.samples, RecordedSet):
             self.fingerprints = list(dict.fromkeys(self.fingerprints + samples.fingerprints))
             self.complex_frames = samples.recording.is_complex
@@ -238,16 +218,7 @@ class DecoderModule(LightningModule):
 
     def step_size(self, step: int) -> float:
         """The built-in step size of update number `step`, counted from 0."""
-        settings, total = self.settings, self.run_steps
-        if total is None and settings["schedule"] != "constant":
-            raise InputError(
-                f"a {settings['schedule']} schedule needs the run's length: "
-                "set the Trainer's max_steps, or the model's schedule to constant"
-            )
-        left = 1 - step / (total or math.inf)
-        decay = {"constant": 1.0, "linear": left, "cosine": math.sin(left * math.pi / 2) ** 2}
-        warmup = min(1.0, (step + 1) / max(settings["warmup_steps"], 1))
-        return float(self.peak_step_size * warmup * decay[settings["schedule"]])
+        return self.peak_step_size * schedule_factor(self.settings, step, self.run_steps)
 
     def optimizers_and_schedulers(self) -> tuple[list[Optimizer], list[Any]]:
         make = self.make_optimizer
@@ -338,13 +309,7 @@ class DecoderModule(LightningModule):
         ]
         self.results_step = None if self.trainer.sanity_checking else self.global_step
         scalars = {f"{stage}/loss": total.loss / total.frames} if total.frames else {}
-        for row in self.results:
-            level = "" if row["ebno_db"] is None else f"_{row['ebno_db']:g}dB"
-            for rate in ("bler", "ber"):
-                name = f"{rate}_{row['decoder']}"
-                scalars[f"val{level}/{name}" if stage == "val" else f"test/{name}{level}"] = row[
-                    rate
-                ]
+        scalars |= rate_scalars(stage, self.results)
         for name, value in scalars.items():
             self.report(name, value)
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
@@ -386,7 +351,7 @@ class DecoderModule(LightningModule):
                 header["channel"] = {"name": RECORDED, "parameters": about}
                 header["data"] = {"name": RECORDED, "parameters": data.settings}
             if data.hparams.keys() - {"channel"} == data.settings.keys():
-                checkpoint["datamodule_hyper_parameters"] = dict(data.hparams)
+                checkpoint["datamodule_hyper_parameters"] = data.settings
         checkpoint[KEY] = header
 
     def _may_differ(self, name: str, saved: Any) -> bool:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import count
-from typing import Any
+from typing import Any, Self
 
 import torch
 from lightning.pytorch import LightningDataModule
@@ -14,13 +14,14 @@ from onn_polar.channels.registry import as_channel
 from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.link import Link
-from onn_polar.decoders.targets import check_labels
 from onn_polar.errors import InputError, check_choice, check_integer
+from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.recording import RECORDING_SETTINGS, Recording, RecordingFiles
+from onn_polar.naming import argument_names
 from onn_polar.network.features import Features
-from onn_polar.receiver.exact import CHEAP_K, check_enumerable
 from onn_polar.seeds import Stream, check_seed
 from onn_polar.training.batches import Batch, FixedSet, FreshSamples, Share, Source
+from onn_polar.training.labels import KINDS, chosen_labels
 from onn_polar.training.recorded import RecordedSet, recorded_batches
 
 log = logging.getLogger(__name__)
@@ -29,8 +30,6 @@ MAX_BATCH_VALUES = 2**30
 # The settings that describe simulated frames, which a recording takes the place of.
 SIMULATION_SETTINGS = ("channel", "ebno_db", "train_size", "labels", "list_size")
 CURVE_SETTINGS = {"val_ebno_db": "0:10:2", "test_ebno_db": "0:10:1", "test_size": 100_000}
-_EXACT_UP_TO_K = 14  # past this, lists of the default size are cheaper
-_DEFAULT_LIST = 8
 _BATCH_BITS, _VALIDATION_BITS = 3072, 2**17  # where a size is null
 
 
@@ -115,7 +114,7 @@ class PolarDataModule(LightningDataModule):
         self.ebno_db = None if ebno_db is None else parse_interval("data.ebno_db", ebno_db)
         self.batch_size = None if batch_size is None else check_integer("batch_size", batch_size, 1)
         self.train_size = None if train_size is None else check_integer("train_size", train_size, 1)
-        self.labels = check_choice("labels", labels, ("auto", "exact", "list", "bits"))
+        self.labels = check_choice("labels", labels, ("auto", *KINDS))
         self.list_size = None if list_size is None else check_integer("list_size", list_size, 1)
         if list_size is not None and labels in ("exact", "bits"):
             raise InputError(f"list_size is for list labels, but labels is {labels}")
@@ -142,6 +141,20 @@ class PolarDataModule(LightningDataModule):
         named = {} if is_awgn(self.channel) else {"channel": str(self.channel)}
         self._set_hparams(self.settings | named)  # `save_hyperparameters` cannot compare arrays
         self._hparams_initial, self._log_hyperparams = dict(self.hparams), False
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: Any, map_location: Any = None, **overrides: Any
+    ) -> Self:
+        """As in Lightning, but nothing that the file names is imported; see `channel=`."""
+        checkpoint = read_checkpoint(checkpoint_path)
+        saved = checkpoint.contents.get("datamodule_hyper_parameters", checkpoint.data)
+        names = argument_names(cls) - {"channel"}
+        settings = {name: value for name, value in saved.items() if name in names} | overrides
+        settings.pop("weights_only", None)
+        if "channel" in argument_names(cls) and not settings.keys() & {"channel", "received"}:
+            settings["channel"] = checkpoint.channel("channel=")
+        return cls(**settings)
 
     @staticmethod
     def _refuse_simulation(settings: dict[str, Any]) -> None:
@@ -207,27 +220,6 @@ class PolarDataModule(LightningDataModule):
         where = "" if self.is_awgn else f"on {self.channel} "
         return f"{where}at Eb/N0 = {low:g}{f' to {high:g}' * (high > low)} dB"
 
-    def _labels(self, link: Link) -> tuple[str, int | None]:
-        """The kind of labels, with `auto` settled, and their list size."""
-        kinds = getattr(self._model, "label_kinds", ("exact", "list", "bits"))
-        labels = "list" if self.labels == "auto" and self.list_size else self.labels
-        if labels == "auto" and kinds[0] == "bits":
-            labels = "bits"
-        elif labels == "auto" and self.is_awgn:
-            labels = "exact" if link.code.k <= _EXACT_UP_TO_K else "list"
-        elif labels == "auto":
-            labels = "exact" if link.channel.has_likelihood and link.code.k <= CHEAP_K else "bits"
-        if labels not in kinds:
-            raise InputError(f"this model learns from the bits sent, and takes no {labels} labels")
-        list_size = (self.list_size or _DEFAULT_LIST) if labels == "list" else None
-        if labels == "list" and not self.is_awgn:
-            raise InputError("list labels hold for AWGN alone; set `data.labels` to exact or bits")
-        if labels != "bits" and self.is_awgn:
-            check_labels(link.code, list_size)
-        elif labels != "bits":
-            check_enumerable(link, "an exact label", "Set `data.labels=bits`.")
-        return labels, list_size
-
     @cached_property
     def source(self) -> Source:
         """The distribution of simulated training frames, with every default settled."""
@@ -235,9 +227,9 @@ class PolarDataModule(LightningDataModule):
             raise InputError("these frames come from a recording, and none can be drawn")
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
         default = getattr(self._model, "training_ebno_db", Features.training_ebno_db)
-        return Source(
-            self.link, self.ebno_db or default, *self._labels(self.link), self.seed, device
-        )
+        taken = getattr(self._model, "label_kinds", KINDS)
+        labels = chosen_labels(self.link, self.labels, self.list_size, taken)
+        return Source(self.link, self.ebno_db or default, *labels, self.seed, device)
 
     @property
     def training_ebno_db(self) -> list[float] | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from onn_polar.evaluation.tally import Tally
+from onn_polar.evaluation.tally import Row, Tally
 
 
 @dataclass
@@ -31,3 +31,15 @@ class Evaluation:
             sum(part.loss for part in parts),
             sum(part.frames for part in parts),
         )
+
+
+def rate_scalars(stage: str, rows: list[Row]) -> dict[str, float]:
+    """The rates of a `val` or `test` stage, by the tags that they are logged under."""
+    scalars = {}
+    for row in rows:
+        level = "" if row["ebno_db"] is None else f"_{row['ebno_db']:g}dB"
+        for rate in ("bler", "ber"):
+            name = f"{rate}_{row['decoder']}"
+            tag = f"val{level}/{name}" if stage == "val" else f"test/{name}{level}"
+            scalars[tag] = row[rate]
+    return scalars

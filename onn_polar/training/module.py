@@ -21,9 +21,10 @@ from onn_polar.network.registry import BUILT_IN, features_class, features_name
 from onn_polar.network.scaling import MAX_VALUES
 from onn_polar.receiver.baselines import LinearModels
 from onn_polar.seeds import check_seed
-from onn_polar.training.base import DecoderModule, optimizer_settings
+from onn_polar.training.base import DecoderModule
 from onn_polar.training.batches import Batch
 from onn_polar.training.logs import per_bit
+from onn_polar.training.optimization import optimizer_settings
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,7 @@
 """Step sizes: the model's own schedule, or a user's optimiser and schedulers."""
 
 import logging
+import math
 from typing import Any
 from weakref import WeakSet
 
@@ -8,7 +9,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch.optim import Optimizer
 
-from onn_polar.errors import InputError
+from onn_polar.errors import InputError, check_choice, check_integer, check_number, check_positive
 from onn_polar.files.checkpoint_format import Named
 from onn_polar.naming import argument_names, class_name, is_plain
 
@@ -25,6 +26,41 @@ _OPTIMIZER_SETTINGS = {
 }
 _SCHEDULE_SETTINGS = {"schedule": "linear", "warmup_steps": 50}
 _built_in: WeakSet[Optimizer] = WeakSet()
+
+
+def optimizer_settings(
+    optimizer: str,
+    lr: float | None,
+    schedule: str,
+    warmup_steps: int,
+    weight_decay: float,
+    adam_eps: float,
+    momentum: float | None,
+) -> dict[str, Any]:
+    if momentum is not None and check_number("momentum", momentum, 0) >= 1:
+        raise InputError(f"momentum must be below 1, not {momentum!r}")
+    return {
+        "optimizer": check_choice("optimizer", optimizer, ("adam", "sgd")),
+        "lr": None if lr is None else check_positive("lr", lr),
+        "schedule": check_choice("schedule", schedule, ("linear", "cosine", "constant")),
+        "warmup_steps": check_integer("warmup_steps", warmup_steps, 0),
+        "weight_decay": check_number("weight_decay", weight_decay, 0),
+        "adam_eps": check_positive("adam_eps", adam_eps),
+        "momentum": None if momentum is None else float(momentum),
+    }
+
+
+def schedule_factor(settings: dict[str, Any], step: int, total: int | None) -> float:
+    """The share of the peak step size at update number `step` of `total`, counted from 0."""
+    if total is None and settings["schedule"] != "constant":
+        raise InputError(
+            f"a {settings['schedule']} schedule needs the run's length: "
+            "set the Trainer's max_steps, or the model's schedule to constant"
+        )
+    left = 1 - step / (total or math.inf)
+    decay = {"constant": 1.0, "linear": left, "cosine": math.sin(left * math.pi / 2) ** 2}
+    warmup = min(1.0, (step + 1) / max(settings["warmup_steps"], 1))
+    return float(warmup * decay[settings["schedule"]])
 
 
 def _options(settings: dict[str, Any]) -> dict[str, Any]:

@@ -26,8 +26,9 @@ from onn_polar.receiver.net import (
 )
 from onn_polar.receiver.search import DEFAULT_LIST, Receiver
 from onn_polar.seeds import check_seed
-from onn_polar.training.base import DecoderModule, optimizer_settings
+from onn_polar.training.base import DecoderModule
 from onn_polar.training.batches import Batch
+from onn_polar.training.optimization import optimizer_settings
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-
 from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 

@@ -15,8 +15,8 @@ from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.successive import SCDecoder
 from onn_polar.evaluation.simulation import simulate
 from onn_polar.evaluation.tally import AnyDecoder, Row
-from onn_polar.files.checkpoint import load_decoder
-from onn_polar.network.decoding import OracleAided, oracle_scores
+from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.network.decoding import BankDecoder, OracleAided, oracle_scores
 from onn_polar.seeds import Stream
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.descent import descend, small_problem
@@ -58,7 +58,7 @@ def _history(folders: list[Path], bit: int) -> list[Row]:
 
 def bank(path: Path, folders: list[Path], settings: Mapping[str, Any]) -> Row:
     """One checkpoint's training history, error curves, terms of (48), and certificate."""
-    decoder = load_decoder(path)
+    decoder = BankDecoder(read_checkpoint(path).bank())
     code, nets = decoder.code, decoder.bank
     frames = _analysis_frames(code, settings)
     estimates = nets.features.estimate(oracle_scores(nets, frames.y, frames.messages))
