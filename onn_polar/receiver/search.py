@@ -1,5 +1,6 @@
 """From a model of the channel to a codeword: detect, list, rescore and repeat."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
 import torch
@@ -42,10 +43,6 @@ class Receiver(Decoder):
     complex. `decode_llr` is plain SCL, since LLRs leave nothing for a channel model to do.
     """
 
-    values: int
-    model: ChannelModel
-    _list: SCLDecoder
-
     def __init__(
         self,
         code: PolarCode,
@@ -59,40 +56,36 @@ class Receiver(Decoder):
         self._list = SCLDecoder(code, list_size)
         self.list_size = self._list.list_size
 
-    def _pieces(
-        self, y: Array, noise_var: float | Array | None
-    ) -> tuple[list[tuple[Tensor, Tensor | None]], torch.Size]:
-        samples = as_received(y, self.code.n, self.values).cpu()
+    def _trellises(self, samples: Tensor, noise_var: float | Array | None) -> Iterator[Trellis]:
         if noise_var is None and self.needs_noise_var:
             raise InputError("a receiver for a known channel needs noise_var")
         frames, size = samples.reshape(-1, samples.shape[-1]), _BITS_PER_PIECE // self.code.n
         levels = None if noise_var is None else as_noise_var(noise_var, samples)
-        rows = [slice(first, first + size) for first in range(0, len(frames), size)]
-        pieces = [(frames[each], None if levels is None else levels[each]) for each in rows]
-        return pieces, samples.shape[:-1]
+        for first in range(0, len(frames), size):
+            rows = slice(first, first + size)
+            yield self.model.trellis(frames[rows], None if levels is None else levels[rows])
 
     def __call__(
         self, y: SameArray, noise_var: float | Array | None = None, scrambler: Array | None = None
     ) -> SameArray:
         """Decode frames. `scrambler` [..., n] holds known bits that were added to the codewords."""
         n = self.code.n
-        pieces, batch = self._pieces(y, noise_var)
+        samples: Tensor = as_received(y, n, self.values).cpu()
+        batch: torch.Size = samples.shape[:-1]
         added = as_bits("scrambler", torch.zeros(n) if scrambler is None else scrambler, n).cpu()
         if added.shape[:-1] not in ((), batch):
             raise InputError(f"scrambler must have shape {[n]} or {[*batch, n]}")
         by_piece = added.expand(*batch, n).reshape(-1, n).split(_BITS_PER_PIECE // n)
         found = [torch.empty(0, self.code.k, dtype=torch.int8)]
-        for piece, own in zip(pieces, by_piece, strict=False):
-            found.append(self.search(self.model.trellis(*piece), own))
+        found.extend(map(self.search, self._trellises(samples, noise_var), by_piece))
         return same_kind(torch.cat(found).reshape(*batch, self.code.k), y)
 
     def llr(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
         """log P(0)/P(1) of each bit sent, float32 [..., n], from the channel alone."""
-        pieces, batch = self._pieces(y, noise_var)
-        found = [bit_llr(self.model.trellis(*piece)) for piece in pieces]
-        return same_kind(
-            torch.cat([torch.empty(0, self.code.n), *found]).view(*batch, self.code.n), y
-        )
+        n = self.code.n
+        samples: Tensor = as_received(y, n, self.values).cpu()
+        found = [torch.empty(0, n), *map(bit_llr, self._trellises(samples, noise_var))]
+        return same_kind(torch.cat(found).view(*samples.shape[:-1], n), y)
 
     def decide(self, llr: Tensor) -> Tensor:
         return self._list.decide(llr)
