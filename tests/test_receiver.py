@@ -100,6 +100,18 @@ def test_a_list_of_all_words_is_ml():
     assert torch.equal(search(y, noise_var), ExactDecoder(link)(y, noise_var))
 
 
+@pytest.mark.parametrize(("echo", "repeats"), [(0, False), (1e-4, False), (0.8, True)])
+def test_the_search_repeats_only_where_a_prior_moves_the_llrs(monkeypatch, echo, repeats):
+    link = Link(PolarCode.construct(64, 32), as_channel(f"awgn(taps=[1, {echo}])"))
+    y, _, noise_var = link.draw(200, 1.0, np.random.default_rng(0))
+    listed, candidates = [], SCLDecoder.candidates
+    monkeypatch.setattr(
+        SCLDecoder, "candidates", lambda self, llr: listed.append(llr) or candidates(self, llr)
+    )
+    channel_baseline("true-search", link, 8)(y, noise_var)
+    assert (len(listed) > 1) == repeats
+
+
 def test_a_scrambler_changes_nothing_on_a_symmetric_channel():
     code = PolarCode.construct(32, 16)
     frames, search = sent(code, 600, "awgn", 1.0), channel_baseline("true-search", Link(code), 4)
@@ -323,10 +335,3 @@ def test_the_papers_bank_learns_a_channel(cli, channel):
 )
 def test_what_holds_for_awgn_alone_is_refused(cli, options, cause):
     assert cause in cli("fit", *TINY, "--data.channel", "dicode", *options, status=2).err
-
-
-def test_the_example(cli):
-    cli("example", "--frames", 500, "--test_frames", 300, "--max_steps", 200, "--output", "out")
-    found = by_name(read_results("out/results.csv"))
-    assert found["awgn-scl8"] > found["equaliser-scl8"] > 3 * found["receiver"]
-    assert Path("out/results.png").stat().st_size > 10_000

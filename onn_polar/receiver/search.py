@@ -20,6 +20,7 @@ _REPEATS = 4
 _PRIOR = 2.0  # the LLR of a bit on which the whole list agrees
 _TEMPER = 6.0  # a word that scores this much below another has 1/e of its say in the prior
 _SURE = 12.0  # a lead over the second word past which another list rarely finds a better one
+_SETTLED = 0.01  # LLRs that a prior moves by less, on average, give the same list again
 _BITS_PER_PIECE = 2**16
 
 
@@ -95,11 +96,11 @@ class Receiver(Decoder):
         signs = 1.0 - 2 * scrambler
         if not self.rescore:
             return self._list.decode_llr(bit_llr(trellis) * signs)
-        rows, prior = torch.arange(len(scrambler)), None
+        rows, llr = torch.arange(len(scrambler)), bit_llr(trellis)
         messages = torch.zeros(len(rows), self.code.k, dtype=torch.int8)
         best = torch.full((len(rows),), -torch.inf, dtype=torch.float64)
         for repeat in range(1 + _REPEATS):
-            found = self._list.candidates(bit_llr(trellis, prior, rows) * signs[rows])
+            found = self._list.candidates(llr * signs[rows])
             words = self.code.encode(found.messages) ^ scrambler[rows, None]
             scores = word_scores(trellis, words, rows)
             ranked = scores.sort(dim=1, descending=True).values
@@ -109,9 +110,13 @@ class Receiver(Decoder):
             # The first time, a surprise is a winner other than SCL's own.
             surprise = better if repeat else scores[:, 0] < ranked[:, 0]
             doubt = surprise | (ranked[:, 0] - ranked[:, :2].amin(dim=1) < _SURE)
-            # Without memory, a prior on the other bits changes no LLR.
-            if not doubt.any() or trellis.weights.shape[2:] == (2, 1):
+            if repeat == _REPEATS or not doubt.any():
                 break
             say = (scores[doubt] / _TEMPER).softmax(dim=1).float()
-            rows, prior = rows[doubt], _PRIOR * (say[:, None] @ (1.0 - 2 * words[doubt]))[:, 0]
+            prior = _PRIOR * (say[:, None] @ (1.0 - 2 * words[doubt]))[:, 0]
+            again = bit_llr(trellis, prior, rows[doubt])
+            moved = (again - llr[doubt]).abs().mean(dim=1) > _SETTLED
+            if not moved.any():
+                break
+            rows, llr = rows[doubt][moved], again[moved]
         return messages
