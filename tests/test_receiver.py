@@ -22,6 +22,7 @@ from onn_polar import (
 )
 from onn_polar.channels.registry import as_channel
 from onn_polar.coding.link import Link
+from onn_polar.files.codecs import CODECS, through_codec
 from onn_polar.receiver import histories
 from onn_polar.receiver.baselines import channel_baseline
 from onn_polar.receiver.exact import ExactDecoder
@@ -335,3 +336,11 @@ def test_the_papers_bank_learns_a_channel(cli, channel):
 )
 def test_what_holds_for_awgn_alone_is_refused(cli, options, cause):
     assert cause in cli("fit", *TINY, "--data.channel", "dicode", *options, status=2).err
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_codec_distorts_a_signal_and_keeps_it_in_place(codec):
+    signal = np.random.default_rng(0).choice(np.int16([-6000, 6000]), 20_000)
+    y = through_codec(signal, codec).astype(float)
+    assert np.correlate(y, signal[300:-300]).argmax() == 300
+    assert np.mean(y * signal <= 0) > 0.03

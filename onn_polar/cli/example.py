@@ -7,7 +7,7 @@ def main(args: list[str]) -> None:
     parser = Parser("example")
     add = parser.add_argument
     add("--output", default="runs/example", help="a folder (default: runs/example)")
-    add("--codec", default="gsm", help="gsm (default), nms or g723")
+    add("--codec", default="gsm", help="gsm (default), opus or mp3")
     add("--frames", type=count, default=8000, help="to learn from (default: 8000)")
     add("--test_frames", type=count, default=10_000, help="to decode (default: 10000)")
     add("--max_steps", type=count, help="of training (default: as in configs/receiver.yaml)")

@@ -35,7 +35,7 @@ def example_figure(sent: NDArray[Any], y: NDArray[Any], rows: Sequence[Row], tit
         bars, [f"{row['bler']:.2%} ({row['block_errors']:,})" for row in shown], padding=3
     )
     errors.set(xlim=(0, 1.35 * max(1 / frames, *(row["bler"] for row in shown))), xticks=[])
-    errors.set_xlabel(f"frames decoded wrongly, of {frames:,} that training never saw")
+    errors.set_xlabel(f"wrong, of {frames:,} unseen frames")
     errors.invert_yaxis()
     errors.spines[["top", "right", "bottom"]].set_visible(False)
     signal.spines[["top", "right"]].set_visible(False)

@@ -57,7 +57,7 @@ def example(
     for path, values in zip(paths, arrays, strict=False):
         with row_writer(path, path.stem, values.shape[1:], values.dtype) as write:
             write(values)
-    about = f"{code} polar frames through {CODECS[codec][2]}"
+    about = f"{code} polar frames through {CODECS[codec][0]}"
     wrong = f"{np.mean(y * sent <= 0):.0%} of the samples come out with the wrong sign"
     log.info("Recorded %s %s: %s.", f"{total:,}", about, wrong)
 
