@@ -6,13 +6,15 @@ import runpy
 import shlex
 import sys
 from pathlib import Path
+from string import Template
 
 import numpy as np
 import pytest
+import yaml
 from conftest import frames
 
 import onn_polar
-from onn_polar import InputError, load_decoder, simulate, theory
+from onn_polar import InputError, PolarCode, load_decoder, read_results, simulate, theory
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("c*/README.md")]
@@ -38,8 +40,77 @@ def test_your_own_decoder():
 
 
 def run_commands(cli, text):
+    """Returns what each command printed."""
+    variables, printed = {}, []
     for line in text.replace("\\\n", "").splitlines():
-        cli(*shlex.split(line)[3:])
+        words = shlex.split(Template(line).substitute(variables))
+        if len(words) == 1:
+            variables.update([words[0].split("=")])
+        else:
+            printed.append(cli(*words[3:]).out)
+    return printed
+
+
+@pytest.fixture
+def short_receiver(cli):
+    """A config in the working folder wins over the packaged one."""
+    config = yaml.safe_load((ROOT / "configs/receiver.yaml").read_text())
+    config["model"] |= {"window": 4, "memory": 2, "width": 32}
+    config["trainer"] |= {"max_steps": 200, "val_check_interval": 200}
+    Path("configs").mkdir()
+    Path("configs/receiver.yaml").write_text(yaml.safe_dump(config))
+
+
+def test_the_readme(cli, short_receiver):
+    cli("example", "--frames", 1000, "--test_frames", 500)
+    found = {row["decoder"]: row["bler"] for row in read_results("runs/example/results.csv")}
+    assert found["awgn-scl8"] > found["equaliser-scl8"] > 3 * found["receiver"]
+    assert Path("runs/example/results.png").stat().st_size > 10_000
+    [example] = blocks("../README.md", "python")
+    scope = run_python(example)
+    assert (scope["bits"] != scope["messages"][-1000:]).any(axis=1).mean() < 0.2
+
+
+def test_the_receivers_page(cli, short_receiver):
+    run_commands(cli, blocks("receiver.md", "sh")[0])
+    equaliser, _, ours, _ = (row["bler"] for row in read_results("ber.csv")[-4:])
+    assert ours < equaliser / 3
+    [example] = blocks("receiver.md", "python")
+    scope = run_python(example)
+    assert np.array_equal(scope["bits"], np.loadtxt("bits.csv", delimiter=","))
+    assert scope["llr"] == pytest.approx(np.load("llr.npy"), abs=1e-3)
+    assert scope["rows"][0]["bler"] < 0.2
+
+
+def test_the_recordings_page(cli, short_receiver):
+    code, rng = PolarCode.construct(128, 48, "5g"), np.random.default_rng(0)
+
+    def through_an_echo(bits):
+        noise = rng.normal(0, 0.7, bits.size)
+        return np.convolve(1.0 - 2 * bits.ravel(), [0.8, 0.6])[:-1] + noise
+
+    for tag in ("", "2"):
+        messages, prbs = rng.integers(2, size=(300, 48)), rng.integers(2, size=256 * 150)
+        np.save(f"messages{tag}.npy", messages)
+        np.save(f"y{tag}.npy", through_an_echo(code.encode(messages)).reshape(-1, 128))
+        np.savetxt(f"prbs{tag}.txt", prbs, "%d")
+        through_an_echo(prbs).astype(np.float32).tofile(f"capture{tag}.f32")
+    coded, uncoded = (run_commands(cli, commands) for commands in blocks("recordings.md", "sh"))
+    assert (np.loadtxt("bits.csv", delimiter=",") != messages).any(axis=1).mean() < 0.2
+    assert "independent" in coded[1]
+    assert "(256,160)" in uncoded[1]
+
+
+def test_the_channels_page(cli, monkeypatch):
+    [module] = blocks("channels.md", "python")
+    Path("lab.py").write_text(module)
+    monkeypatch.syspath_prepend(Path.cwd())
+    for commands in blocks("channels.md", "sh"):
+        run_commands(cli, commands)
+    del sys.modules["lab"]
+    scl, search, ml = (row["bler"] for row in read_results("echo.csv"))
+    assert scl > 2 * search
+    assert search == pytest.approx(ml, rel=0.2)
 
 
 def test_the_python_page(cli, monkeypatch):
