@@ -101,7 +101,7 @@ def test_llrs_need_no_noise_level(decoder):
     assert (untold != messages).any(dim=1).sum() < 1.1 * (told != messages).any(dim=1).sum()
 
 
-@pytest.mark.parametrize("size", [1e4, 3e38, np.inf])
+@pytest.mark.parametrize("size", [50, 100, 1e4, 3e38, np.inf])
 @pytest.mark.parametrize("noise_var", [None, 10**-0.1])
 def test_certain_bits_only_help(decoder, size, noise_var):
     y, messages, levels = frames(decoder.code, 2000, 1.0)

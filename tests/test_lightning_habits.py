@@ -350,3 +350,21 @@ def test_any_logger_gets_the_scalars_and_settings_and_each_run_its_own_folder(cl
     assert (logger.settings["model.width"], logger.settings["data.batch_size"]) == (8, 32)
     assert logger.metrics["lr-AdamW"] == logger.metrics["train/lr"]
     assert [len(logger.metrics[name]) for name in ("train/loss", "val_4dB/ber_ml")] == [4, 2]
+
+
+def test_lr_find_serves_an_optimiser_of_your_own(tmp_path, monkeypatch):
+    class Plain(BitwiseONNModule):
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=self.lr)
+
+    monkeypatch.chdir(tmp_path)
+    model, run = Plain(width=16, lr=0.03), trainer(max_steps=2)
+    found = Tuner(run).lr_find(model, datamodule=data(), min_lr=1e-3, num_training=30)
+    run.fit(model, datamodule=data())
+    assert run.optimizers[0].param_groups[0]["lr"] == found.suggestion() != 0.03
+
+
+def test_an_optimiser_of_other_weights_is_refused(cli):
+    other = nn.Linear(1, 1)
+    with pytest.raises(InputError, match="none of this model's weights"):
+        onn_polar.fit("configs/smoke.yaml", optimizer=lambda _: torch.optim.SGD(other.parameters()))

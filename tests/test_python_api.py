@@ -11,16 +11,19 @@ import numpy as np
 import pytest
 import torch
 from conftest import TINY, frames
-from lightning.pytorch import Callback
+from lightning.pytorch import Callback, Trainer
 from test_study import TINY_STUDY
 
 from onn_polar import (
+    BitwiseONNModule,
     Decoder,
     Features,
     InputError,
     MLDecoder,
     PolarCode,
+    PolarDataModule,
     SCDecoder,
+    SCLDecoder,
     fit,
     load_decoder,
     read_frames,
@@ -186,3 +189,36 @@ def test_tallies_of_parts_add_up_to_the_whole_through_json(code):
     assert merged.rates("ml")["block_errors"] == (MLDecoder(code)(y) != messages).any(dim=1).sum()
     with pytest.raises(InputError, match="do not add up"):
         whole + Tally(code)
+
+
+def test_fit_refuses_what_is_already_built():
+    built = {"model": BitwiseONNModule(width=8), "data": PolarDataModule(), "trainer": Trainer()}
+    for section, value in [*built.items(), ("model", [("width", 8)])]:
+        with pytest.raises(InputError, match=f"{section} must be a dict"):
+            fit("configs/smoke.yaml", **{section: value})
+
+
+@pytest.mark.parametrize(
+    ("decide", "cause"),
+    [
+        (lambda llr: llr[:, :8].sigmoid(), "only zeros and ones"),
+        (lambda llr: llr < 0, "must have shape"),
+        (lambda llr: llr[:1, :8] < 0, "one row for each"),
+        (lambda llr: None, "must hold numbers"),
+        (lambda llr: llr.zero_()[:, :8].numpy(), None),
+    ],
+)
+def test_a_decoder_of_your_own_is_checked(code, decide, cause):
+    own = type("Own", (Decoder,), {"decide": staticmethod(decide), "__module__": "my"})(code)
+    llr = torch.ones(3, 16)
+    with pytest.raises(InputError, match=cause) if cause else contextlib.nullcontext():
+        assert own.decode_llr(llr).tolist() == [[0] * 8] * 3
+    assert llr.all()
+
+
+def test_arguments_in_the_wrong_place_are_refused(code):
+    with pytest.raises(InputError, match="min_sum must be"):
+        SCDecoder(code, 8)
+    found = SCLDecoder(code, 4).candidates(torch.ones(3, 16))
+    with pytest.raises(InputError, match="allowed="):
+        found.select(found.messages[..., 0] == 0)

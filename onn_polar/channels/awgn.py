@@ -9,6 +9,7 @@ from onn_polar.channels.trellis import Trellis
 
 MAX_LLR = 1e30  # 1024 of them still add up in float32
 _CERTAIN_LLR = 100.0  # wrong with probability 4e-44
+_SURE_LLR = 20.0  # the least that people give a known bit; wrong with probability 2e-9
 _LARGEST_SAMPLE = 4.0
 
 
@@ -54,13 +55,16 @@ def samples_of_llr(llr: Tensor, noise_var: Tensor | None) -> Tensor:
     tensor([[ 0.5000, -1.0000]])
     """
     values = llr.double()
-    certain = values.abs() > _CERTAIN_LLR
+    sizes = values.abs()
+    sure = sizes >= _SURE_LLR
     if noise_var is None:
+        usual = sizes.masked_fill(sizes == 0, torch.nan).nanmedian(dim=1, keepdim=True).values
+        certain = (sizes > _CERTAIN_LLR) | (sure & (sizes >= _LARGEST_SAMPLE * usual))
         count = (~certain & (values != 0)).sum(dim=1).clamp(min=1)  # an LLR of 0 is an erasure
         power = values.masked_fill(certain, 0).square().sum(dim=1) / count
         mean = (power / ((1 + power).sqrt() + 1)).clamp(min=1e-300)
         y = values / mean[:, None]
     else:
         y = values * (noise_var.double() / 2)[:, None]
-        certain &= y.abs() > _LARGEST_SAMPLE
+        certain = sure & (y.abs() >= _LARGEST_SAMPLE)
     return torch.where(certain, values.sign(), y).to(llr.dtype)

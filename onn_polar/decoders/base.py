@@ -6,7 +6,15 @@ import torch
 from torch import Tensor
 
 from onn_polar.channels.awgn import MAX_LLR, llr_of_samples
-from onn_polar.coding.arrays import Array, SameArray, as_llr, as_noise_var, as_received, same_kind
+from onn_polar.coding.arrays import (
+    Array,
+    SameArray,
+    as_bits,
+    as_llr,
+    as_noise_var,
+    as_received,
+    same_kind,
+)
 from onn_polar.coding.code import PolarCode
 from onn_polar.decoders.candidates import Candidates
 from onn_polar.errors import InputError
@@ -72,8 +80,18 @@ class Decoder(ABC):
 
     def _bits(self, frames: Tensor, batch: torch.Size) -> Tensor:
         with torch.no_grad():
-            bits = self.decide(frames) if len(frames) else frames
+            bits = self._checked_decision(frames) if len(frames) else frames
         return bits.to(torch.int8).reshape(*batch, self.code.k)
+
+    def _checked_decision(self, frames: Tensor) -> Tensor:
+        if type(self).__module__.startswith("onn_polar."):
+            return self.decide(frames)
+        # A user's code may write to its input, or return what a cast would turn into zeros.
+        name = f"the result of {type(self).__name__}.decide"
+        bits = as_bits(name, self.decide(frames.clone()), self.code.k)
+        if bits.shape[:-1] != (len(frames),):
+            raise InputError(f"{name} must have one row for each of the {len(frames)} frames")
+        return bits
 
 
 class ListDecoder(Decoder):

@@ -38,6 +38,8 @@ class Candidates(NamedTuple):
         none does gets its cheapest word.
         """
         ranked = self.costs if costs is None else self._per_word("costs", costs)
+        if ranked.dtype == torch.bool:
+            raise InputError("costs must be numbers; give the result of a check as allowed=")
         eligible = self.costs < torch.inf
         if allowed is not None:
             passing = eligible & self._per_word("allowed", allowed).bool()

@@ -7,7 +7,7 @@ from onn_polar.coding.code import PolarCode
 from onn_polar.decoders.base import ListDecoder
 from onn_polar.decoders.candidates import Candidates
 from onn_polar.decoders.tree import MAX_LIST, walk
-from onn_polar.errors import check_integer
+from onn_polar.errors import InputError, check_integer
 
 
 class SCLDecoder(ListDecoder):
@@ -26,6 +26,8 @@ class SCLDecoder(ListDecoder):
     def __init__(self, code: PolarCode, list_size: int = 8, min_sum: bool = False) -> None:
         super().__init__(code)
         self.list_size = check_integer("list_size", list_size, 1, MAX_LIST)
+        if min_sum not in (False, True):
+            raise InputError(f"min_sum must be true or false, not {min_sum!r}")
         self.min_sum = min_sum
         self.needs_noise_var = not min_sum
 

@@ -4,6 +4,7 @@ Reading needs torch alone. The file is unpickled with `weights_only=True`, its s
 plain values, and no name in it is ever imported.
 """
 
+import logging
 import warnings
 import zipfile
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ from onn_polar.network.registry import BUILT_IN, features_class
 from onn_polar.network.scaling import MAX_VALUES
 from onn_polar.receiver.net import MAX_WIDTH, MAX_WINDOW, ChannelNet
 from onn_polar.receiver.search import Receiver
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -150,6 +153,8 @@ class Checkpoint:
             module: Any = find_class("model", model, nn.Module, {})
             if not hasattr(module, "build_net"):
                 raise InputError(f"model must be a subclass of BitwiseONNModule, not {model!r}")
+            if self.subclass and self.subclass.rpartition(".")[2] != module.__name__:
+                log.warning("%s was trained as %s, not as %s", self.path, self.subclass, module)
             bank = module.load_from_checkpoint(self.path, features=features).bank
         else:
             self.settings_for(set())

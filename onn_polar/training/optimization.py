@@ -129,9 +129,13 @@ class StepSizes(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         configs = trainer.lr_scheduler_configs
         now = describe(trainer.optimizers, [config.scheduler for config in configs])
-        if pl_module.resumed_optimization is not None:
+        # `lr_find` loads a checkpoint too, and then starts a new run.
+        if pl_module.resumed_optimization is not None and trainer.ckpt_path:
             check_unchanged(pl_module.resumed_optimization, now)
         pl_module.own_optimization, pl_module.resumed_optimization = now, None
+        held = {id(p) for o in trainer.optimizers for g in o.param_groups for p in g["params"]}
+        if held.isdisjoint(map(id, pl_module.parameters())):
+            raise InputError("the optimiser holds none of this model's weights")
         if now:
             self._warn_of_idle_settings(trainer.optimizers[0], pl_module.settings)
         self._watching = []

@@ -52,6 +52,7 @@ _NOISE = (
     r".*callbacks used to create the checkpoint.*",
     r".*resuming from a checkpoint that ended.*",
     r".*GPU available but not used.*",
+    r".*A `OneCycleLR` scheduler is using 'interval': 'epoch'.*",  # `StepSizes` sees to that
 )
 
 

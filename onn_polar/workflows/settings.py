@@ -105,9 +105,14 @@ class Settings:
             own |= own.pop("init_args", None) or {}
         layer = settled("", layer)
         for section in _SECTIONS:
-            if isinstance(layer.get(section), dict):
-                self.given |= {f"{section}.{k}" for k, v in layer[section].items() if v is not None}
-                self._set_aside(f"{section}.", layer[section])
+            if isinstance(part := layer.get(section), dict):
+                self.given |= {f"{section}.{k}" for k, v in part.items() if v is not None}
+                self._set_aside(f"{section}.", part)
+            elif not isinstance(part, str | None):
+                raise InputError(
+                    f"{section} must be a dict of settings, not a {type(part).__name__}. "
+                    "A module or data module that is already built goes to your own Trainer."
+                )
         self._set_aside("", layer)
         self.layers.append(layer)
 
