@@ -226,6 +226,14 @@ def test_test_and_certify_use_the_checkpoints_channel(cli, receiver):
     assert "above ML" not in shown.out
 
 
+def test_a_learned_decoder_on_the_default_channel_gets_a_warning(receiver, caplog):
+    decoder = load_decoder(receiver)
+    simulate(decoder.code, {"r": decoder}, 6, max_frames=10, channel="awgn")
+    assert not caplog.text
+    simulate(decoder.code, {"r": decoder}, 6, max_frames=10)
+    assert "give `channel`" in caplog.text
+
+
 def test_the_data_module_comes_back_with_its_channel(receiver):
     data = PolarDataModule.load_from_checkpoint(receiver)
     assert (str(data.channel), data.ebno_db, data.val_size) == ("nonlinear", (6, 6), 300)

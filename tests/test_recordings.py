@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -12,8 +13,8 @@ from conftest import QUICK_RECEIVER, TINY
 from scipy.io import savemat
 from scipy.signal import lfilter, max_len_seq
 
-from onn_polar import InputError, PolarCode, fit, load_decoder, read_results
-from onn_polar.evaluation.alignment import linear_complexity
+from onn_polar import InputError, PolarCode, fit, load_decoder, read_frames, read_results
+from onn_polar.evaluation.patterns import linear_complexity
 from onn_polar.files.recording import Recording, RecordingFiles
 from onn_polar.workflows.score import score
 
@@ -33,8 +34,8 @@ def coded(frames=300, code=CODE, seed=1, **channel):
     return through(code.encode(messages), seed=seed, **channel), messages
 
 
-def read(code=CODE, **files):
-    return Recording(code, RecordingFiles.of(files, "data."), "data.")
+def read(code=CODE, trained=(), **files):
+    return Recording(code, RecordingFiles.of(files, "data."), "data.", trained)
 
 
 @pytest.fixture(autouse=True)
@@ -105,6 +106,83 @@ def test_a_delay_is_named_and_can_be_given(delay):
     assert np.array_equal(found.messages[0], messages[first])
 
 
+@pytest.mark.parametrize("taps", [(1,), (1, 0.5), (0.4, 0.8, 0.4), (0.7, -0.7)])
+@pytest.mark.parametrize(("place", "by"), [(100, -1), (312, 1), (500, -5)])
+def test_a_slip_is_found_and_placed(taps, place, by):
+    y, messages = coded(600, taps=taps, deviation=0.7)
+    y[place:] = np.roll(y[place:].ravel(), by).reshape(-1, 64)
+    with pytest.raises(InputError, match="between frames") as refusal:
+        read(received=y, messages=messages)
+    first, last = map(int, re.findall(r"\d+", str(refusal.value))[:2])
+    assert first <= place <= last < first + 64
+
+
+@pytest.mark.parametrize("phase", [1, 0.6 + 0.8j])
+@pytest.mark.parametrize("per_bit", [1, 3])
+def test_a_second_recording_is_held_to_the_firsts_timing(caplog, per_bit, phase):
+    def capture(seed, late, turn=1, **settings):
+        messages = coded(seed=seed)[1]
+        y = through(CODE.encode(messages).repeat(per_bit, axis=1), seed=seed).ravel()
+        return {"received": np.roll(y * phase * turn, late), "messages": messages, **settings}
+
+    trained = read(**capture(1, 2 * per_bit)).signature
+    caplog.clear()
+    read(trained=trained, **capture(2, 2 * per_bit))
+    for shift in (-per_bit, per_bit, 10 * per_bit + 1, -200):
+        delay, offset = divmod(shift, per_bit)
+        advice = f"`data.delay={delay}`" + f" and `data.offset={offset}`" * bool(offset)
+        with pytest.raises(InputError, match=advice):
+            read(trained=trained, **capture(2, 2 * per_bit + shift))
+        moved = capture(2, 2 * per_bit + shift, delay=delay, offset=offset, skip_frames=5)
+        wanted = read(trained=trained, **capture(2, 2 * per_bit)).take([5])
+        assert torch.equal(read(trained=trained, **moved).take([0]).y, wanted.y)
+    assert "training recording" not in caplog.text
+    read(trained=trained, **capture(2, 2 * per_bit, -1))
+    assert "Has the sign changed" in caplog.text
+
+
+def test_a_capture_may_run_far_past_the_bits():
+    y, messages = coded(600)
+    idle = np.random.default_rng(0).normal(0, 0.5, 30_000)
+    assert read(received=np.append(y, idle), messages=messages).values == 1
+    assert len(read(received=y, messages=messages[:200])) == 200
+    with pytest.raises(InputError, match=r"`data\.delay=30000`"):
+        read(received=np.append(idle, y), messages=messages)
+    assert len(read(received=np.append(idle, y), messages=messages, delay=30_000)) == 600
+
+
+def test_bits_on_one_line():
+    bits = np.random.default_rng(0).integers(2, size=30_000)
+    Path("x.txt").write_text("".join(map(str, bits)))
+    assert np.array_equal(
+        read(received=through(bits), sent="x.txt").stretch(0, 468)[1].ravel(), bits[: 468 * 64]
+    )
+
+
+@pytest.mark.parametrize(("kind", "size"), [("messages", 1), ("messages", 10), ("sent", 250)])
+def test_a_short_loop_is_not_trained_on(kind, size, caplog):
+    shape = (size, 32) if kind == "messages" else (size,)
+    loop = np.concatenate([np.random.default_rng(0).integers(2, size=shape)] * 100)
+    data = {"received": through(CODE.encode(loop) if kind == "messages" else loop), kind: loop}
+    read(**data)
+    assert "again and again" in caplog.text
+    with pytest.raises(InputError, match="by heart"):
+        fit("configs/receiver.yaml", model={"n": 64, "construction": "5g"}, data=data)
+
+
+def test_training_frames_are_known_at_any_block_length(caplog):
+    bits = np.random.default_rng(0).integers(2, size=60_000)
+    y = through(bits).round()
+    known = read(received=y[:30_016], sent=bits[:30_016]).fingerprints(range(400))
+    for n in (8, 64, 256):
+        for start, seen in ((0, True), (30_016, False)):
+            caplog.clear()
+            read(PolarCode.construct(n, 4), received=y[start:], sent=bits[start:]).warn_if_seen(
+                known
+            )
+            assert ("was trained on" in caplog.text) == seen
+
+
 def test_a_small_delay_gets_a_warning(caplog):
     y, messages = coded(taps=(0, 1))
     read(received=y, messages=messages)
@@ -136,7 +214,12 @@ def test_other_mix_ups_are_named():
     cases = {
         "swapped": {"received": messages, "messages": y},
         "uncorrelated at every delay": {"received": y, "messages": coded(3000, seed=2)[1]},
-        "delay has changed by -20": {"received": slipped, "messages": messages},
+        "samples slip by -20": {"received": slipped, "messages": messages},
+        "such as the time": {
+            "received": np.stack([np.arange(y.size) / 8000, y.ravel()], axis=1),
+            "messages": messages,
+        },
+        "never change": {"received": y, "messages": 0 * messages},
         "only 0 and 1": {"received": y, "sent": y},
         "one of `data.messages`": {"received": y},
         "give `data.received`": {"messages": messages},
@@ -208,6 +291,27 @@ def test_from_a_recording_to_scores_on_a_second_one(cli):
     assert "recorded frames" in cli("simulate", "--decoders", path[1], "--ebno_db", 3, status=2).err
     assert "50" in cli("validate", *path).out
 
+    np.save("m.npy", messages)
+    changed = {
+        "multiply them by 0.2": 12_000 * y + 2000,
+        "same gain and offset": 3000 * y + 3000,
+        "the opposite sign": 500 - 3000 * y,
+    }
+    for warning, samples in changed.items():
+        np.save("y.npy", samples)
+        assert warning in cli("predict", *path, "--input", "y.npy", "--reference", "m.npy").err
+
+
+def test_a_run_that_resumes_on_another_channel_refits_its_baselines():
+    y, messages = coded(600, taps=(1, 0.5), deviation=0.6)
+    data = {"received": -y, "messages": messages}
+    model = {"n": 64, "construction": "5g", "window": 3, "memory": 2}
+    first = fit("configs/receiver.yaml", model=model, data=data, trainer={"max_steps": 2})
+    path = fit(ckpt_path=first, data=data | {"received": y}, trainer={"max_steps": 4})
+    rows = score(path, stage="validate", data=data | {"received": y}).rows
+    found = {row["decoder"]: row["bler"] for row in rows}
+    assert found["linear-search8"] < 0.1 < found["receiver"]
+
 
 def test_complex_frames_with_two_values_for_each_bit(cli):
     y, messages = coded(600)
@@ -231,6 +335,8 @@ def test_complex_frames_with_two_values_for_each_bit(cli):
         "trained on complex"
         in cli("predict", "--ckpt_path", path, "--input", "real.npy", status=2).err
     )
+    np.savetxt("iq.csv", both.reshape(-1, 1).view(np.float32), delimiter=",", header="I,Q")
+    assert np.array_equal(read_frames("iq.csv", 64, values=4), both.view(np.float32))
     assert "trained on arrays" in cli("fit", "--ckpt_path", path, status=2).err
 
 
@@ -265,8 +371,21 @@ def test_a_short_prbs_narrows_the_window(cli):
     bits = max_len_seq(7, length=20_000)[0]
     np.save("x.npy", 1 - bits), np.save("y.npy", through(1 - bits))
     files = ["--data.received=y.npy", "--data.sent=x.npy", "--trainer.max_steps=1"]
-    assert "--model.window is 3" in cli("fit", "-c", "configs/receiver.yaml", *files).err
+    assert "--model.window is 2" in cli("fit", "-c", "configs/receiver.yaml", *files).err
     assert "may read low" in cli("fit", *OPTIONS, *files).err
+    assert "longer PRBS" in cli("fit", *OPTIONS, *files, "--model.memory=7", status=2).err
+
+
+def test_a_short_prbs_gives_the_error_rate_of_random_messages():
+    bits = max_len_seq(7, length=170_000)[0]
+    data = {"received": through(bits, (1, 0.5), 0.8), "sent": bits}
+    model, steps = {"n": 64, "construction": "5g"}, {"max_steps": 400, "val_check_interval": 0.5}
+    path = fit("configs/receiver.yaml", model=model, data=data | {"frames": 600}, trainer=steps)
+    y, messages = coded(2000, taps=(1, 0.5), deviation=0.8)
+    real = (load_decoder(path)(y) != messages).any(axis=1).mean()
+    assert score(path, data=data | {"skip_frames": 600}).rows[0]["bler"] == pytest.approx(
+        real, rel=0.4
+    )
 
 
 def test_overfitting_is_stopped_and_undone(cli):

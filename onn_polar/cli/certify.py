@@ -9,6 +9,7 @@ _RECORDING = {
     "frames": "how many frames to use (default: all)",
     "skip_frames": "frames to leave out at the start",
     "delay": "bit periods by which the samples lag the bits",
+    "offset": "samples by which they lag further",
     "format": "of the received values, as in predict",
     "key": "which array of the received file",
     "layout": "rows or columns",
@@ -31,7 +32,7 @@ def main(args: list[str]) -> None:
     parser.add_channel()
     add = parser.add_argument_group("a recording, in place of --ebno_db").add_argument
     for name, purpose in _RECORDING.items():
-        kind = count if name in ("delay", "skip_frames", "frames") else str
+        kind = count if name in ("delay", "offset", "skip_frames", "frames") else str
         add(f"--data.{name}", metavar=name.upper(), type=kind, help=purpose)
     parser.add_code(systematic=False)
     with parser.reading(args) as options:

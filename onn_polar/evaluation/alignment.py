@@ -1,76 +1,55 @@
-"""Whether the bits of a recording line up with its samples, judged by their correlation."""
+"""Whether the bits of a recording line up with its samples, and what is wrong if not."""
 
 import logging
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from bisect import bisect
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from scipy.signal import correlate
 from torch import Tensor
 
 from onn_polar.coding.code import PolarCode, bit_reversal
 from onn_polar.coding.systematic import systematic_messages
 from onn_polar.errors import InputError
+from onn_polar.evaluation.response import (
+    REACH,
+    SURE,
+    Floats,
+    Match,
+    Response,
+    compare,
+    response_to,
+    signature,
+    standard_samples,
+    symbols_of,
+)
 
 log = logging.getLogger(__name__)
 
-Floats: TypeAlias = NDArray[np.float64]
+# From (first, count) to values [count, n, d] and bits [count, n], with the user's timing applied.
+Stretch: TypeAlias = Callable[[int, int], tuple[Tensor, Tensor]]
 
-_STRETCH_BITS = 2**17  # looked at in one place, which is also the longest delay found
+STRETCH_BITS = 2**17  # looked at in one place, which is also the longest delay found
 _PLACES = 5
-_SURE = 6.0  # standard errors: chance reaches this once in 10^9 tries
-_REACH = 8  # the bits around its peak that count as the channel's own response
 _HARMLESS = 2  # a delay that a net's window covers, at a small loss at the end of each frame
+_ALIKE = 0.6  # the cosine of a phase error of 53 degrees
 
 
-class _Response(NamedTuple):
-    """The correlation of the samples with the bits sent earlier, by lag."""
+class Timing(NamedTuple):
+    """What the user said, by settings whose names start with `prefix`."""
 
-    lags: NDArray[Any]
-    sizes: Floats  # in standard errors, of the value that has the largest
-
-    @property
-    def found(self) -> bool:
-        return bool(self.sizes.max() > _SURE)
-
-    @property
-    def peak(self) -> int:
-        """The nearest of the highest peaks, of which a periodic pattern has many."""
-        near = self.lags[self.sizes >= 0.8 * self.sizes.max()]
-        return int(near[np.abs(near).argmin()])
-
-    def at(self, lag: int) -> float:
-        return float(self.sizes[self.lags == lag].sum())
-
-    @property
-    def delay(self) -> int:
-        """The lag at which the response starts, or 0 if lag 0 is a part of it."""
-        floor = max(self.sizes.max() / 4, _SURE - 2)
-        strong = self.lags[(np.abs(self.lags - self.peak) <= _REACH) & (self.sizes >= floor)]
-        return 0 if strong[0] <= 0 <= strong[-1] else int(strong[0])
+    delay: int | None
+    offset: int
+    width: int  # the real values in one sample: 2 if it is complex
+    prefix: str
 
 
-def _standard(values: Floats) -> Floats:
-    centred = values - values.mean(axis=0)
-    return centred / np.maximum(centred.std(axis=0), 1e-300)  # type: ignore[no-any-return]
-
-
-def _samples(y: Tensor) -> Floats:
-    """[bits, d], with impulses clipped, since one of them could drown all the rest."""
-    values = y.flatten(0, 1).double().numpy()
-    return _standard(values.clip(*np.quantile(values, [0.01, 0.99], axis=0)))
-
-
-def _symbols(bits: Tensor, transitions: bool) -> Floats:
-    symbols = 1.0 - 2 * bits.flatten().double().numpy()
-    return _standard(symbols * np.roll(symbols, 1) if transitions else symbols)
-
-
-def _response(samples: Floats, symbols: Floats) -> _Response:
-    sums = np.abs([correlate(column, symbols, method="fft") for column in samples.T]).max(axis=0)
-    return _Response(np.arange(1 - len(symbols), len(symbols)), sums / np.sqrt(len(symbols)))
+class _Look(NamedTuple):
+    samples: Floats
+    bits: Tensor
+    transitions: bool
+    response: Response
 
 
 def _deaf_positions(samples: Floats, symbols: Floats, n: int, lag: int) -> int:
@@ -104,87 +83,123 @@ def _other_conventions(code: PolarCode, bits: Tensor) -> Iterator[tuple[str, Ten
 
 
 def _mismatch(code: PolarCode, samples: Floats, bits: Tensor, finding: str) -> InputError:
-    size = _response(samples, _symbols(bits, False)).sizes.max()
+    size = response_to(samples, symbols_of(bits, False)).sizes.max()
     sizes = {
-        name: _response(samples, _symbols(other, False)).sizes.max()
+        name: response_to(samples, symbols_of(other, False)).sizes.max()
         for name, other in _other_conventions(code, bits)
     }
     best = max(sizes, key=lambda name: sizes[name])
     cause = (
         f"They fit {best}."
-        if sizes[best] > max(_SURE, 1.02 * size)
+        if sizes[best] > max(SURE, 1.02 * size)
         else "Check that the two files belong together, and the code and its bit order."
     )
     return InputError(f"the bits do not line up with the samples: {finding}. {cause}")
 
 
-def _check_delay(found: int, given: int | None, prefix: str) -> None:
-    total = found + (given or 0)
+def _check_delay(found: int, timing: Timing) -> None:
+    total = found + (timing.delay or 0)
     message = (
         f"the samples {'lag' if total >= 0 else 'lead'} the bits by a delay of {abs(total):,} "
-        f"bit period{'s' * (abs(total) != 1)}; give `{prefix}delay={total}`"
+        f"bit period{'s' * (abs(total) != 1)}; give `{timing.prefix}delay={total}`"
     )
-    if abs(found) > (_HARMLESS if given is None else _REACH):
+    if abs(found) > (_HARMLESS if timing.delay is None else REACH):
         raise InputError(f"the bits do not line up with the samples: {message}.")
     if found:
         log.warning("%s, unless that is the channel's own.", message)
 
 
-def check_alignment(
-    code: PolarCode,
-    stretch: Callable[[int, int], tuple[Tensor, Tensor]],
-    frames: int,
-    delay: int | None,
-    prefix: str,
+def _check_as_trained(match: Match, values: int, timing: Timing) -> None:
+    """A trained decoder needs the timing of its own recording, whatever that was."""
+    per_bit, prefix = values // timing.width, timing.prefix
+    delay, offset = divmod((timing.delay or 0) * per_bit + timing.offset + match.shift, per_bit)
+    message = (
+        f"the samples come {abs(match.shift):,} {'later' if match.shift > 0 else 'earlier'} than "
+        f"in the training recording; give `{prefix}delay={delay}`"
+        + f" and `{prefix}offset={offset}`"
+        * bool(offset or timing.offset)
+    )
+    if abs(match.shift) >= per_bit:
+        raise InputError(f"the bits do not line up with the samples: {message}.")
+    if match.shift:
+        log.warning("%s.", message)
+    if match.likeness < _ALIKE:
+        log.warning(
+            "the samples do not follow the bits as they did in the training recording. Has the "
+            + ("sign changed?" if match.likeness < -_ALIKE else "carrier phase or channel changed?")
+        )
+
+
+def _check_steady(
+    stretch: Stretch, frames: int, size: int, transitions: bool, timing: Timing
 ) -> None:
-    """Refuse a recording whose samples do not follow its bits, at its start or further on.
+    """Compare stretches of `size` frames, all through the recording, with the first."""
 
-    `stretch(first, count)` gives values [count, n, d] and bits [count, n], with the user's `delay`
-    already applied. A channel may also respond to changes of the bit alone.
-    """
-    count = min(frames, _STRETCH_BITS // code.n)
-    y, bits = stretch(0, count)
-    samples = _samples(y)
-    responses = {kind: _response(samples, _symbols(bits, kind)) for kind in (False, True)}
-    transitions = bool(responses[True].sizes.max() > 2 * responses[False].sizes.max())
-    response = responses[transitions]
-    if not response.found:
-        finding = f"in the first {count:,} frames they are uncorrelated at every delay"
-        raise _mismatch(code, samples, bits, finding)
-    _check_delay(response.delay, delay, prefix)
-    if abs(response.peak) < code.n // 2:
-        deaf = _deaf_positions(samples, _symbols(bits, transitions), code.n, response.peak)
-        if deaf >= max(2, code.n // 32):
-            finding = f"at {deaf} of a frame's {code.n} positions they are unrelated"
-            raise _mismatch(code, samples, bits, finding)
+    def look(first: int) -> tuple[Floats, Tensor, Response]:
+        y, bits = stretch(first, size)
+        samples = standard_samples(y)
+        return samples, bits, response_to(samples, symbols_of(bits, transitions))
 
-    # Each place is just long enough to be sure of a response like the first one's.
-    per_frame = response.at(response.peak) / count**0.5
-    short = min(count, max(int((3 * _SURE / per_frame) ** 2) + 1, count // 16))
-    for first in torch.linspace(0, frames - short, _PLACES, dtype=torch.float64).long().tolist():
-        y, bits = stretch(first, short)
-        later = _response(_samples(y), _symbols(bits, transitions))
-        if later.at(response.peak) < per_frame * short**0.5 / 4 or abs(later.delay) > _REACH:
-            moved = later.peak - response.peak
+    samples, bits, start = look(0)
+    like = signature(samples, bits)
+
+    def change(first: int) -> str:
+        samples, bits, later = look(first)
+        moved = compare(samples, bits, like, later.peak - start.peak, timing.width).shift
+        if later.found and moved:
+            return f"the samples slip by {moved:,}"
+        return "they stop doing so" * (later.at(start.peak) < start.at(start.peak) / 4)
+
+    places = np.linspace(0, frames - size, _PLACES).astype(int).tolist()
+    for good, bad in pairwise(places):
+        if finding := change(bad):
+            first = good + bisect(range(good, bad), False, key=lambda at: bool(change(at)))
             raise InputError(
-                f"the bits line up with the samples at the start, but not at frame {first + 1:,}"
-                + f", where the delay has changed by {moved:,}" * bool(later.found and moved)
-                + f". Were samples or frames dropped? `{prefix}frames` keeps the first ones only."
+                f"the bits line up with the samples at the start, but between frames {first:,} "
+                f"and {first + size:,} {finding}. Were samples or frames dropped? "
+                f"`{timing.prefix}frames` keeps the first ones only."
             )
 
 
-def linear_complexity(bits: list[int]) -> int:
-    """The length of the shortest shift register that makes these bits (Berlekamp and Massey).
+def _first_look(code: PolarCode, stretch: Stretch, frames: int) -> _Look:
+    y, bits = stretch(0, min(frames, STRETCH_BITS // code.n))
+    samples = standard_samples(y)
+    plain, changes = (response_to(samples, symbols_of(bits, kind)) for kind in (False, True))
+    transitions = bool(changes.sizes.max() > 2 * plain.sizes.max())
+    return _Look(samples, bits, transitions, changes if transitions else plain)
 
-    >>> linear_complexity([0, 0, 1, 0, 1, 1, 1] * 4)
-    3
+
+def are_related(code: PolarCode, stretch: Stretch, frames: int) -> bool:
+    """Whether the samples follow the bits at any delay."""
+    return frames > 0 and _first_look(code, stretch, frames).response.found
+
+
+def check_alignment(
+    code: PolarCode, stretch: Stretch, frames: int, timing: Timing, trained: Sequence[float] = ()
+) -> list[float]:
+    """Refuse a recording whose samples do not follow its bits, at its start or further on.
+
+    A channel may also respond to changes of the bit alone. The result is the recording's
+    signature, and `trained` is that of the one on which the decoder was trained, if any.
     """
-    taps, before, length, gap, recent = 1, 1, 0, 1, 0
-    for seen, bit in enumerate(bits):
-        recent = recent << 1 | bit
-        if (taps & recent).bit_count() & 1:
-            taps, old = taps ^ before << gap, taps
-            if 2 * length <= seen:
-                before, length, gap = old, seen + 1 - length, 0
-        gap += 1
-    return length
+    samples, bits, transitions, response = _first_look(code, stretch, frames)
+    count, own = len(bits), signature(samples, bits)
+    if not response.found:
+        finding = f"in the first {count:,} frames they are uncorrelated at every delay"
+        raise _mismatch(code, samples, bits, finding)
+    if len(trained) == own.size:
+        like = np.reshape(trained, own.shape)
+        _check_as_trained(
+            compare(samples, bits, like, response.delay, timing.width), samples.shape[1], timing
+        )
+    else:
+        _check_delay(response.delay, timing)
+    if abs(response.peak) < code.n // 2:
+        deaf = _deaf_positions(samples, symbols_of(bits, transitions), code.n, response.peak)
+        if deaf >= max(2, code.n // 32):
+            finding = f"at {deaf} of a frame's {code.n} positions they are unrelated"
+            raise _mismatch(code, samples, bits, finding)
+    # Each place is just long enough to be sure of a response like the first one's.
+    enough = int(count * (3 * SURE / response.at(response.peak)) ** 2) + 1
+    _check_steady(stretch, frames, min(count, max(enough, count // 16)), transitions, timing)
+    return [round(float(value), 2) for value in own.ravel()]

@@ -15,6 +15,7 @@ from onn_polar.network.scaling import Scaling
 log = logging.getLogger(__name__)
 
 _LEARNED_GAIN_RANGE = (0.7, 1.4)
+_LEARNED_DRIFT = 0.15  # deviations, beyond what chance explains
 _GAIN_RANGE = (0.6, 1.6)
 _NOISIER_DB, _CLEANER_DB = 3.0, 10.0
 _MAX_PHASE_DEGREES = 10.0
@@ -65,14 +66,19 @@ def learned_scaling(decoder: Decoder) -> Scaling | None:
 
 
 def warn_of_gain(scaling: Scaling | None, y: Tensor) -> None:
-    """A learned channel includes its gain, so frames of another size are another channel's."""
-    if scaling and scaling.fitted and y.numel() >= 256:
-        gain = scaling.gain(y)
-        if not _LEARNED_GAIN_RANGE[0] < gain < _LEARNED_GAIN_RANGE[1]:
-            log.warning(
-                f"these frames are {gain:.3g} times the size of the training ones. If the gain "
-                f"has changed, multiply them by {1 / max(gain, 1e-30):.3g}."
-            )
+    """A learned channel includes its gain and offset, so others are another channel's."""
+    if not scaling or not scaling.fitted or y.numel() < 256 * scaling.values:
+        return
+    gain, allowed = scaling.gain(y), _LEARNED_DRIFT + 8 * (scaling.values / y.numel()) ** 0.5
+    size = f"these frames are {gain:.3g} times the size of the training ones"
+    is_usual = _LEARNED_GAIN_RANGE[0] < gain < _LEARNED_GAIN_RANGE[1]
+    if not is_usual and gain and scaling.drift(y / gain) < allowed:
+        log.warning(f"{size}. If the gain has changed, multiply them by {1 / gain:.3g}.")
+    elif not is_usual or scaling.drift(y) > allowed:
+        log.warning(
+            f"{size}, and their mean is {y.double().mean():.3g} where that was "
+            f"{scaling.mean.mean():.3g}. Bring them to the same gain and offset."
+        )
 
 
 def mix_up(
@@ -88,7 +94,7 @@ def mix_up(
     `systematic` and `bit_reversed` are what the user declared; y is already in the code's order.
     """
     names = (
-        "the opposite sign, which makes only the last message bit wrong "
+        "the opposite sign, which on AWGN makes only the last message bit wrong "
         "(bit 0 must be +1: use `scale=-1`, or swap `input_type=llr` and logits)",
         f"the other bit order (use `bit_reversed={str(not bit_reversed).lower()}`)",
         "non-systematic encoding (drop `systematic`)"
@@ -98,7 +104,9 @@ def mix_up(
     wrong = {}
     for changes in sorted(product((False, True), repeat=3), key=sum):
         negate, reverse, toggle = changes
-        samples = y[:, list(bit_reversal(code.n))] if reverse else y
+        samples = (
+            y.unflatten(1, (code.n, -1))[:, list(bit_reversal(code.n))].flatten(1) if reverse else y
+        )
         bits = decode(-samples if negate else samples)
         data = systematic_data(code, bits) if systematic != toggle else bits
         wrong[changes] = int((data != sent).any(dim=1).sum())

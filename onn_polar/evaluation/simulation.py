@@ -5,14 +5,14 @@ from typing import Any
 
 import torch
 
-from onn_polar.channels.registry import ChannelLike, as_channel
+from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import axis_offset_db, noise_variance, parse_points
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.link import Link
 from onn_polar.errors import InputError, check_integer
 from onn_polar.evaluation.tally import AnyDecoder, Row, Tally, block_rates
 from onn_polar.network.decoding import OracleAided
-from onn_polar.receiver.baselines import on_channel
+from onn_polar.receiver.baselines import channel_for, on_channel
 from onn_polar.receiver.exact import beats_sent, check_likelihood
 from onn_polar.seeds import Stream, check_seed
 
@@ -63,7 +63,7 @@ def simulate(
     ml_bound: bool = False,
     systematic: bool = False,
     progress: Callable[[list[Row]], None] | None = None,
-    channel: ChannelLike = "awgn",
+    channel: ChannelLike | None = None,
 ) -> list[Row]:
     """Send random messages and return one dict per level and decoder; see docs/simulate.md.
 
@@ -74,8 +74,9 @@ def simulate(
     which some decoder found a word likelier than the one sent. `progress` is given all rows so
     far after each block; `stopped_by` is None in those of an unfinished level.
 
-    `channel` is a name, a dict or a `Channel`; see docs/channels.md. A function gets its frames as
-    they come, `MLDecoder` uses its likelihood, and SC and SCL get each bit's best sample.
+    `channel` is a name, a dict or a `Channel`, by default AWGN; see docs/channels.md. A function
+    gets its frames as they come, `MLDecoder` uses its likelihood, and SC and SCL get each bit's
+    best sample.
 
     >>> from onn_polar import SCDecoder
     >>> code = PolarCode.construct(16, 8)
@@ -89,7 +90,7 @@ def simulate(
     check_integer("target_errors", target_errors, 1)
     check_integer("max_frames", max_frames, 1)
     check_seed(seed)
-    link = Link(code, as_channel(channel))
+    link = Link(code, channel_for(decoders.values(), channel))
     if ml_bound:
         check_likelihood(link, ML_BOUND)
     fitted = {name: on_channel(name, decoder, link) for name, decoder in decoders.items()}

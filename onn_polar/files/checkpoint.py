@@ -86,6 +86,11 @@ class Checkpoint:
         return list((self._recording or {}).get("fingerprints", []))
 
     @property
+    def signature(self) -> list[float]:
+        """How the samples of its recording followed the bits."""
+        return list((self._recording or {}).get("signature", []))
+
+    @property
     def takes_complex(self) -> bool:
         return bool((self._recording or {}).get("complex"))
 

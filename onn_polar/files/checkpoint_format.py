@@ -33,7 +33,7 @@ _ANY_DATA = (
 KNOWN = {
     "code": {"polar": "n info_set bit_reversed"},
     "channel": dict.fromkeys(PRESETS, " ".join(STANDARD_PARAMETERS))
-    | {RECORDED: "complex fingerprints"},
+    | {RECORDED: "complex fingerprints signature"},
     "model": {
         BANK: f"{_ANY_MODEL} features bits init_scale paired_init gpu_precision train_second_layer",
         RECEIVER: f"{_ANY_MODEL} window memory list_size prior",
@@ -41,7 +41,7 @@ KNOWN = {
     "data": {
         "simulated": _ANY_DATA,
         RECORDED: f"{_ANY_DATA} received messages sent format key layout bits_key bits_layout "
-        "delay skip_frames frames",
+        "delay offset skip_frames frames",
     },
 }
 

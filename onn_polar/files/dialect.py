@@ -94,5 +94,5 @@ def sniff(lines: Sequence[str], length: int | None, bits: bool) -> Dialect:
     strings = {line.strip() for line in lines if _BIT_STRING.fullmatch(line.rstrip())}
     best = max((dialect for dialect in dialects if dialect.separator != ""), key=merit)
     # `0110` is four bits where bits are expected, but `10` may be a position.
-    packed = bits and any(len(text) == length or (not length and len(text) > 4) for text in strings)
+    packed = bits and any(len(text) == length or len(text) > 4 for text in strings)
     return Dialect("", False) if packed and merit(Dialect("", False))[0] >= merit(best)[0] else best

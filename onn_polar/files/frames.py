@@ -181,7 +181,7 @@ class FrameReader:
         blocks = table.blocks()
         if table.declared:
             yield from self._from_aff3ct(blocks, *table.declared, notes)
-        elif table.width in (1, self.values) and (table.width == 1 or self.layout != "columns"):
+        elif self.values % table.width == 0 and (table.width == 1 or self.layout != "columns"):
             yield from self._from_stream(blocks, notes)
         elif table.width == self.length and self.layout != "columns" and not self.offset:
             notes.append("one frame per row")
@@ -249,7 +249,8 @@ class FrameReader:
             # As many frames as a frame has bits, in rows that hold several values for each bit.
             is_square = array.shape[1] in (2 * bits, 3 * bits, 4 * bits) and not matlab
             return None if is_table and not (is_square or self.layout) else turned
-        fits = turned.shape[-1] == self.values and (turned.ndim == 2 or turned.shape[-2] == bits)
+        is_series = turned.ndim == 2 and self.values % turned.shape[1] == 0
+        fits = is_series or turned.shape[-2:] == (bits, self.values)
         return turned if fits else None
 
     def _from_array(self, array: NDArray[Any], notes: list[str], matlab: bool = False) -> Blocks:

@@ -4,12 +4,12 @@ Each of its two files is read once, in any format, into a temporary file of plai
 are then fetched from there in any order, so memory does not grow with the recording.
 """
 
-import hashlib
 import logging
+import math
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
@@ -20,8 +20,10 @@ from torch import Tensor
 
 from onn_polar.coding.code import PolarCode
 from onn_polar.errors import InputError, check_integer
-from onn_polar.evaluation.alignment import check_alignment
+from onn_polar.evaluation.alignment import STRETCH_BITS, Timing, are_related, check_alignment
+from onn_polar.evaluation.patterns import repeated_bits, repeated_words, shift_register
 from onn_polar.files.checkpoint_format import RECORDED
+from onn_polar.files.fingerprints import SPAN, marks
 from onn_polar.files.frames import FrameReader
 from onn_polar.files.samples import read_messages, read_samples
 from onn_polar.network.scaling import MAX_VALUES
@@ -46,6 +48,7 @@ class RecordingFiles:
     bits_key: str | None = None
     bits_layout: str | None = None
     delay: int | None = None
+    offset: int | None = None
     skip_frames: int | None = None
     frames: int | None = None
 
@@ -68,7 +71,7 @@ class RecordingFiles:
                 f"`{prefix}received` needs what was sent, as one of `{prefix}messages` (k bits a "
                 f"frame) and `{prefix}sent` (the bits on the channel)"
             )
-        for name, lowest in (("delay", -(2**62)), ("skip_frames", 0), ("frames", 1)):
+        for name, lowest in (("delay", -(2**62)), ("offset", 0), ("skip_frames", 0), ("frames", 1)):
             if name in given:
                 check_integer(f"`{prefix}{name}`", getattr(self, name), lowest)
 
@@ -104,9 +107,18 @@ class _Spool:
 
 
 class Recording:
-    """`len()` frames of `code`, with `values` real numbers for each bit, checked to line up."""
+    """`len()` frames of `code`, with `values` real numbers for each bit, checked to line up.
 
-    def __init__(self, code: PolarCode, files: RecordingFiles, prefix: str = "") -> None:
+    `trained` is the `signature` of the recording that the decoder learned, whose timing then holds.
+    """
+
+    def __init__(
+        self,
+        code: PolarCode,
+        files: RecordingFiles,
+        prefix: str = "",
+        trained: Sequence[float] = (),
+    ) -> None:
         self.code, self.files, self._prefix = code, files, prefix
         self.is_complex = False
         samples = FrameReader(
@@ -134,10 +146,10 @@ class Recording:
                 "the two files swapped? If they are hard decisions, give 1 - 2 * bits."
             ) from error
         sent = bits.count // code.k * code.n if is_coded else bits.count
-        per_bit = max(1, round(samples.count / sent))
-        self.values = per_bit * (1 + self.is_complex)
-        self._select(samples.count // per_bit, sent, f"{samples.count:,} values for {sent:,} bits")
+        self._received, self._sent = samples.count, sent
+        self._select()
         self.is_coded = is_coded or not any(self._scramblers())
+        self.signature = self._check(trained)
 
     def _real_values(self, reader: FrameReader) -> Iterator[NDArray[Any]]:
         for block in read_samples(reader, _BLOCK_VALUES // self.code.n, "symbols", 1.0):
@@ -148,28 +160,73 @@ class Recording:
         for block in read_messages(reader, _BLOCK_VALUES // self.code.n):
             yield self.code.encode(block) if is_coded else block
 
-    def _select(self, received: int, sent: int, sizes: str) -> None:
-        """Settle which frames have both their bits and their samples, and are wanted."""
-        n, files, prefix = self.code.n, self.files, self._prefix
-        if self.values > MAX_VALUES:
-            raise InputError(f"{self.name} has {sizes}, and the limit is {MAX_VALUES} for each")
-        self._delay = files.delay or 0
-        self._first = max(-(self._delay // n), files.skip_frames or 0, 0)
-        self._count = min(sent, received - self._delay) // n - self._first
-        if self._count < (files.frames or 1):
+    def _cut(self, per_bit: int) -> int:
+        """Settle which frames have their bits and samples, at `per_bit` samples for each bit."""
+        n, files, width = self.code.n, self.files, 1 + self.is_complex
+        delay, offset = files.delay or 0, files.offset or 0
+        self.values, self._start = per_bit * width, (delay * per_bit + offset) * width
+        self._covered = (self._received - offset) // per_bit - delay
+        self._first = max(-(delay // n), files.skip_frames or 0, 0)
+        self._count = min(self._sent, self._covered) // n - self._first
+        return self._count
+
+    @property
+    def _sizes(self) -> str:
+        return f"{self.name} has {self._received:,} values for {self._sent:,} bits"
+
+    def _select(self) -> None:
+        """Find the samples for each bit. The lengths suggest a number, unless one file runs on."""
+        wanted, most = self.files.frames, MAX_VALUES // (1 + self.is_complex)
+        guess = max(1, round(self._received / self._sent))
+        if guess > most:
+            raise InputError(f"{self._sizes}, and the limit is {MAX_VALUES} for each")
+        others = range(1, min(2 * guess + 2, most) + 1)
+        tried = sorted(others, key=lambda per_bit: abs(per_bit - guess))
+        fitting = (each for each in tried if are_related(self.code, self.stretch, self._cut(each)))
+        if self._cut(next(fitting, guess)) < (wanted or 1):
             raise InputError(
-                f"{self.name} has {sizes}, which leaves {max(self._count, 0):,} frames of {n}"
-                + f" where `{prefix}frames` is {files.frames}" * bool(files.frames)
+                f"{self._sizes}, which leaves {max(self._count, 0):,} frames of {self.code.n}"
+                + f" where `{self._prefix}frames` is {wanted}" * bool(wanted)
             )
-        self._count = files.frames or self._count
-        sizes = f"{self.name} has {sizes}, taken as {self.values} real for each."
+        self._count = wanted or self._count
+
+    def _check(self, trained: Sequence[float]) -> list[float]:
+        y, bits = self.stretch(0, min(len(self), STRETCH_BITS // self.code.n))
+        steps = y.flatten(0, 1).diff(dim=0)
+        if ((steps >= 0).all(dim=0) & (steps > 0).any(dim=0)).any() and len(steps) > 64:
+            raise InputError(
+                f"{self.name} has a column that only rises, such as the time; remove it"
+            )
+        if bits.min() == bits.max():
+            raise InputError("the bits sent never change, so they say nothing of the channel")
+        self._find_pattern(bits)
+        files, sizes = self.files, f"{self._sizes}, taken as {self.values} real for each."
+        timing = Timing(files.delay, files.offset or 0, 1 + self.is_complex, self._prefix)
         try:
-            check_alignment(self.code, self.stretch, self._count, files.delay, prefix)
+            found = check_alignment(self.code, self.stretch, len(self), timing, trained)
         except InputError as error:
-            is_usual = received == sent and self.values == 1
+            is_usual = self._received == self._sent and self.values == 1
             raise InputError(f"{error} {sizes}" if not is_usual else str(error)) from None
-        if abs(received - self._delay - sent) >= n:
+        if abs(self._covered - self._sent) >= self.code.n:
             log.warning("%s Only the part that both files cover is used.", sizes)
+        return found
+
+    def _find_pattern(self, bits: Tensor) -> None:
+        """Set `register`, the length of a PRBS's, or else `pattern`, the bits of a loop."""
+        self.register = None if self.is_coded else shift_register(bits)
+        if self.is_coded:
+            words = repeated_words(self.code.split(bits)[0])
+            self.pattern = words and words * self.code.n
+        else:
+            self.pattern = repeated_bits(bits)
+            # A loop is a register too, but only one about as long as itself.
+            if self.register and (self.pattern or math.inf) >= 2**self.register - 1:
+                self.pattern = None
+        if self.pattern:
+            log.warning(
+                f"the same {self.pattern:,} bits are sent again and again, so error rates hold "
+                "for those bits only, and read too low if the decoder was trained on them"
+            )
 
     def __str__(self) -> str:
         return f"the recording {self.name}"
@@ -192,7 +249,7 @@ class Recording:
     def stretch(self, first: int, count: int) -> tuple[Tensor, Tensor]:
         """Values [count, n, d] and the bits sent [count, n], of consecutive frames."""
         n, start = self.code.n, (self._first + first) * self.code.n
-        y = self._samples.read((start + self._delay) * self.values, count * n * self.values)
+        y = self._samples.read(start * self.values + self._start, count * n * self.values)
         bits = self._bits.read(start, count * n)
         return torch.from_numpy(y).view(count, n, self.values), torch.from_numpy(bits).view(
             count, n
@@ -222,19 +279,16 @@ class Recording:
 
     def fingerprints(self, rows: range) -> list[str]:
         """Of a few of these frames, by which `warn_if_seen` knows them again."""
-        chosen = rows[:: -(-len(rows) // _FINGERPRINTS)]
-        return [_fingerprint(self.stretch(row, 1)[0].numpy()) for row in chosen]
+        size = -(-SPAN // self.code.n)
+        chosen = rows[: max(0, len(rows) - size + 1) : -(-len(rows) // _FINGERPRINTS)]
+        return [marks(self.stretch(row, size)[0])[0] for row in chosen]
 
     def warn_if_seen(self, fingerprints: Iterable[str]) -> None:
         known = set(fingerprints)
-        frames = (frame for y, _ in self._stretches(range(len(self))) for frame in y.numpy())
-        if known and not known.isdisjoint(map(_fingerprint, frames)):
+        found = (mark for y, _ in self._stretches(range(len(self))) for mark in marks(y))
+        if known and not known.isdisjoint(found):
             log.warning(
                 "%s holds frames that the decoder was trained on, so its error rates will read "
                 "too low. Score other frames: see `%sskip_frames`.",
                 *(self.name, self._prefix),
             )
-
-
-def _fingerprint(frame: NDArray[Any]) -> str:
-    return hashlib.blake2b(frame.tobytes(), digest_size=8).hexdigest()

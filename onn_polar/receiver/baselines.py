@@ -1,5 +1,7 @@
 """What a learned receiver has to beat: linear models fitted to the same frames, and the truth."""
 
+import logging
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -8,6 +10,7 @@ from torch import Tensor, nn
 
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.base import Channel
+from onn_polar.channels.registry import ChannelLike, as_channel
 from onn_polar.channels.trellis import Trellis
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.link import Link
@@ -20,6 +23,8 @@ from onn_polar.receiver.fitting import FITTED_BITS, fit_linear
 from onn_polar.receiver.net import DEFAULT_MEMORY, DEFAULT_WINDOW, ChannelNet
 from onn_polar.receiver.search import Receiver
 from onn_polar.seeds import Stream, random_source
+
+log = logging.getLogger(__name__)
 
 # Each of these is followed by a list size. One that ends in `search` uses the whole search.
 FITTED = {"awgn-scl": "aligned", "equaliser-scl": "equaliser", "linear-search": "linear"}
@@ -86,6 +91,13 @@ class _AssumingAWGN:
 
     def __call__(self, y: Tensor, noise_var: Tensor | float | None) -> Tensor:
         return self.decoder(self.channel.as_awgn(y).clone(), noise_var)
+
+
+def channel_for(decoders: Iterable[object], given: ChannelLike | None) -> Channel:
+    """AWGN is the default, but seldom what is meant for a decoder that has learned a channel."""
+    if given is None and any(getattr(decoder, "values", None) for decoder in decoders):
+        log.warning("these frames are AWGN's; give `channel` for the one that the decoder learned")
+    return as_channel("awgn" if given is None else given)
 
 
 def on_channel(name: str, decoder: object, link: Link) -> Any:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from onn_polar.channels.awgn import is_awgn
-from onn_polar.channels.registry import ChannelLike, as_channel
+from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import parse_points
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.link import Frames, Link
@@ -24,6 +24,7 @@ from onn_polar.errors import InputError, check_integer, check_positive
 from onn_polar.evaluation.intervals import lower_limit, upper_limit
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
+from onn_polar.receiver.baselines import channel_for
 from onn_polar.receiver.search import Receiver
 from onn_polar.seeds import Stream, check_seed
 from onn_polar.theory.decomposition import decompose, exact_targets
@@ -212,14 +213,15 @@ def certify(
     frames: int = 1_000_000,
     confidence: float = 0.95,
     seed: int = 0,
-    channel: ChannelLike = "awgn",
+    channel: ChannelLike | None = None,
 ) -> Certificate:
     """Upper limits, at every level and jointly, on the error rates of a bank or a receiver.
 
     The frames come from a stream that training never uses. The guarantee needs the decoder, the
     levels and `frames` to be chosen before the result is seen.
     """
-    levels, link = parse_points("ebno_db", ebno_db), Link(decoder.code, as_channel(channel))
+    levels = parse_points("ebno_db", ebno_db)
+    link = Link(decoder.code, channel_for([decoder], channel))
     count, seed = check_integer("frames", frames, 1), check_seed(seed)
     _check_values(decoder, link.values)
     blocks = {level: link.blocks(count, level, seed, Stream.CERTIFICATE) for level in levels}

@@ -79,6 +79,7 @@ class DecoderModule(LightningModule):
         self.resumed_optimization: list[Named] | None = None
         self.weights_loaded = False
         self.fingerprints: list[str] = []  # of recorded frames that it was trained on
+        self.signature: list[float] = []  # of the latest such recording
         self.complex_frames = False
         self._decisions: dict[int, dict[str, Tensor]] | None = None
 
@@ -166,6 +167,7 @@ class DecoderModule(LightningModule):
             )
         if stage == "fit" and isinstance(samples := data.samples, RecordedSet):
             self.fingerprints = list(dict.fromkeys(self.fingerprints + samples.fingerprints))
+            self.signature = samples.recording.signature
             self.complex_frames = samples.recording.is_complex
 
     @property
@@ -195,6 +197,11 @@ class DecoderModule(LightningModule):
             attached[2:2] = [HeldOutStop()] if self.data and self.data.is_recorded else []
         if self.data and stage != "predict":
             self._meet(self.data, getattr(stage, "value", stage))
+
+    def on_fit_start(self) -> None:
+        # A resumed run may have other frames, and stale baselines would flatter the net.
+        if self.weights_loaded and self.data and self.baselines:
+            self.baselines.fit(*self.data.samples.some(FITTED_BITS // self.code.n))
 
     @property
     def lr(self) -> float:
@@ -347,7 +354,11 @@ class DecoderModule(LightningModule):
             header["data"] = {"name": "simulated", "parameters": data.settings}
             header["training_ebno_db"] = data.training_ebno_db
             if data.is_recorded:
-                about = {"complex": self.complex_frames, "fingerprints": self.fingerprints}
+                about = {
+                    "complex": self.complex_frames,
+                    "fingerprints": self.fingerprints,
+                    "signature": self.signature,
+                }
                 header["channel"] = {"name": RECORDED, "parameters": about}
                 header["data"] = {"name": RECORDED, "parameters": data.settings}
             if data.hparams.keys() - {"channel"} == data.settings.keys():
@@ -364,7 +375,8 @@ class DecoderModule(LightningModule):
         if saved.kind != self.checkpoint_name:
             raise InputError(f"the checkpoint holds a {saved.kind}, not a {self.checkpoint_name}")
         self._adopt({name: saved.model.get(name) for name in self.settings_from_data})
-        self.weights_loaded, self.fingerprints = True, saved.fingerprints
+        self.weights_loaded = True
+        self.fingerprints, self.signature = saved.fingerprints, saved.signature
         for name in self.fixed_settings:
             # A switch that is missing was off.
             value = saved.model.get(name, None if name in self.settings_from_data else False)

@@ -78,6 +78,7 @@ class PolarDataModule(LightningDataModule):
         bits_key: `key`, for `messages` or `sent`.
         bits_layout: `layout`, for `messages` or `sent`.
         delay: By how many bit periods the samples lag the bits.
+        offset: By how many samples more they lag, where a bit has several.
         skip_frames: Frames to leave out at the start of the recording.
         frames: How many frames of the recording to use; by default all.
     """
@@ -106,6 +107,7 @@ class PolarDataModule(LightningDataModule):
         bits_key: str | None = None,
         bits_layout: str | None = None,
         delay: int | None = None,
+        offset: int | None = None,
         skip_frames: int | None = None,
         frames: int | None = None,
     ) -> None:
@@ -129,7 +131,7 @@ class PolarDataModule(LightningDataModule):
         self.channel = as_channel("awgn" if channel is None else channel)
         named = {"received": received, "messages": messages, "sent": sent, "format": format}
         named |= {"key": key, "layout": layout, "bits_key": bits_key, "bits_layout": bits_layout}
-        named |= {"delay": delay, "skip_frames": skip_frames, "frames": frames}
+        named |= {"delay": delay, "offset": offset, "skip_frames": skip_frames, "frames": frames}
         self.files = RecordingFiles.of(named, "data.")
         self.is_recorded = received is not None
         self._recording: Recording | None = None
@@ -197,7 +199,8 @@ class PolarDataModule(LightningDataModule):
     @property
     def recording(self) -> Recording | None:
         if self.is_recorded and (self._recording is None or self._recording.code != self.code):
-            self._recording = Recording(self.code, self.files, "data.")
+            trained = getattr(self._model, "signature", ())
+            self._recording = Recording(self.code, self.files, "data.", trained)
         return self._recording
 
     @property

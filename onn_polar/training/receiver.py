@@ -8,8 +8,7 @@ from torch import Tensor
 
 from onn_polar.channels.trellis import MAX_MEMORY
 from onn_polar.decoders.tree import MAX_LIST
-from onn_polar.errors import check_integer, check_number
-from onn_polar.evaluation.alignment import linear_complexity
+from onn_polar.errors import InputError, check_integer, check_number
 from onn_polar.evaluation.tally import Tally
 from onn_polar.files.checkpoint_format import RECEIVER
 from onn_polar.files.info_sets import code_from_settings
@@ -34,7 +33,6 @@ log = logging.getLogger(__name__)
 
 # The weights of the two terms of `ChannelNet.penalty`, against the loss of the whole training set.
 _SHRINK, _SELECT = 8.0, 10.0
-_PATTERN_BITS = 512
 
 
 class ReceiverModule(DecoderModule):
@@ -137,27 +135,28 @@ class ReceiverModule(DecoderModule):
     def _needs_calibration(self) -> bool:
         return not self.weights_loaded and not self.net.scaling.fitted
 
-    def _window_for(self, bits: Tensor) -> int:
-        """A window that holds more of a PRBS than its register lets the net predict the bits."""
+    def _window_for(self, register: int) -> int:
+        """Inputs that span more of a PRBS than its register let the net predict the bits.
+
+        They span the history and the window, with two bits more for the channel's echo.
+        """
         window: int | None = self.settings["window"]
-        run = bits.flatten()[:_PATTERN_BITS]
-        register = min(linear_complexity(each.tolist()) for each in (run, 1 - run))
-        safe = max(0, (register - 1) // 2)
-        if safe >= (DEFAULT_WINDOW if window is None else window) or len(run) < 4 * register:
-            return DEFAULT_WINDOW if window is None else window
+        safe = min((register - 3) // 2, register - 1 - self.settings["memory"])
         found = f"bits sent come from a shift register of {register}, which the net could learn"
-        if window is None:
+        if safe < 0:
+            raise InputError(f"the {found}; record a longer PRBS, or lower `model.memory`")
+        if window is None and safe < DEFAULT_WINDOW:
             log.warning("the %s, so `model.window` is %d. PRBS31 needs no limit.", found, safe)
-            return safe
-        log.warning("the %s: with `model.window` above %d, error rates may read low", found, safe)
-        return window
+        elif window and window > safe:
+            log.warning(
+                "the %s: with `model.window` above %d, error rates may read low", found, safe
+            )
+        return min(safe, DEFAULT_WINDOW) if window is None else window
 
     def _calibrate(self, y: Tensor, bits: Tensor) -> None:
         assert self.data
-        recording = self.data.recording
-        if recording and not recording.is_coded:
-            run = recording.stretch(0, min(len(recording), -(-_PATTERN_BITS // self.code.n)))[1]
-            self._adopt({"window": self._window_for(run)})
+        if (recording := self.data.recording) and recording.register:
+            self._adopt({"window": self._window_for(recording.register)})
         self._adopt({"values": self.data.values, "window": self.net.window})
         assert self.baselines
         self.baselines.fit(y, bits)

@@ -12,6 +12,7 @@ from onn_polar.training.batches import Batch, Share
 
 _HELD_OUT_SHARE = 10  # one frame in this many
 _FEWEST_FRAMES = 10
+_SHORTEST_PATTERN = 2**12
 
 
 def _batch(frames: RecordedFrames, total: int) -> Batch:
@@ -30,6 +31,11 @@ class RecordedSet:
             raise InputError(
                 f"training needs at least {_FEWEST_FRAMES} frames, "
                 f"and {recording.name} has {len(recording)}"
+            )
+        if (recording.pattern or _SHORTEST_PATTERN) < _SHORTEST_PATTERN:
+            raise InputError(
+                f"a net would learn a pattern of {recording.pattern:,} bits by heart, and fail on "
+                "any other. Record random messages, or a PRBS."
             )
         self.recording, self.batch_size, self.seed = recording, batch_size, seed
         self.size = len(recording) - min(val_size, len(recording) // _HELD_OUT_SHARE)

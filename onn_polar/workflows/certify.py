@@ -59,7 +59,7 @@ def certify(
                 "`ebno_db`, `channel` and `frames` are for simulated frames, and `data.received` "
                 "is a recording; `data.frames` shortens it"
             )
-        source = Recording(code, files, "data.")
+        source = Recording(code, files, "data.", checkpoint.signature)
         if isinstance(decoder, BankDecoder):
             source.check_coded()
         blocks = source.blocks(range(len(source)))

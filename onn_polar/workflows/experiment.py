@@ -29,7 +29,7 @@ from torch.optim import Optimizer
 
 from onn_polar.callbacks import SafeCheckpoint, StepProgress
 from onn_polar.channels.registry import is_users_own
-from onn_polar.errors import InputError
+from onn_polar.errors import InputError, check_number
 from onn_polar.files.checkpoint import Checkpoint
 from onn_polar.files.paths import check_outputs, write_text
 from onn_polar.naming import argument_names, class_name
@@ -72,6 +72,10 @@ def quiet_lightning() -> Iterator[None]:
             yield
     except MisconfigurationException as error:
         raise InputError(str(error)) from error
+    except RuntimeError as error:
+        if str(error).startswith("Early stopping conditioned on metric"):
+            raise InputError(str(error)) from error
+        raise
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
@@ -262,8 +266,11 @@ class Experiment(LightningCLI):
             settings |= dict.fromkeys(
                 ["logger", "enable_checkpointing", "enable_progress_bar"], False
             )
-        trainer = Trainer(**settings)
         interval = settings["val_check_interval"] or 1 / _VALIDATIONS
+        if isinstance(interval, float):
+            check_number("a fraction as trainer.val_check_interval", interval, 0, 1)
+            settings["val_check_interval"] = None
+        trainer = Trainer(**settings)
         if self.root and isinstance(interval, float) and not trainer.fast_dev_run:  # type: ignore[attr-defined]
             # A fraction of the one endless epoch is taken as a fraction of the run.
             trainer.val_check_interval = max(

@@ -87,9 +87,9 @@ class _Decoding:
         decoder, code = self.decoder, self.decoder.code
         if self.values:
             warn_of_gain(learned_scaling(decoder), block)
-            return
-        for warning in signal_warnings(code, self.samples(block), decoded, self.trained_db):
-            log.warning(warning)
+        else:
+            for warning in signal_warnings(code, self.samples(block), decoded, self.trained_db):
+                log.warning(warning)
         if sent is not None:
             first = block[:_DIAGNOSED_FRAMES], sent[:_DIAGNOSED_FRAMES]
             if cause := mix_up(code, self.decode, *first, self.systematic, self.bit_reversed):
@@ -97,10 +97,10 @@ class _Decoding:
 
 
 def _side_by_side(
-    samples: Iterator[Any], messages: Iterator[Any] | None
+    samples: Iterator[Tensor], messages: Iterator[Any] | None
 ) -> Iterator[tuple[Tensor, Tensor | None]]:
     if messages is None:
-        yield from ((torch.as_tensor(y), None) for y in samples)
+        yield from ((y, None) for y in samples)
         return
     frames = sent = 0
     for y, bits in zip_longest(samples, messages, fillvalue=()):
@@ -133,7 +133,6 @@ def _run(
             if path and ranks.rank == 0
         }
         for block, sent in blocks:
-            block = job.in_order(block)
             decoded = ranks.map(job.decode, block)
             results = {"bits": systematic_data(code, decoded) if job.systematic else decoded}
             if outputs["soft"] and isinstance(decoder, BankDecoder):
@@ -247,5 +246,6 @@ def predict(
         where = reference_key, reference_layout
         sent = FrameReader(str(reference), code.k, None, *where, bits=True, prefix="reference_")
         messages = read_messages(sent, size)
-    blocks = _side_by_side(read_samples(source, size, input_type, scale), messages)
+    samples = map(torch.as_tensor, read_samples(source, size, input_type, scale))
+    blocks = _side_by_side(map(job.in_order, samples), messages)
     return _run(job, blocks, {"bits": output, "soft": soft_output, "llr": llr_output}, ranks)

@@ -1,5 +1,6 @@
 """`validate` and `test`: score a checkpoint."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from onn_polar.files.recording import INDEPENDENCE
 from onn_polar.files.results import check_suffix, provenance, write_rows
 from onn_polar.workflows.experiment import Experiment, quiet_lightning
 from onn_polar.workflows.settings import Config, listed_configs
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ def score(
                 "`data.received` with `data.messages` or `data.sent`. `validate` scores the "
                 "held-out ones."
             )
+        if stage == "test" and "data.ebno_db" in run.settings.given and not config:
+            log.warning("`data.ebno_db` is for training; a test's levels are `data.test_ebno_db`")
         [metrics] = getattr(run.trainer, stage)(run.model, datamodule=data, verbose=False)
     if output and run.trainer.is_global_zero:
         about = provenance(run.model.code, data.seed, command, data.recording or data.channel)
