@@ -37,9 +37,13 @@ def code():
 
 
 @pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    """Runs a command in this process, in an empty folder, and checks its exit status."""
+def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys, empty_folder):
+    """Runs a command in this process, in an empty folder, and checks its exit status."""
 
     def run(*args, status=0):
         capsys.readouterr()

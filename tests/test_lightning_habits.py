@@ -352,12 +352,11 @@ def test_any_logger_gets_the_scalars_and_settings_and_each_run_its_own_folder(cl
     assert [len(logger.metrics[name]) for name in ("train/loss", "val_4dB/ber_ml")] == [4, 2]
 
 
-def test_lr_find_serves_an_optimiser_of_your_own(tmp_path, monkeypatch):
+def test_lr_find_serves_an_optimiser_of_your_own(empty_folder):
     class Plain(BitwiseONNModule):
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), lr=self.lr)
 
-    monkeypatch.chdir(tmp_path)
     model, run = Plain(width=16, lr=0.03), trainer(max_steps=2)
     found = Tuner(run).lr_find(model, datamodule=data(), min_lr=1e-3, num_training=30)
     run.fit(model, datamodule=data())
