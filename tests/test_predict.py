@@ -1,19 +1,23 @@
 """`predict` on every file format, and its refusals and warnings."""
 
+import bz2
+import gzip
 import json
+import lzma
 import shutil
+import tarfile
 from pathlib import Path
 
 import h5py
 import numpy as np
+import openpyxl
 import pytest
 import torch
 from conftest import frames, run_process
 from scipy.io import loadmat, savemat
 
-from onn_polar import InputError, MLDecoder, PolarCode, load_decoder
-from onn_polar.files import frames as frame_files
-from onn_polar.files.info_sets import code_from_settings
+from onn_polar import MLDecoder, PolarCode, load_decoder, read_frames
+from onn_polar.files import shapes
 from onn_polar.workflows import predict
 
 CODE = PolarCode.construct(16, 8)
@@ -26,7 +30,7 @@ ML = ["predict", "--decoder", "ml", "--n", 16]
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(predict, "_BLOCK_SAMPLES", 16 * 250)
-    monkeypatch.setattr(frame_files, "_PIECE", 1000)
+    monkeypatch.setattr(shapes, "PIECE", 1000)
 
 
 def bits_of(result):
@@ -41,12 +45,61 @@ def save_v73(path, **arrays):
         stream.write(b"MATLAB 7.3 MAT-file")
 
 
-def save_sigmf(path, samples, datatype):
+def save_v73_cells(path):
+    save_v73(path)
+    with h5py.File(path, "r+") as file:
+        rows = [file.create_dataset(f"#refs#/{i}", data=y[:, None]).ref for i, y in enumerate(Y)]
+        file.create_dataset("y", data=[rows], dtype=h5py.ref_dtype).attrs["MATLAB_class"] = "cell"
+
+
+def cells_of(items):
+    cells = np.empty(len(items), object)
+    cells[:] = list(items)
+    return cells
+
+
+def save_hdf5(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("run/y", data=Y, compression="gzip")
+        file["run/sent"], file["snr"], file["note"] = CODE.encode(SENT), 5.0, "text"
+
+
+def save_sheets(path, **sheets):
+    book = openpyxl.Workbook()
+    book.active.append(["Taken at", 5, "dB"])
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in [["Capture 3"], [], *rows.tolist()]:
+            sheet.append(row)
+    book.save(path)
+
+
+def save_packed(path, module):
+    SAVERS[inner := Path(path).stem](inner)
+    Path(path).write_bytes(module.compress(Path(inner).read_bytes()))
+
+
+def save_with_headers(path):
+    Path("raw.dat").write_bytes(b"".join(b"header" + part.tobytes() for part in np.split(Y, 3)))
+    captures = [{"core:sample_start": 3200 * i, "core:header_bytes": 6} for i in range(3)]
+    fields = {"core:datatype": "rf32_le", "core:version": "1.2.0", "core:dataset": "raw.dat"}
+    Path(path).write_text(json.dumps({"global": fields, "captures": captures, "annotations": []}))
+
+
+def save_archive(path, *names):
+    with tarfile.open(path, "w") as archive:
+        for name in names:
+            save_sigmf(name, Y, "rf32_le")
+            for suffix in (".sigmf-data", ".sigmf-meta"):
+                archive.add(name + suffix, f"{name}/{name}{suffix}")
+
+
+def save_sigmf(path, samples, datatype, annotations=()):
     samples.tofile(Path(path).with_suffix(".sigmf-data"))
     meta = {
         "global": {"core:datatype": datatype, "core:version": "1.0.0"},
         "captures": [],
-        "annotations": [],
+        "annotations": list(annotations),
     }
     Path(path).with_suffix(".sigmf-meta").write_text(json.dumps(meta))
 
@@ -72,6 +125,21 @@ SAVERS = {
     "capture.sigmf-meta": lambda p: save_sigmf(p, (Y + 1j * NOISE).astype("<c8"), "cf32_le"),
     "capture.sigmf-data": lambda p: save_sigmf(p, Y.astype(">f4"), "rf32_be"),
     "table.txt": lambda p: np.savetxt(p, Y, header="received"),
+    "text.mat": lambda p: np.savetxt(p, Y),
+    "frames_last.mat": lambda p: savemat(p, {"y": Y.reshape(100, 6, 16, order="F")}),
+    "cells.mat": lambda p: savemat(p, {"y": cells_of(Y), "names": cells_of(["a", "b"])}),
+    "v73_cells.mat": save_v73_cells,
+    "run.h5": save_hdf5,
+    "book.xlsx": lambda p: save_sheets(p, rx=Y),
+    "columns.json": lambda p: Path(p).write_text(json.dumps(Y.T.tolist())),
+    "printed.txt": lambda p: Path(p).write_text(np.array2string(Y, threshold=Y.size)),
+    "table.txt.gz": lambda p: save_packed(p, gzip),
+    "plain.npy.xz": lambda p: save_packed(p, lzma),
+    "sink.f32.bz2": lambda p: save_packed(p, bz2),
+    "sink.f64": lambda p: Y.astype(float).tofile(p),
+    "aff3ct.chn": lambda p: Path(p).write_bytes(np.uint32(Y.shape).tobytes() + Y.tobytes()),
+    "headers.sigmf-meta": save_with_headers,
+    "archive.sigmf": lambda p: save_archive(p, "a"),
     "complex.txt": lambda p: np.savetxt(p, Y + 1j * NOISE),
 }
 
@@ -82,6 +150,33 @@ def test_every_format_gives_the_same_bits(cli, name):
     result = cli(*ML, "--input", name)
     assert np.array_equal(bits_of(result), BITS)
     assert [line.split()[1:3] for line in result.err.splitlines()[:-1]] == [["read", "as"]]
+
+
+@pytest.mark.parametrize(("name", "gain"), [("y.i8", 32), ("y.i16", 4000), ("y.i32", 1e6)])
+def test_raw_integers(empty_folder, name, gain):
+    whole = (gain * Y).clip(-3 * gain, 3 * gain).astype(f"int{name[3:]}")
+    whole.tofile(name)
+    assert np.array_equal(read_frames(name, 16), whole)
+
+
+@pytest.mark.parametrize("name", ["sent.u8", "sent.bin"])
+def test_messages_as_one_byte_a_bit(empty_folder, name):
+    SENT.tofile(name)
+    assert np.array_equal(read_frames(name, 8, input_type="bits"), SENT)
+
+
+def test_columns_and_sheets_can_be_chosen(cli):
+    np.save("wide.npy", np.c_[np.arange(16), Y[:16]])
+    assert "--columns 2:17" in cli(*ML, "--input", "wide.npy", status=2).err
+    assert np.array_equal(bits_of(cli(*ML, "--input", "wide.npy", "--columns", "2:17")), BITS[:16])
+    save_sheets("two.xlsx", a=Y[:3], b=Y[3:5])
+    assert "choose one with --key" in cli(*ML, "--input", "two.xlsx", status=2).err
+    assert np.array_equal(bits_of(cli(*ML, "--input", "two.xlsx", "--key", "b")), BITS[3:5])
+
+
+def test_an_input_that_is_given_twice_is_refused(cli):
+    np.save("y.npy", Y)
+    assert "--input is given twice" in cli(*ML, "--input", "a.npy", "--input=y.npy", status=2).err
 
 
 def test_outputs_in_every_format(cli, checkpoint):
@@ -160,6 +255,17 @@ def _cut(name, size):
         ("length_20.npy", lambda p: np.save(p, Y.reshape(-1, 20)), "frame length 16"),
         ("empty.npy", lambda p: np.save(p, Y[:0]), "no frames"),
         ("two.npz", lambda p: np.savez(p, a=Y, b=-Y), "(a, b); choose one with --key"),
+        ("table.txt.gz", lambda p: _cut(p, 99), "truncated"),
+        ("run.h5", lambda p: _cut(p, 99), "truncated"),
+        ("book.xlsx", lambda p: _cut(p, 99), "cannot read"),
+        ("aff3ct.chn", lambda p: _cut(p, 64), "truncated"),
+        ("two.sigmf", lambda p: save_archive(p, "a", "b"), "several recordings"),
+        (
+            "short.sigmf-meta",
+            lambda p: save_sigmf(p, Y, "rf32_le", [{"core:sample_start": 9601}]),
+            "annotations go on past",
+        ),
+        ("offset.u8", lambda p: (128 + 30 * Y).astype("u1").tofile(p), "unsigned"),
         ("object.pt", lambda p: torch.save(CODE, p), "could run code"),
     ],
 )
@@ -236,42 +342,6 @@ def test_mix_ups_are_named_and_their_remedies_work(cli, checkpoint, sender, scal
     fixed = cli(*args, *remedy)
     assert "Block errors: 0 of 200" in fixed.err
     assert np.array_equal(bits_of(fixed), loadmat("m.mat")["messages"])
-
-
-@pytest.mark.parametrize(
-    ("text", "declared"),
-    [
-        ("3 5 6 7", "indices"),
-        ("# positions\nindex\n4\n6\n7\n8\n", "indices1"),
-        ("0,0,0,1,0,1,1,1", "info_mask"),
-        ("00010111", "info_mask"),
-        ("1.0\n1.0\n1.0\n0.0\n1.0\n0.0\n0.0\n0.0", "frozen_mask"),
-        ("8\nawgn\n0.79\n7 6 5 3 4 2 1 0\n", "aff3ct"),
-    ],
-)
-def test_information_sets_from_files(tmp_path, text, declared):
-    (tmp_path / "set.txt").write_text(text)
-    for name in (declared, None):
-        assert code_from_settings(
-            8, 4, info_set=str(tmp_path / "set.txt"), info_set_format=name
-        ).info_set == [3, 5, 6, 7]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("2 4 5", "info_set_format to one of indices, indices1"),
-        ("n/a,5,6,7", "line 1, column 1"),
-        ("about 3,5,6,7", "line 1, column 1"),
-        ("8\nawgn\n0.79\n7 6 5 3 4 2 1 0", "give k"),
-        ("3 9", "neither"),
-        ("3.5 7", "whole"),
-    ],
-)
-def test_an_unclear_information_set_is_refused(tmp_path, text, cause):
-    (tmp_path / "set.txt").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        code_from_settings(8, info_set=str(tmp_path / "set.txt"))
 
 
 def test_a_bit_reversed_set_gets_a_warning(cli, checkpoint):

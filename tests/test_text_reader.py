@@ -1,17 +1,21 @@
 """Text as people save it reads as the clean table does, and a damaged table is refused."""
 
+import codecs
 import io
+import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from onn_polar import InputError
 from onn_polar.files import table
+from onn_polar.files.dialect import Dialect
 from onn_polar.files.frames import FrameReader
 
 N = 8
+OCTAVE = "# name: {}\n# type: matrix\n# rows: {}\n# columns: {}\n{}\n\n\n"
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=250)
 
 
@@ -31,7 +35,7 @@ def tables(draw, shapes=("rows", "columns", "one line", "one per line")):
 
     count, shape = pick(1, 2, 3, N, N + 1, 90), pick(*shapes)
     y = np.random.default_rng(draw(st.integers(0, 99))).normal(size=(count, N)).round(3)
-    shape = "rows" if (count, shape) == (N, "columns") else shape
+    shape = "rows" if count in (N, N + 1) and shape == "columns" else shape
     values = {
         "rows": y,
         "columns": y.T,
@@ -67,6 +71,7 @@ def tables(draw, shapes=("rows", "columns", "one line", "one per line")):
         lines[2:2] = [] if gap is None else [gap]
         return newline.join(titles + lines).encode(encoding)
 
+    save.has_index = index is not None
     return y, cells, save
 
 
@@ -87,9 +92,35 @@ def test_one_bad_or_missing_cell_is_never_read_past(case, place, bad):
     y, cells, save = case
     row, column = divmod(place % y.size, N)
     cells[row][column : column + 1] = [bad] if bad else []
-    if len(y) > 1:
-        with pytest.raises(InputError, match=r"line \d+|rows of|frame length"):
-            read(save(cells))
+    # A lone row has no other to compare with, and its index can pass for the missing value.
+    assume(bad or len(y) > 1 or not save.has_index)
+    cause = r"line \d+|rows of|frame length" + "|truncated" * (len(y) == 1)
+    with pytest.raises(InputError, match=cause):
+        read(save(cells))
+
+
+@settings(seeded, max_examples=60)
+@given(tables())
+def test_a_last_row_cut_at_any_byte_is_refused_unless_it_is_still_whole(case):
+    y, cells, save = case
+    whole = save(cells)
+    encoding = "utf-16" if whole.startswith(codecs.BOM_UTF16) else "latin-1"
+    text = whole.decode(encoding).replace("\r", "\n")
+    # Past the first digit of its last number, a row is whole.
+    row, last = text.rfind("\n") + 1, text.rindex(cells[-1][-1])
+    digit = last + re.search(r"\d", cells[-1][-1]).end()
+    start, whole_from = (len(text[:end].encode(encoding)) for end in (row, digit))
+    # One line of several frames cannot show a cut between two of them.
+    is_stream = len(cells) == 1 and len(y) > 1
+    assume(len(cells) > 1 or not save.has_index)
+    for end in range(start + 1, len(whole), 1 + len(cells[-1]) // 20):
+        try:
+            found = read(whole[:end])
+        except InputError:
+            continue
+        assert end >= whole_from or is_stream, whole[start:end]
+        assert found.shape == y.shape or is_stream
+        assert np.array_equal(found.ravel()[:-1], y.ravel()[: found.size - 1])
 
 
 @pytest.mark.parametrize(
@@ -109,6 +140,41 @@ def test_one_bad_or_missing_cell_is_never_read_past(case, place, bad):
         (";;\n;;1,5;2;3;4\n;;5;6;7;8\nEnd of data\n", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
         ("a,b,c,d\n0.5,2,3,4\na,b,c,d\n5,6,7,8\n", [[0.5, 2, 3, 4], [5, 6, 7, 8]]),
         ("12,-7,30,5\n-9,14,2,8\n", [[12, -7, 30, 5], [-9, 14, 2, 8]]),
+        ("0\n1.5\n2\n3\n", [[0, 1.5, 2, 3]]),
+        ("0\n1.5\n2\n3\n4\n", [[1.5, 2, 3, 4]]),
+        ("1.5,2,3,4,north\n5,6,7,8,south east\n", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ("1.5,2,3,4,north\n", [[1.5, 2, 3, 4]]),
+        ("0,1.5,2,3,4,ok\n1,5,6,7,8,ok\n", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        (
+            "2026-01-05 12:00:01 .5 2 3 4\n2026-01-05 12:00:02 5 6 7 8",
+            [[0.5, 2, 3, 4], [5, 6, 7, 8]],
+        ),
+        (
+            "".join(f"{t / 4 + 0.1},{t},-2,3,4\n" for t in range(4)),
+            [[t, -2, 3, 4] for t in range(4)],
+        ),
+        ("1.5 2 3 4\n5 6 7 8\n(2 rows)", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ("[1.5, 2, 3, 4]\n[5, 6, 7, 8]\n", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ("[[1.5, 5], [2, 6], [3, 7], [4, 8]]", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ('{"snr": 3, "rx": {"y": [[1.5, 2, 3, -Infinity]]}}', [[1.5, 2, 3, -np.inf]]),
+        ("[[1.5 2.\n  3.  4. ]\n [5.  6.\n  7.  8. ]]\n", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ("[1.5 2.\n 3.  4.\n 5.  6.\n 7.  8. ]\n", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ("[1.5 2.\n 3.  4.]\n[5.  6.\n 7.  8. ]\n", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ("At 3 dB\narray([[1.5, 2.,\n  3., 4.]], dtype=float32)", [[1.5, 2, 3, 4]]),
+        ("tensor([[1.5, 2., 3., 4.]], device='cuda:0')", [[1.5, 2, 3, 4]]),
+        ("[np.float32(1.5), np.float32(2), np.float32(3), np.float32(4)]", [[1.5, 2, 3, 4]]),
+        ("[[1. +2.j 3.5-4.j 5. +0.j 6. +0.j]]", [[1 + 2j, 3.5 - 4j, 5, 6]]),
+        ("[1.5 5;2 6;3 7;4 8]", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ("m = [0 1 1 0];\ny = [1.5 5\n2 6\n3 ...\n7\n4 8];\n", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        (OCTAVE.format("y", 4, 2, " 1.5 5\n 2 6\n 3 7\n 4 8"), [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        (
+            "# name: y\n# type: complex matrix\n# rows: 1\n# columns: 4\n (1,2) (3,-4) (5,0) (6,0)",
+            [[1 + 2j, 3 - 4j, 5, 6]],
+        ),
+        (
+            "# name: y\n# type: int8 matrix\n# ndims: 2\n 2 4\n 1\n 5\n 2\n 6\n 3\n 7\n 4\n 8\n",
+            [[1, 2, 3, 4], [5, 6, 7, 8]],
+        ),
         ("inf,-Inf,1,2\n", [[np.inf, -np.inf, 1, 2]]),
     ],
 )
@@ -124,6 +190,8 @@ def test_other_habits(text, expected):
         "False,True\nTrue,False\n",
         "0\n1\n1\n0\n",
         "01\n10\n",
+        "id,bits\n0,01\n1,10\n",
+        "17 '01'\n4 '10'\n",
         "m0;m1\n0,0;1,0\n1,0;0,0",
     ],
 )
@@ -144,12 +212,49 @@ def test_messages_are_not_taken_for_a_header_or_an_index(text):
         ("0,.1,.2,.3\n1,.1,.2,.3\n2,.1,.2,.3\n", "frame length 4"),
         ("1.5,2\n" * 6, "rows of 2 values"),
         ("1.5\n" * 7, "truncated"),
+        ("1.5,2,3,4\n5,-", "line 2: 2 values where other rows have 4; the file is truncated"),
+        ("1.5,2,3,4\n5,oops\n", "line 2: 2 values"),
+        ("frame,a0,a1,a2,a3\n0,1.5,2,3", "shorter than its header"),
+        ("inf,2,3,4\nin", "line 2: 1 values"),
+        ("frame a,1.5,2,3,4\nframe b,5,6,7,8\nfra", "line 3: 0 values"),
+        (" 1.5 2 3 4\n 5 6 7 8\n ", "line 3: the file is truncated"),
+        ("".join(f"{snr},1.5,-2,3,4\n" for snr in (3.1, -2.9, 3.3, 2.8)), "layout=columns.*=2:5"),
+        ("".join(f"1.5,-2,3,{t},9,{t * t}\n" for t in (1, -3, 2, 5)), "layout=columns"),
+        ("1.5,2,3,4,-9\n-1.5,2,3,4,-9\n", "columns=2:5"),
+        ("[[1.5, 2, 3, 4],\n [5, 6, 7, 8]", "truncated"),
+        ("[[1.5, 2, 3, 4], [5, 6, 7]]", "row 2 has 3 values"),
+        ('{"y": [[1.5, 2, 3, 4], [5, 6, 7]], "h": [9, 2, 3, 4]}', "row 2 has 3 values"),
+        ("[[1.5 2 3 4]\n ...\n [5 6 7 8]]", "in place of most values"),
+        ("[[1.5 2 3 4]]\n5 6 7 8\n", "outside the brackets"),
+        ("[[1.5 2 3 4]]\n[[5 6 7 8]]\n", r"\(0, 1\); choose one with `key`"),
+        (OCTAVE.format("y", 1, 4, "1 2 3 4") + OCTAVE.format("w", 1, 4, "5 6 7 8"), r"\(y, w\)"),
+        (OCTAVE.format("y", 2, 4, "1.5 2 3 4"), "truncated"),
         ("3\n4\n1 2 3 4 5 6 7 8\n", "truncated"),
         ("1\n8\n1 2 3 4 5 6 7 8\n", "declares frames of 8"),
-        ("\x01\x02\x03\x04\0\0", "format=float32"),
+        ("\x01\x02\x03\x04\0\0", "`format`: one of float32"),
     ],
     ids=lambda value: value[:20],
 )
 def test_refusals_give_the_place_and_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         read(text.encode(), 4)
+
+
+def test_the_options_that_settle_an_ambiguous_text():
+    table = np.random.default_rng(0).normal(size=(4, 5)).round(3)
+    text = "\n".join(",".join(map(str, row)) for row in table).encode()
+    assert np.array_equal(read(text, 4, layout="columns"), table.T)
+    assert np.array_equal(read(text, 4, columns="1:4"), table[:, :4])
+    square = str(table[:, 1:].tolist()).encode()
+    assert np.array_equal(read(square, 4, layout="columns"), table[:, 1:].T)
+    two = OCTAVE.format("y", 1, 4, "1 2 3 4") + OCTAVE.format("w", 1, 4, "5 6 7 8")
+    assert read(two.encode(), 4, key="w").tolist() == [[5, 6, 7, 8]]
+
+
+def test_the_cells_of_a_long_line_are_not_parsed_one_by_one(monkeypatch):
+    parsed, number = [], Dialect.number
+    monkeypatch.setattr(Dialect, "number", lambda *args: parsed.append(1) or number(*args))
+    y = np.random.default_rng(0).normal(size=(20_000, N)).round(3)
+    for separator in (" ", ",", ", "):
+        assert np.array_equal(read(separator.join(map(str, y.ravel())).encode()), y)
+    assert 0 < len(parsed) < y.size / 10

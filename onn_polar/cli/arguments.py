@@ -12,6 +12,7 @@ from onn_polar.errors import InputError
 from onn_polar.workflows.notices import notices
 
 _NUMBERS = re.compile(r"\[?[-+]?\.?\d[-+\d.,:e\s]*\]?")
+_INPUTS = ("--input", "--reference", "--decoders", "--checkpoints", "--data.received")
 
 
 def command_line(command: str, args: Sequence[Any]) -> str:
@@ -35,6 +36,13 @@ def join_numbers(args: Sequence[str]) -> list[str]:
         else:
             joined.append(arg)
     return joined
+
+
+def check_once(args: Sequence[str]) -> None:
+    """A later setting overrides an earlier one, but a second input was meant to be read too."""
+    names = [arg.partition("=")[0] for arg in args]
+    if repeated := [name for name in _INPUTS if names.count(name) > 1]:
+        raise InputError(f"{repeated[0]} is given twice, and only the last would be used")
 
 
 def count(text: str) -> int:
@@ -71,7 +79,7 @@ class Parser(argparse.ArgumentParser):
             is_flag = f"--{match[1]}" in self._option_string_actions or match[1].startswith(more)
             return f"--{match[0][1:-1].replace('=', ' ')}" if is_flag else match[0]
 
-        return re.sub(r"`([\w.]+)(=[-\w]+)?`", flag, message)
+        return re.sub(r"`([\w.]+)(=[-:\w]+)?`", flag, message)
 
     @contextmanager
     def speaking(self, *more: str) -> Iterator[None]:
@@ -85,6 +93,7 @@ class Parser(argparse.ArgumentParser):
     @contextmanager
     def reading(self, args: Sequence[str]) -> Iterator[dict[str, Any]]:
         """The options, as the keywords of a workflow that is to run in this block."""
+        check_once(args)
         options = vars(self.parse_args(join_numbers(args)))
         with self.speaking():
             yield options
@@ -117,9 +126,11 @@ class Parser(argparse.ArgumentParser):
         code.add_argument("--k", type=count, help="message bits (default: n/2)")
         code.add_argument("--construction", help="ga (default), 5g or rm")
         code.add_argument("--design_ebno_db", type=float, help="design level of ga (default: 2)")
-        code.add_argument("--info_set", help="information positions, or a file of them")
+        code.add_argument("--info_set", help="information positions, or a file that gives the code")
         code.add_argument(
-            "--info_set_format", help="indices, indices1, info_mask, frozen_mask or aff3ct"
+            "--info_set_format",
+            help="indices, indices1, frozen, frozen1, info_mask, frozen_mask, aff3ct, ranking, "
+            "parity_check, alist or generator",
         )
         self.add_switch("--bit_reversed", "x = u B_N F rather than x = u F", None, code)
         if systematic:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from onn_polar.cli.arguments import Parser, join_numbers
+from onn_polar.cli.arguments import Parser, check_once, join_numbers
 
 _NUMERIC_FLAG = re.compile(r"--(seed_everything|(?:model|data|trainer)\.\w+)=([-+\[.\d].*)")
 _COMMON = """common settings (--help_all lists every one, with its default):
@@ -47,6 +47,7 @@ def lightning_options(command: str, args: list[str]) -> Iterator[dict[str, Any]]
         add("--ckpt_path", help="the checkpoint to score")
         add("--output", help="also write the rows, as .csv or .json")
     args = [re.sub(r"^--model\.init_args\.", "--model.", arg) for arg in args]
+    check_once(args)
     options, rest = parser.parse_known_args(join_numbers(args))
     rest = ["--help" if arg == "--help_all" else arg for arg in rest]
     if command != "fit" and not options.ckpt_path and "--help" not in rest:

@@ -3,7 +3,6 @@
 from onn_polar.cli.arguments import Parser, count
 from onn_polar.workflows.notices import is_first_rank
 
-_FORMATS = ("text", "npy", "npz", "pt", "mat", "float32", "complex64", "sigmf")
 _LAYOUTS = ("rows", "columns")
 _DEVICES = ("accelerator", "devices", "num_nodes", "strategy")
 
@@ -31,9 +30,11 @@ def main(args: list[str]) -> None:
     add("--ebno_db", type=float, help="the noise level, for llr, logits, and exact sc and scl")
     add("--scale", type=float, default=1.0, help="multiply the input by this")
     add("--offset", type=count, default=0, help="samples to skip before the first frame")
-    add("--format", choices=_FORMATS, help="where the name and the contents do not tell")
-    add("--key", help="which array of a .npz, .mat or .pt file")
+    add("--format", help="such as int8, float32 or text, where the name and contents do not tell")
+    add("--key", help="which array or sheet, of a file with several")
     add("--layout", choices=_LAYOUTS, help="whether frames are rows or columns")
+    add("--columns", metavar="FIRST:LAST", help="of a table, counted from 1, to read alone")
+    add("--reference_format", help="--format, for the reference")
     add("--reference_key", help="--key, for the reference")
     add("--reference_layout", choices=_LAYOUTS, help="--layout, for the reference")
 

@@ -4,7 +4,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 # A spreadsheet's #DIV/0!, #N/A or ##### stands for a value, and must not hide its row.
 _FAILED_CELL = r"[^\Wa-z][^\sa-z,;]*[!?]|N/?[AVD]\b|#+[,;\t][-+]?\d"
@@ -14,6 +15,9 @@ _REAL = re.compile(rf"[-+]?{_UNSIGNED}", re.ASCII)
 _COMPLEX = re.compile(rf"\(?[-+]?(?:{_UNSIGNED}[-+])?{_UNSIGNED}[ij]\)?", re.ASCII)
 _BLANK_ROW = re.compile(r"[\s,;|:]*")
 _BIT_STRING = re.compile(r"\s*[01]+")
+_LAST_BITS = re.compile(r"(?<![\w.])([01]+)\W*$")
+_SPACE = re.compile(r"\s")
+_JUDGED = 40
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])d(?=[-+]?\d)")
 _TIDY = str.maketrans({"\N{MINUS SIGN}": "-", "[": None, "]": None, "\ufeff": None, "\x1a": None})
@@ -32,10 +36,13 @@ _NAMES = {
 class Dialect:
     separator: str | None  # None is any run of white space; '' is none, for strings of bits
     decimal_comma: bool
+    packed: int = 0  # a last cell of this many zeros and ones, as in `id,0110`, is that many cells
 
     def cells(self, line: str) -> list[str]:
         """The cells of a line, without its comment and trailing empty cells."""
-        text = _COMMENT.sub("", line).translate(_TIDY).rstrip().removesuffix(";")
+        has_comment = any(mark in line for mark in ("#", "%", "//"))
+        text = _COMMENT.sub("", line) if has_comment else line
+        text = text.translate(_TIDY).rstrip().removesuffix(";")
         if _BLANK_ROW.fullmatch(text):
             return []
         if self.separator is None:
@@ -46,9 +53,12 @@ class Dialect:
             cells = next(csv.reader([text], delimiter=self.separator, skipinitialspace=True))
         else:
             cells = text.split(self.separator)
-        cells = [cell.strip().strip("\"'") for cell in cells]
+        if any(mark in text for mark in "\"'") or (self.separator and _SPACE.search(text)):
+            cells = [cell.strip().strip("\"'") for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
+        if cells and len(cells[-1]) == self.packed and _BIT_STRING.fullmatch(cells[-1]):
+            cells[-1:] = cells[-1]
         return cells
 
     def number(self, cell: str) -> float | complex | None:
@@ -62,37 +72,58 @@ class Dialect:
             return complex(text.strip("()")[:-1] + "j")
         return {"true": 1.0, "false": 0.0}.get(text)
 
+    def _are_numbers(self, cells: Sequence[str]) -> list[bool]:
+        """For the filled cells at the start of a line, which are enough to judge it by."""
+        return [self.number(cell) is not None for cell in islice(filter(None, cells), _JUDGED)]
+
     def is_data(self, cells: Sequence[str]) -> bool:
-        """Whether at least half of the filled cells are numbers, so that this is no title."""
-        filled = [cell for cell in cells if cell]
-        return bool(filled) and 2 * sum(self.number(c) is not None for c in filled) >= len(filled)
+        """Whether at least half of the filled cells are numbers."""
+        numeric = self._are_numbers(cells)
+        return bool(numeric) and 2 * sum(numeric) >= len(numeric)
+
+    def is_title(self, cells: Sequence[str], width: int) -> bool:
+        """`Eb/N0;3` is a title to rows of `width` cells, and a row with a typing error is not."""
+        has_text = not all(self._are_numbers(cells))
+        return has_text and (not self.is_data(cells) or 2 * len(cells) <= width + 1)
+
+    def counts_up(self, cells: Sequence[str]) -> bool:
+        """Whether the cells are consecutive whole numbers, however they are spelled."""
+        first = self.number(cells[0])
+        if not isinstance(first, float) or first < 0 or not first.is_integer():
+            return False
+        return all(self.number(cell) == first + index for index, cell in enumerate(cells))
 
     def __str__(self) -> str:
         return f"separated by {_NAMES[self.separator]}" + ", decimal commas" * self.decimal_comma
 
 
 def sniff(lines: Sequence[str], length: int | None, bits: bool) -> Dialect:
-    """The dialect under which most lines are rows of numbers, with at most a leading label.
+    """The dialect under which most lines are runs of numbers, with labels at the ends at most.
 
     Ties go to one that gives rows of `length`, and then to the fewest cells: `1,5` on each line
     is a column of numbers with decimal commas.
     """
 
-    def merit(dialect: Dialect) -> tuple[int, bool, int]:
+    def merit(dialect: Dialect) -> tuple[float, int, int]:
         widths: Counter[int] = Counter()
-        labelled = 0
+        share = 0.0
         for line in lines:
-            cells = [cell for cell in dialect.cells(line) if cell]
-            numeric = [dialect.number(cell) is not None for cell in cells[:40]]
-            if any(numeric) and all(numeric[1:]):
-                widths[len(cells)] += 1
-                labelled += not numeric[0]
+            cells = dialect.cells(line)
+            numeric = dialect._are_numbers(cells)
+            if re.fullmatch("0*1+0*", "".join("01"[each] for each in numeric)):
+                widths[sum(map(bool, cells))] += 1
+                share += all(numeric) or sum(numeric) / len(numeric) * dialect.is_data(cells)
         width = widths.most_common(1)[0][0] if widths else 0
-        return 2 * widths.total() - labelled, width == length, -width
+        fits = 2 * (width - dialect.packed in (0, 1)) if dialect.packed else width == length
+        return share, fits, -width
 
     dialects = [Dialect(separator, comma) for comma in (False, True) for separator in _NAMES]
-    strings = {line.strip() for line in lines if _BIT_STRING.fullmatch(line.rstrip())}
-    best = max((dialect for dialect in dialects if dialect.separator != ""), key=merit)
+    dialects = [dialect for dialect in dialects if dialect.separator != ""]
     # `0110` is four bits where bits are expected, but `10` may be a position.
-    packed = bits and any(len(text) == length or len(text) > 4 for text in strings)
-    return Dialect("", False) if packed and merit(Dialect("", False))[0] >= merit(best)[0] else best
+    strings = [match[1] for line in lines if bits and (match := _LAST_BITS.search(line[-2000:]))]
+    if length and length > 1 and any(len(text) == length for text in strings):
+        dialects += [replace(each, packed=length) for each in dialects if not each.decimal_comma]
+    best = max(dialects, key=merit)
+    is_packed = any(len(text) > 4 for text in strings) and not best.packed
+    unspaced = Dialect("", False)
+    return unspaced if is_packed and merit(unspaced)[0] >= merit(best)[0] else best

@@ -3,105 +3,28 @@
 import io
 import logging
 import sys
-import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import IO, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-from onn_polar.errors import InputError, check_choice, check_integer
-from onn_polar.files import containers
+from onn_polar.errors import InputError
+from onn_polar.files import containers, shapes
+from onn_polar.files.formats import RAW, aff3ct_header, format_of, unpacked
 from onn_polar.files.paths import as_text, existing_file
-from onn_polar.files.table import Table
+from onn_polar.files.printed import is_printed, printed_arrays
+from onn_polar.files.shapes import Blocks, Framing
+from onn_polar.files.sheets import sheet_text
+from onn_polar.files.sigmf_samples import sigmf_samples
+from onn_polar.files.table import Table, read_head
 
 log = logging.getLogger(__name__)
 
-Blocks: TypeAlias = Iterator[NDArray[Any]]
 
-_PIECE = 2**20  # values read at a time
-_SUFFIXES = {
-    "float32": (".f32", ".float32", ".rf32", ".float"),
-    "complex64": (".cf32", ".fc32", ".c64", ".complex64", ".cfile", ".32fc"),
-    "sigmf": (".sigmf", ".sigmf-meta", ".sigmf-data"),
-    "npy": (".npy",),
-    "npz": (".npz",),
-    "pt": (".pt", ".pth"),
-    "mat": (".mat",),
-}
-
-
-def _format_of(path: Path) -> str:
-    """By the first bytes where a format has a signature, and else by the name."""
-    if path.is_file():
-        with path.open("rb") as stream:
-            start = stream.read(6)
-        if start in (b"\x93NUMPY", b"MATLAB"):
-            return "mat" if start == b"MATLAB" else "npy"
-        if start.startswith(b"PK\3\4") and zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                names = archive.namelist()
-            if "[Content_Types].xml" in names or "mimetype" in names:
-                raise InputError(f"{path} is a spreadsheet; save the sheet as CSV")
-            return "pt" if any(name.endswith("data.pkl") for name in names) else "npz"
-    return next((kind for kind, ends in _SUFFIXES.items() if path.suffix.lower() in ends), "text")
-
-
-def regroup(blocks: Iterable[NDArray[Any]], size: int) -> Blocks:
-    """The same rows in blocks of `size`, and then the remainder."""
-    held: list[NDArray[Any]] = []
-    count = 0
-    for block in blocks:
-        held.append(block)
-        count += len(block)
-        if count >= size:
-            rows = np.concatenate(held)
-            whole, count = count - count % size, count % size
-            yield from (rows[start : start + size] for start in range(0, whole, size))
-            held = [rows[whole:]]
-    if count:
-        yield np.concatenate(held)
-
-
-@dataclass
-class FrameReader:
-    """Iterates over blocks [frames, length] of a file, or of standard input if `path` is `-`.
-
-    `prefix` is how the caller's names for its settings start, for error messages. `bits` says that
-    the values are messages, which helps to tell them from samples in the same file. `values` of
-    a frame's `length` belong to each bit, and an array may have them on a last axis of their own.
-
-    With `flat`, the file is one run of values in rows of any length, and the last block is filled
-    up with zeros. `count` is the number of values read so far. `path` may also be an array.
-    """
-
-    path: Any
-    length: int
-    format: str | None = None
-    key: str | None = None
-    layout: str | None = None
-    offset: int = 0
-    bits: bool = False
-    prefix: str = ""
-    values: int = 1
-    flat: bool = False
-    count: int = 0
-
-    def __post_init__(self) -> None:
-        check_integer("n", self.length, 1, _PIECE)
-        check_integer("offset", self.offset, 0)
-        check_choice(f"{self.prefix}format", self.format or "text", ["text", *_SUFFIXES])
-        check_choice(f"{self.prefix}layout", self.layout or "rows", ["rows", "columns"])
-
-    @property
-    def name(self) -> str:
-        if not isinstance(self.path, str):
-            return "the array of " + ("bits" if self.bits else "samples")
-        return "standard input" if self.path == "-" else self.path
+class FrameReader(Framing):
+    """Iterates over blocks [frames, length] of a file, or of standard input if `path` is `-`."""
 
     def __iter__(self) -> Blocks:
         notes: list[str] = []
@@ -119,66 +42,96 @@ class FrameReader:
         if not isinstance(self.path, str):
             yield from self._from_array(containers.as_array(self.name, self.path), notes)
             return
-        path = None if self.path == "-" else existing_file("input", self.path)
-        kind = self.format or (_format_of(path) if path else "text")
-        notes.append(kind)
-        if self.key and kind not in containers.READERS:
-            raise InputError(f"`{self.prefix}key` picks an array by name, and {kind} has no names")
-        if kind in ("text", "float32", "complex64"):
-            with path.open("rb") if path else nullcontext(sys.stdin.buffer) as opened:
-                stream = cast(io.BufferedReader, opened)
-                if kind == "text":
-                    table = Table(self.name, as_text(stream), self.length, self.bits)
-                    yield from self._from_table(table, notes)
-                else:
-                    yield from self._from_stream(self._raw(stream, np.dtype(kind)), notes)
-        elif path is None:
-            raise InputError(f"standard input takes text or raw samples, not {kind}")
-        elif kind == "sigmf":
-            yield from self._from_stream(containers.sigmf_samples(path, _PIECE), notes)
+        if self.path == "-":
+            if (kind := self.format or "text") not in ("text", *RAW):
+                raise InputError(f"standard input takes text or raw samples, not {kind}")
+            yield from self._from_bytes(cast(io.BufferedReader, sys.stdin.buffer), kind, notes)
+            return
+        with ExitStack() as files:
+            path = files.enter_context(unpacked(existing_file("input", self.path)))
+            kind = self.format or format_of(path, self.length, self.bits)
+            if kind in ("text", *RAW):
+                yield from self._from_bytes(files.enter_context(path.open("rb")), kind, notes)
+                return
+            notes.append(kind)
+            if kind in containers.READERS:
+                with containers.open_arrays(self.name, path, kind) as arrays:
+                    array = self._choose(arrays, notes)
+                yield from self._from_array(array, notes, matlab=kind == "mat")
+            elif kind == "xlsx":
+                sheet = sheet_text(self.name, path, self.key, self._flag("key"), self.length, notes)
+                yield from self._from_text(files.enter_context(sheet), notes, in_sheet=True)
+            elif kind == "sigmf":
+                self._refuse_idle(kind)
+                yield from self._from_stream(sigmf_samples(self.name, path, shapes.PIECE), notes)
+            else:
+                self._refuse_idle(kind)
+                yield from self._from_dump(path, files.enter_context(path.open("rb")), notes)
+
+    def _refuse_idle(self, kind: str) -> None:
+        """The settings that one run of values has no use for."""
+        if self.key:
+            raise InputError(f"{self._flag('key')} picks an array by name, and {kind} has no names")
+        if self.columns or self.layout == "columns":
+            setting = self._flag("columns" if self.columns else "layout")
+            raise InputError(f"{setting} is for a table, and {kind} is one run of values")
+
+    def _from_bytes(self, stream: io.BufferedReader, kind: str, notes: list[str]) -> Blocks:
+        if kind == "text":
+            yield from self._from_text(as_text(stream), notes)
         else:
-            array = self._choose(containers.read_arrays(path, kind), notes)
-            yield from self._from_array(array, notes, matlab=kind == "mat")
+            self._refuse_idle(kind)
+            notes.append(kind)
+            yield from self._from_stream(self._raw(stream, np.dtype(kind)), notes)
+
+    def _from_dump(self, path: Path, stream: io.BufferedReader, notes: list[str]) -> Blocks:
+        frames, length, kind = aff3ct_header(path)
+        if kind is None:
+            raise InputError(
+                f"{self.name} is truncated, or is not AFF3CT's: its size does not fit the "
+                f"{frames:,} frames of {length:,} values that it declares"
+            )
+        stream.seek(8)
+        dtype = np.dtype("int32" if self.bits and kind == "float32" else kind)
+        notes.append(str(dtype))
+        yield from self._from_aff3ct(self._raw(stream, dtype), frames, length, notes)
+
+    def _from_text(self, text: IO[str], notes: list[str], in_sheet: bool = False) -> Blocks:
+        advice = f"For raw values give {self._flag('format')}: one of {', '.join(RAW)}."
+        given = "Unpack it, or name its type if it is raw values."
+        head = read_head(self.name, text, given if self.format else advice)
+        if not in_sheet and is_printed(head):
+            arrays, notation = printed_arrays(self.name, "".join(head) + text.read())
+            notes.append(notation)
+            array = self._choose(arrays, notes)
+            yield from self._from_array(array, notes, notation == "Octave text" and array.ndim > 2)
+            return
+        if self.key and not in_sheet:
+            raise InputError(f"{self._flag('key')} picks an array by name, and a table has none")
+        table = Table(self.name, head, text, self.length, self.bits, self._columns)
+        if not in_sheet:
+            notes += ["text", str(table.dialect)][: 1 + (table.width > 1)]
+        notes += table.notes
+        yield from self._from_table(table, notes)
+        if table.closing:
+            log.info("%s: the text from line %d on was skipped", self.name, table.closing[0])
 
     def _raw(self, stream: io.BufferedReader, dtype: np.dtype[Any]) -> Blocks:
-        while data := stream.read(_PIECE * dtype.itemsize):
+        while data := stream.read(shapes.PIECE * dtype.itemsize):
             if extra := len(data) % dtype.itemsize:
                 raise InputError(
                     f"{self.name} is truncated: it ends {extra} bytes into a {dtype} sample"
                 )
             yield np.frombuffer(data, dtype.newbyteorder("<"))
 
-    def _check_whole(self, values: int) -> None:
-        if values < self.offset:
-            raise InputError(f"`offset` is {self.offset:,}, but {self.name} has {values:,} values")
-        frames, extra = divmod(values - self.offset, self.length)
-        if extra and not self.flat:
-            raise InputError(
-                f"{self.name} is truncated, or its frames are not of length {self.length}: "
-                f"{frames:,} whole frames are followed by {extra} more values"
-            )
-
-    def _from_stream(self, pieces: Iterable[NDArray[Any]], notes: list[str]) -> Blocks:
-        notes.append(
-            "one run of values" if self.flat else f"a flat stream cut into frames of {self.length}"
-        )
-        seen = 0
-
-        def after_offset() -> Blocks:
-            nonlocal seen
-            for piece in pieces:
-                yield piece.ravel()[max(0, self.offset - seen) :]
-                seen += piece.size
-            self._check_whole(seen)
-
-        for values in regroup(after_offset(), _PIECE // self.length * self.length):
-            self._filled = -len(values) % self.length
-            yield np.pad(values, (0, self._filled)).reshape(-1, self.length)
-
     def _from_table(self, table: Table, notes: list[str]) -> Blocks:
-        notes += [str(table.dialect)] * (table.width > 1 or table.dialect.decimal_comma)
-        notes += table.notes
         blocks = table.blocks()
+        if table.starts_with_zero and table.width == 1:
+            values = np.concatenate(list(blocks))
+            extra = (len(values) - self.offset) % self.length
+            is_header = extra == 1 or (self.flat and extra > 0)
+            notes += ["the first 0 skipped as a header"] * is_header
+            blocks = iter([values[is_header:]])
         if table.declared:
             yield from self._from_aff3ct(blocks, *table.declared, notes)
         elif self.values % table.width == 0 and (table.width == 1 or self.layout != "columns"):
@@ -195,8 +148,12 @@ class FrameReader:
             if len(rows) > self.length and table.width != self.length:
                 raise InputError(
                     f"{self.name} has rows of {table.width} values, but a frame has {self.length}"
+                    + self._columns_advice(table.width)
                 )
-            yield from self._from_array(np.stack(rows), notes)
+            if len(rows) > self.length:
+                setting = "`offset`" if self.offset else self._flag("layout")
+                raise InputError(f"{setting} does not fit {self.name}, which has a frame per row")
+            yield from self._from_matrix(np.stack(rows), notes, is_text=True)
 
     def _from_aff3ct(self, blocks: Blocks, frames: int, length: int, notes: list[str]) -> Blocks:
         if length != self.length:
@@ -208,86 +165,3 @@ class FrameReader:
         if frames and not self.offset:
             state = "is truncated" if frames > 0 else "is too long"
             raise InputError(f"{self.name} {state}: its header is off by {abs(frames):,} frames")
-
-    def _could_hold_frames(self, array: NDArray[Any]) -> bool:
-        shape = array.squeeze().shape
-        if self.flat:
-            return array.size >= self.length
-        if len(shape) > 1 and shape[-1] == self.values:
-            return array.size % self.length == 0
-        if len(shape) > 1:
-            return self.length in (shape[0], shape[-1])
-        return array.size > self.offset and (array.size - self.offset) % self.length == 0
-
-    def _choose(self, arrays: containers.Named, notes: list[str]) -> NDArray[Any]:
-        listing = ", ".join(f"{name} {list(array.shape)}" for name, array in arrays.items())
-        if self.key and self.key not in arrays:
-            raise InputError(f"{self.name} has no array {self.key!r}; it has {listing}")
-        names = [self.key] if self.key else list(arrays)
-        if len(names) > 1:
-            names = [name for name in names if self._could_hold_frames(arrays[name])]
-            binary = {name: np.isin(arrays[name], (0, 1)).all() for name in names}
-            names = [name for name in names if binary[name] == self.bits] or names
-            if self.flat:
-                names = [name for name in names if self.length in arrays[name].shape] or names
-        if not names:
-            raise InputError(f"no array in {self.name} has frames of {self.length}: {listing}")
-        if len(names) > 1:
-            raise InputError(
-                f"{self.name} has several arrays that could be the frames ({', '.join(names)}); "
-                f"choose one with `{self.prefix}key`"
-            )
-        notes += [f"array {names[0]!r}"] * bool(names[0])
-        return arrays[names[0]]
-
-    def _as_run(self, array: NDArray[Any], matlab: bool) -> NDArray[Any] | None:
-        """An array that is not a table of frames, turned so that its values are in time order."""
-        bits = self.length // self.values
-        turned = array.T if self.layout == "columns" else array
-        if self.flat:
-            is_table = array.ndim == 2 and self.length in array.shape
-            # As many frames as a frame has bits, in rows that hold several values for each bit.
-            is_square = array.shape[1] in (2 * bits, 3 * bits, 4 * bits) and not matlab
-            return None if is_table and not (is_square or self.layout) else turned
-        is_series = turned.ndim == 2 and self.values % turned.shape[1] == 0
-        fits = is_series or turned.shape[-2:] == (bits, self.values)
-        return turned if fits else None
-
-    def _from_array(self, array: NDArray[Any], notes: list[str], matlab: bool = False) -> Blocks:
-        notes.append(f"shape {list(array.shape)}")
-        array = array.squeeze()
-        if array.ndim <= 1 or self.length == 1 or not array.size:
-            self._check_whole(array.size)
-            yield from self._from_stream(self._pieces(array.reshape(-1), _PIECE), notes)
-            return
-        if (in_order := self._as_run(array, matlab)) is not None:
-            rows = max(1, _PIECE // in_order[0].size)
-            yield from self._from_stream(self._pieces(in_order, rows), notes)
-            return
-        if self.offset:
-            raise InputError(f"`offset` applies to a flat stream, and {self.name} holds a table")
-        ends = {"rows": array.shape[-1], "columns": array.shape[0]}
-        layouts = [
-            name for name in ends if ends[name] == self.length and self.layout in (None, name)
-        ]
-        if not layouts:
-            raise InputError(
-                f"{self.name} has shape {list(array.shape)}, but its "
-                f"{self.layout or 'rows or columns'} must have the frame length {self.length}"
-            )
-        if matlab and len(layouts) > 1:
-            raise InputError(
-                f"the frames of {self.name}, {list(array.shape)}, could be rows or columns; "
-                f"say which with `{self.prefix}layout=rows` or `{self.prefix}layout=columns`"
-            )
-        notes.append(f"one frame per {layouts[0][:-1]}")
-        if layouts[0] == "columns":
-            # MATLAB counts along the first axes first.
-            array = array.T if matlab else np.moveaxis(array, 0, -1)
-        yield from self._pieces(array.reshape(-1, self.length), _PIECE // self.length)
-
-    @staticmethod
-    def _pieces(array: NDArray[Any], size: int) -> Blocks:
-        for start in range(0, len(array), size):
-            yield np.array(array[start : start + size])
-            containers.release_pages(array)

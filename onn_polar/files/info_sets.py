@@ -1,100 +1,118 @@
 """Information sets as people give them: a list on the command line, or a file."""
 
 import logging
+import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
+
+import numpy as np
 
 from onn_polar.coding.code import PolarCode, bit_reversal, check_length
 from onn_polar.coding.construction import METHODS
+from onn_polar.coding.descriptions import (
+    DESCRIPTIONS,
+    MATRICES,
+    Integers,
+    has_transform_rows,
+    is_ranking,
+    reliability,
+)
 from onn_polar.errors import InputError, check_choice, check_integer
-from onn_polar.files.paths import PathLike, existing_file, read_text
-from onn_polar.files.table import read_table
+from onn_polar.files.code_files import read_numbers
+from onn_polar.files.paths import PathLike, existing_file
 
 log = logging.getLogger(__name__)
 
-FORMATS = {
-    "indices": "0-based information positions",
-    "indices1": "1-based information positions",
-    "info_mask": "a mask with 1 = information",
-    "frozen_mask": "a mask with 1 = frozen",
-    "aff3ct": "AFF3CT's order, most reliable first",
-}
-_MAX_BYTES = 2**20
-_AFF3CT_HEADER = re.compile(r"\s*(\d+)\s+(?:awgn|bec|bsc)\s+\S+\s+([\d\s]+)", re.IGNORECASE)
+_DEFAULT_DESIGN = ("ga", 2.0)
 
 
-def _reading(name: str, values: list[int], n: int, k: int | None) -> list[int] | None:
-    """The positions that `values` mean in one format, or None if they do not fit it."""
-    if name.endswith("mask"):
-        fits = len(values) == n and set(values) <= {0, 1}
-        return [i for i, v in enumerate(values) if v == (name == "info_mask")] if fits else None
-    if name == "aff3ct":
-        return values[:k] if k and sorted(values) == list(range(n)) else None
-    positions = [value - (name == "indices1") for value in values]
-    fits = len(set(positions)) == len(positions) and all(0 <= i < n for i in positions)
-    return positions if fits else None
+def is_file_name(info_set: object) -> bool:
+    is_list = isinstance(info_set, str) and re.fullmatch(r"[-\d\s,\[\]]*", info_set)
+    return isinstance(info_set, str | os.PathLike) and not is_list
 
 
-def _numbers(path: Path, n: int) -> tuple[list[int], bool]:
-    """The whole numbers in the file, and whether it has AFF3CT's header."""
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path} is over {_MAX_BYTES:,} bytes, too large for an information set")
-    if header := _AFF3CT_HEADER.fullmatch(read_text(path)):
-        if int(header[1]) != n:
-            raise InputError(f"{path} ranks the bits of N = {header[1]}, but n is {n}")
-        return [int(word) for word in header[2].split()], True
-    values = read_table(path)
-    if any(not value.is_integer() for value in values):
-        raise InputError(f"{path} must hold whole numbers: positions, or a mask of 0 and 1")
-    return [int(value) for value in values], False
-
-
-def read_info_set(path: PathLike, n: int, k: int | None, declared: str | None) -> list[int]:
-    """0-based positions from a file in one of `FORMATS`.
-
-    Every construction makes the last position a message bit. Unless the format is declared,
-    exactly one reading of the file must do so too.
-    """
-    values, is_aff3ct = _numbers(existing_file("information set", path), n)
-    declared = declared or ("aff3ct" if is_aff3ct else None)
-    if k is None and (declared == "aff3ct" or (not declared and sorted(values) == list(range(n)))):
-        raise InputError(f"{path} ranks all {n} positions; give k to say how many to use")
-    if declared:
-        positions = _reading(check_choice("info_set_format", declared, FORMATS), values, n, k)
-        if positions is None:
-            raise InputError(f"{path} does not hold {FORMATS[declared]} for n = {n}")
-        return positions
-    readings = {name: _reading(name, values, n, k) for name in FORMATS}
-    if not any(readings.values()):
-        raise InputError(f"{path} holds neither distinct positions nor a mask for n = {n}")
-    likely = {name: found for name, found in readings.items() if found and n - 1 in found}
-    if len(likely) > 1:
-        likely = {name: found for name, found in likely.items() if len(found) == k}
-    if len(likely) != 1:
-        choices = ", ".join(name for name, found in readings.items() if found)
-        raise InputError(f"cannot tell how to read {path}; set info_set_format to one of {choices}")
-    [(name, positions)] = likely.items()
-    log.info(
-        "%s: read as %s, since the last position must carry a message bit", path, FORMATS[name]
-    )
+def _declared(source: object, values: Integers, n: int, k: int | None, name: str) -> list[int]:
+    meaning, reading = DESCRIPTIONS[check_choice("info_set_format", name, DESCRIPTIONS)]
+    if k is None and name in ("aff3ct", "ranking"):
+        raise InputError(f"{source} ranks all the positions; give k to say how many to use")
+    if not (positions := reading(values, n, k)):
+        raise InputError(f"{source} does not hold {meaning} of a polar code with n = {n}")
     return positions
 
 
-def _warn_if_reversed(code: PolarCode) -> None:
-    def reliability(positions: Iterable[int]) -> float:
-        """The sum of polarisation weights, a ranking that needs no noise level."""
-        return sum(
-            2 ** (bit / 4) for i in positions for bit in range(code.n.bit_length()) if i >> bit & 1
+def _likeliest(path: PathLike, values: Integers, n: int, k: int | None) -> str:
+    """The one format under which the message has the more reliable positions, and the last one."""
+    if is_ranking(values, n) and k is None:
+        return "ranking"
+    names = [name for name in DESCRIPTIONS if values.size > n or name not in MATRICES]
+    found = {name: at for name in names if (at := DESCRIPTIONS[name][1](values, n, k))}
+    if not found:
+        raise InputError(
+            f"{path} holds neither distinct positions, a mask, a ranking nor the matrix of a polar "
+            f"code with n = {n}"
         )
+    if not (sized := [name for name in found if k in (None, len(found[name]))]):
+        sizes = ", ".join(f"{len(positions)} as {name}" for name, positions in found.items())
+        raise InputError(f"k is {k}, but the information positions of {path} number {sizes}")
+    likely = [name for name in sized if n - 1 in found[name]]
+    if len(sized) > 1 or k is None:
+        average = reliability(range(n)) - 1e-9
+        likely = [name for name in likely if reliability(found[name]) >= average]
+    if len(likely) > 1:
+        likely = [name for name in likely if 0 not in found[name] or len(found[name]) == n]
+    if likely == ["parity_check", "generator"]:  # a code's generator checks its dual
+        likely = [likely[values.shape[-1] == n and has_transform_rows(values, n)]]
+    if len({tuple(found[name]) for name in likely}) != 1:
+        choices = ", ".join(sized)
+        raise InputError(f"cannot tell how to read {path}; set info_set_format to one of {choices}")
+    log.info("%s: read as %s", path, DESCRIPTIONS[likely[0]][0])
+    return likely[0]
 
-    mirrored = sorted(bit_reversal(code.n)[i] for i in code.info_set)
-    if reliability(mirrored) > reliability(code.info_set) + 1e-6:
+
+def _mirrored(n: int, positions: Iterable[int]) -> list[int]:
+    return sorted(bit_reversal(n)[i] for i in positions)
+
+
+def _looks_reversed(n: int, positions: list[int]) -> bool:
+    return reliability(_mirrored(n, positions)) > reliability(positions) + 1e-9
+
+
+def _warn_if_unusual(code: PolarCode) -> None:
+    if code.n - 1 not in code.info_set:
+        log.warning(
+            "this information set freezes the last position, the most reliable one. If it lists "
+            "the frozen positions, or counts from 1, its format must say so."
+        )
+    elif code.info_set[0] == 0 and code.k < code.n:
+        log.warning("this information set puts a message bit at 0, the least reliable position")
+    if _looks_reversed(code.n, code.info_set):
         log.warning(
             "this information set looks bit-reversed: with each index reversed it is %s, which is "
             "more reliable. Positions count in decoding order, whatever bit_reversed is.",
-            mirrored,
+            _mirrored(code.n, code.info_set),
         )
+
+
+def _described(
+    n: int, k: int | None, info_set: object, name: str | None, bit_reversed: bool | None
+) -> PolarCode:
+    if isinstance(info_set, str | os.PathLike) and is_file_name(info_set):
+        path = existing_file("information set", info_set)
+        values, is_aff3ct = read_numbers(path, n, k is not None)
+        name = name or ("aff3ct" if is_aff3ct else _likeliest(info_set, values, n, k))
+        positions = _declared(info_set, values, n, k, name)
+    else:
+        is_text = isinstance(info_set, str)
+        given = list(map(int, re.findall(r"-?\d+", str(info_set)))) if is_text else info_set
+        if name is None or not isinstance(given, Iterable):
+            return PolarCode(n, given, bit_reversed or False)  # type: ignore[arg-type]
+        positions = _declared("info_set", np.array(list(given)), n, k, name)
+    if name in MATRICES:
+        # A matrix gives the codewords, which are those of the mirrored set in the other order.
+        if bit_reversed is None and (bit_reversed := _looks_reversed(n, positions)):
+            log.warning("the matrix is of a bit-reversed code, so bit_reversed is taken as true")
+        positions = _mirrored(n, positions) if bit_reversed else positions
+    return PolarCode(n, positions, bit_reversed or False)
 
 
 def code_from_settings(
@@ -104,27 +122,28 @@ def code_from_settings(
     design_ebno_db: float = 2.0,
     info_set: Iterable[int] | PathLike | None = None,
     info_set_format: str | None = None,
-    bit_reversed: bool = False,
+    bit_reversed: bool | None = None,
 ) -> PolarCode:
-    """The code that a config or a command line describes. Without k or a set, the rate is 1/2."""
+    """The code that a config or a command line describes. Without k or a set, the rate is 1/2.
+
+    `bit_reversed` is false unless it is given, or `info_set` is a matrix that shows otherwise.
+    """
     n = check_length(n)
     k = None if k is None else check_integer("k", k, 1, n)
-    check_choice("construction", construction, METHODS)
+    design = check_choice("construction", construction, METHODS), design_ebno_db
+    if construction == "5g" and design_ebno_db != _DEFAULT_DESIGN[1]:
+        log.warning("the 5g order is fixed, so design_ebno_db changes nothing")
     if info_set is None:
-        return PolarCode.construct(n, k or n // 2, construction, design_ebno_db, bit_reversed)
-    positions: Iterable[int] | None
-    if isinstance(info_set, str) and re.fullmatch(r"[-\d\s,\[\]]*", info_set):
-        info_set = [int(word) for word in re.findall(r"-?\d+", info_set)]
-    if isinstance(info_set, str) or not isinstance(info_set, Iterable):
-        positions = read_info_set(info_set, n, k, info_set_format)
-    elif info_set_format is None:
-        positions = info_set
-    else:
-        name = check_choice("info_set_format", info_set_format, FORMATS)
-        if (positions := _reading(name, list(info_set), n, k)) is None:
-            raise InputError(f"info_set does not hold {FORMATS[name]} for n = {n}")
-    code = PolarCode(n, positions, bit_reversed)
+        if info_set_format is not None:
+            raise InputError("info_set_format says how to read info_set, which is not given")
+        return PolarCode.construct(n, k or n // 2, *design, bit_reversed or False)
+    code = _described(n, k, info_set, info_set_format, bit_reversed)
     if k not in (None, code.k):
         raise InputError(f"k is {k}, but info_set has {code.k} positions")
-    _warn_if_reversed(code)
+    if (
+        design != _DEFAULT_DESIGN
+        and PolarCode.construct(n, code.k, *design).info_set != code.info_set
+    ):
+        log.warning("info_set takes the place of the construction, which gives another code")
+    _warn_if_unusual(code)
     return code

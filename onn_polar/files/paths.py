@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias
 
+import chardet
+
 from onn_polar.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -27,14 +29,19 @@ def existing_file(what: str, path: PathLike) -> Path:
 
 
 def as_text(stream: io.BufferedReader) -> IO[str]:
-    """UTF-8, -16 or -32 as text. In other encodings numbers survive and accents do not."""
+    """A stream of numbers as text. Only they matter, so an 8-bit title may lose its accents."""
     encoding = json.detect_encoding(stream.peek(4)[:4])
     return io.TextIOWrapper(stream, encoding, errors="replace")
 
 
 def read_text(path: Path) -> str:
-    with path.open("rb") as stream:
-        return as_text(stream).read()
+    """A whole file whose words matter, in the encoding that it appears to have."""
+    data = path.read_bytes()
+    try:
+        text = data.decode(chardet.detect(data)["encoding"] or "")
+    except (LookupError, UnicodeDecodeError):
+        raise InputError(f"{path} is not text in any known encoding; save it as UTF-8") from None
+    return io.StringIO(text, newline=None).read()
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onn_polar.errors import InputError, check_choice, check_integer
-from onn_polar.files.frames import FrameReader, regroup
+from onn_polar.files.frames import FrameReader
 from onn_polar.files.paths import PathLike
+from onn_polar.files.shapes import regroup
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +33,12 @@ def _hard_bits(name: str) -> InputError:
 
 
 def read_samples(
-    reader: FrameReader, frames: int, input_type: str, scale: float
+    reader: FrameReader, frames: int, input_type: str, scale: float, signed: bool = False
 ) -> Iterator[NDArray[Any]]:
     """Blocks of `frames` frames as float32 or complex64: samples or LLRs.
 
-    An LLR is log P(0)/P(1), and a logit is its negative.
+    An LLR is log P(0)/P(1), and a logit is its negative. `signed` says that the decoder reads
+    each bit from a value's sign, where one that has learned its channel takes any offset.
     """
     gain = -scale if check_choice("input_type", input_type, INPUT_TYPES) == "logits" else scale
     before, infinite, only_bits = 0, 0, True
@@ -46,6 +48,11 @@ def read_samples(
             # A capture may begin with silence, so zeros alone settle nothing yet.
             if block.any() and not block.all():
                 raise _hard_bits(reader.name)
+        if signed and block.dtype.kind == "u" and not only_bits:
+            raise InputError(
+                f"{reader.name} holds unsigned integers, and the sign of a value gives its bit. "
+                "Subtract their midpoint, or if they are raw and signed give that `format`."
+            )
         is_complex = block.dtype.kind == "c"
         if is_complex and input_type != "symbols":
             raise InputError(f"{reader.name} is complex, and {input_type} must be real")
@@ -53,7 +60,7 @@ def read_samples(
             y = block.astype(np.complex64 if is_complex else np.float32) * np.float32(gain)
         certain = ~(np.abs(y) <= MAX_SAMPLE)
         if input_type == "symbols":
-            why = "only LLRs may be infinite (`input_type=llr`); for raw files check `format`"
+            why = "only LLRs may be infinite (`input_type=llr`), and raw values need their own type"
             _refuse_first(certain, block, before, reader.name, why)
         infinite += int(certain.sum())
         before += len(block)
@@ -84,6 +91,7 @@ def read_frames(
     layout: str | None = None,
     offset: int = 0,
     values: int = 1,
+    columns: str | None = None,
 ) -> NDArray[Any]:
     """A whole file as an array [frames, n], read and checked as `predict` does.
 
@@ -93,7 +101,9 @@ def read_frames(
     """
     bits = check_choice("input_type", input_type, [*INPUT_TYPES, "bits"]) == "bits"
     length = check_integer("n", n, 1) * check_integer("values", values, 1)
-    reader = FrameReader(str(path), length, format, key, layout, offset, bits, values=values)
+    reader = FrameReader(
+        str(path), length, format, key, layout, offset, bits, values=values, columns=columns
+    )
     size = max(1, 2**19 // length)
     blocks = read_messages(reader, size) if bits else read_samples(reader, size, input_type, 1.0)
     return np.concatenate(list(blocks)).reshape(-1, n, *[values] * (values > 1))

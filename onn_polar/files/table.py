@@ -1,11 +1,10 @@
-"""The numbers of a delimited text table, without its title, header, comments and index."""
+"""The numbers of a delimited text table, without its title, header, comments and labels."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
-from pathlib import Path
+from itertools import chain, pairwise, takewhile
 from typing import IO, Any
 
 import numpy as np
@@ -13,207 +12,210 @@ from numpy.typing import NDArray
 
 from onn_polar.errors import InputError
 from onn_polar.files.dialect import sniff
-from onn_polar.files.paths import as_text
 
+MAX_LINE = 2**28
 _HEAD_LINES = 60
 _BLOCK_CHARACTERS = 2**22
+_RISING_ROWS = 12  # this many samples are in order once in 479 million times
 _WHOLE = re.compile(r"\d+")
-_NAME = re.compile(r"(?!NA$)[^\W\d][^\d/]*")
+_NUMBERED = re.compile(r"\D*\d+")
 _NUMBERED_NAME = re.compile(r"(\D+)(\d+)\W?")
+# A closing note opens with a word, as `End` and `(6 rows)` do, and what is left of a row does not.
+_NOTE = re.compile(r"\W*(\d+ +)?(?!(in|na|tru?|fal?s?)\W*$|inf\b|nan\b)[^\W\d_]{2}", re.IGNORECASE)
+
+
+def read_head(name: str, stream: IO[str], advice: str) -> list[str]:
+    """The lines by which a text is judged. `advice` is for a file that is no text."""
+    head: list[str] = []
+    with_digits = 0
+    while with_digits < _HEAD_LINES and (line := stream.readline(MAX_LINE)):
+        if re.search(r"[\0-\6]", line[:4096]):
+            raise InputError(f"{name} is not text or another known format. {advice}")
+        if len(line) == MAX_LINE:
+            raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, the limit")
+        head.append(line)
+        with_digits += bool(re.search(r"\d", line[:200])) and line[0] not in "#%"
+    return head
+
+
+def _counted(count: int, what: str) -> list[str]:
+    return [f"{count} {what}{'s' * (count > 1)} skipped"] * bool(count)
 
 
 class Table:
-    """Rows of `width` numbers. `length`, if known, is the width that the caller expects.
+    """Rows of `width` numbers, from `head` and then `stream`. The caller expects `length`.
 
-    `notes` says what was left out, and `declared` is the (frames, length) of an AFF3CT header.
+    `columns` are the cells to take, if the user chose them. `notes` says what was left out, and
+    `declared` is the (frames, length) of an AFF3CT header.
     """
 
-    def __init__(self, name: str, stream: IO[str], length: int | None, bits: bool = False) -> None:
-        self.name, self._stream = name, stream
-        self._head = self._read_head()
-        self.dialect = sniff([line[:20_000] for line in self._head[-_HEAD_LINES:]], length, bits)
+    def __init__(
+        self,
+        name: str,
+        head: list[str],
+        stream: IO[str],
+        length: int,
+        bits: bool = False,
+        columns: range | None = None,
+    ) -> None:
+        self.name, self._head, self._stream, self._length = name, head, stream, length
+        self.dialect = sniff([line[:20_000] for line in head[-_HEAD_LINES:]], length, bits)
         self.notes: list[str] = []
         self.declared: tuple[int, int] | None = None
-        rows = [(n, self.dialect.cells(line)) for n, line in enumerate(self._head, 1)]
-        rows = [(n, cells) for n, cells in rows if cells]
-        self._preamble: list[list[str]] = []
-        self._first_line = 1
-        data = self._skip_preamble(rows, length, bits)
+        rows = [(n, cells) for n, line in enumerate(head, 1) if (cells := self.dialect.cells(line))]
+        start = self._preamble_lines([cells for _, cells in rows], bits)
+        self._preamble, self._first_line = [cells for _, cells in rows[:start]], rows[start][0]
+        self.notes += _counted(0 if self.declared else start, "title or header line")
+        data = [cells for _, cells in rows[start:]]
         self._cells = Counter(map(len, data)).most_common(1)[0][0]
-        if length and self._cells < length and any(len(cells) == length for cells in data):
+        if self._cells < length and any(len(cells) == length for cells in data):
             self._cells = length
+        if columns and columns.stop > self._cells:
+            raise InputError(f"{name} has only {self._cells} columns")
         self._labelled = False
-        self._index: int | None = None
-        self._columns = self._data_columns([c for c in data if len(c) == self._cells], length)
+        self._index: list[int] = []
+        self._columns = columns or self._data_columns([c for c in data if len(c) == self._cells])
         self.width = len(self._columns)
-        self._footer: InputError | None = None
+        # Pandas heads a lone column with 0, and only the count tells that from a sample.
+        self.starts_with_zero = data[0] == ["0"] and not bits and self._has_fractions(data[1:])
+        self.closing: list[int] = []  # the numbers of the lines of text after the last row
 
-    def _read_head(self) -> list[str]:
-        head: list[str] = []
-        with_digits = 0
-        while with_digits < _HEAD_LINES and (line := self._stream.readline()):
-            if "\0" in line:
-                raise InputError(
-                    f"{self.name} is not text or another known format. "
-                    "For raw samples give `format=float32` or `format=complex64`."
-                )
-            head.append(line)
-            with_digits += bool(re.match(r"[^#%]*\d\W*$", line[-200:])) and line[0] not in "#%"
-        return head
+    def _has_fractions(self, rows: list[list[str]]) -> bool:
+        return any(not re.fullmatch(r"[-+]?\d*", cell) for cells in rows for cell in cells[:40])
 
-    def _counts_up(self, cells: list[str]) -> bool:
-        """Whether the cells are consecutive whole numbers, however they are spelled."""
-        values = [self.dialect.number(cell) for cell in cells]
-        first = values[0]
-        if not isinstance(first, float) or first < 0 or not first.is_integer():
-            return False
-        return all(value == first + index for index, value in enumerate(values))
-
-    def _is_title(self, cells: list[str], width: int) -> bool:
-        numbers = sum(self.dialect.number(cell) is not None for cell in cells)
-        has_text = numbers < sum(map(bool, cells))
-        # `Eb/N0;3` is a title, and a row of data with a typing error is not.
-        return has_text and (not self.dialect.is_data(cells) or 2 * len(cells) <= width + 1)
-
-    def _skip_preamble(
-        self, rows: list[tuple[int, list[str]]], length: int | None, bits: bool
-    ) -> list[list[str]]:
-        widths = Counter(len(cells) for _, cells in rows if self.dialect.is_data(cells))
-        if not widths:
+    def _preamble_lines(self, rows: list[list[str]], bits: bool) -> int:
+        dialect = self.dialect
+        if not (widths := Counter(len(cells) for cells in rows if dialect.is_data(cells))):
             raise InputError(f"{self.name} holds no rows of numbers" + ", only text" * bool(rows))
         width = max(widths, key=lambda size: (widths[size], size))
-        start = next(i for i, (_, cells) in enumerate(rows) if not self._is_title(cells, width))
-        first, rest = rows[start][1], [cells for _, cells in rows[start + 1 :]]
-        if length and rest and (sizes := self._aff3ct_sizes([first, *rest], length)):
-            start += 3 - len(first)
-            self.declared = sizes
-        elif rest and self._is_numbering(first, rest, bits, length):
-            start += 1
-        self._preamble = [cells for _, cells in rows[:start]]
-        self._first_line = rows[start][0]
-        if start and not self.declared:
-            self.notes.append(f"{start} title or header line{'s' * (start > 1)} skipped")
-        return [cells for _, cells in rows[start:]]
+        start = next(i for i, cells in enumerate(rows) if not dialect.is_title(cells, width))
+        first, *rest = rows[start:]
+        # AFF3CT puts the frame count and the length alone ahead of the values.
+        lines = 3 - len(first)
+        sizes = list(chain(*rows[start : start + lines])) if 0 < lines <= len(rest) else []
+        if len(sizes) == 2 and all(map(_WHOLE.fullmatch, sizes)):
+            frames, stated = map(int, sizes)
+            if len(rest[lines - 1]) > len(first) or stated == self._length > 2:
+                self.declared = frames, stated
+                return start + lines
+        # Pandas numbers the columns.
+        corner = dialect.number(first[0]) is None and len(first) > 1
+        numbers = [cell for cell in first[corner:] if cell]
+        if not rest or dialect.number(numbers[0]) not in (0, 1) or not dialect.counts_up(numbers):
+            return start
+        is_plain = len(numbers) > 2 or (corner and _WHOLE.fullmatch(rest[0][0]))
+        is_short = numbers == ["0", "1"] and not bits and self._has_fractions(rest[:1])
+        return start + bool(is_plain or is_short)
 
-    def _aff3ct_sizes(self, rows: list[list[str]], length: int) -> tuple[int, int] | None:
-        """The frame count and length, if they stand alone ahead of the values."""
-        lines = 3 - len(rows[0])
-        sizes = list(chain(*rows[:lines]))
-        if len(sizes) != 2 or len(rows) <= lines or not all(map(_WHOLE.fullmatch, sizes)):
-            return None
-        frames, stated = map(int, sizes)
-        several_to_a_line = len(rows[lines]) > len(rows[0])
-        return (frames, stated) if several_to_a_line or stated == length > 2 else None
-
-    def _is_numbering(
-        self, cells: list[str], rest: list[list[str]], bits: bool, length: int | None
-    ) -> bool:
-        """Whether the first row numbers the columns from 0 or 1, as pandas does."""
-        corner = self.dialect.number(cells[0]) is None and len(cells) > 1
-        numbers = [cell for cell in cells[corner:] if cell]
-        if self.dialect.number(numbers[0]) not in (0, 1) or not self._counts_up(numbers):
-            return False
-        if len(numbers) > 2 or (corner and rest[0][0] and _WHOLE.fullmatch(rest[0][0])):
+    def _is_index(self, rows: list[list[str]], names: list[str], columns: range) -> bool:
+        """Whether the first of these columns numbers or times the rows."""
+        cells = [row[columns.start] for row in rows]
+        numbered = [bool(_NUMBERED.fullmatch(name)) for name in names[columns.start :]]
+        if len(numbered) > 1 and all(numbered[1:]) and not numbered[0]:
             return True
-        whole = all(re.fullmatch(r"[-+]?\d*", cell) for cell in rest[0])
-        return bool(length) and not bits and not whole and numbers[0] == "0"
+        is_extra, values = len(columns) == self._length + 1, list(map(self.dialect.number, cells))
+        if self.dialect.counts_up(cells) and (len(rows) > 2 or is_extra):
+            return True
+        if not all(isinstance(value, float) for value in values):
+            return False
+        steps = [b - a for a, b in pairwise(np.array(values))]
+        is_even = is_extra and len(steps) > 2 and np.ptp(steps) < 0.01 * steps[0]
+        if is_even or (len(rows) >= _RISING_ROWS and min(steps) > 0):
+            return True
+        are_ids = all(map(_WHOLE.fullmatch, cells)) and len(set(cells)) == len(rows)
+        others = [row[columns.start + 1 :] for row in rows]
+        are_bits = all(cell in ("0", "1") for row in others for cell in row)
+        unlike = self._has_fractions(others) or (are_bits and not set(cells) <= {"0", "1"})
+        return is_extra and are_ids and unlike
 
-    def _header(self) -> list[str]:
-        """A name for each cell of a row, or nothing."""
-        header = self._preamble[-1] if self._preamble and not self.declared else []
-        header = [""] * (self._cells - len(header) == 1) + header  # R leaves out the corner
-        return header if len(header) == self._cells else []
+    def _data_columns(self, rows: list[list[str]]) -> Sequence[int]:
+        names = self._preamble[-1] if self._preamble and not self.declared else []
+        if len(rows) == 1 and len(names) > self._cells and all(map(_NUMBERED.fullmatch, names[1:])):
+            place = f"{self.name}, line {self._first_line}"
+            raise InputError(f"{place}: the row is shorter than its header")
+        names = [""] * (self._cells - len(names) == 1) + names  # R leaves out the corner
+        names = names if len(names) == self._cells else []
+        first = min(next(i for i, cell in enumerate(cells) if cell) for cells in rows)
 
-    def _named_columns(self, length: int | None) -> list[int] | None:
-        """The columns of a header such as `snr, y0, y1, ...` that make up a frame, in order."""
+        def is_text(column: int) -> bool:
+            return all(row[column] and self.dialect.number(row[column]) is None for row in rows)
+
+        self._labelled = is_text(first)
         groups: dict[str, dict[int, int]] = {}
-        for column, name in enumerate(self._header()):
+        for column, name in enumerate(names):
             if match := _NUMBERED_NAME.fullmatch(name):
                 groups.setdefault(match[1], {})[int(match[2])] = column
-        frames = [group for group in groups.values() if len(group) == length]
-        return [column for _, column in sorted(frames[0].items())] if len(frames) == 1 else None
-
-    def _header_has_corner(self, first: int) -> bool:
-        """Whether the header numbers every column but the first."""
-        numbered = [bool(re.fullmatch(r"\D*\d+", name)) for name in self._header()[first:]]
-        return len(numbered) > 1 and all(numbered[1:]) and not numbered[0]
-
-    def _data_columns(self, rows: list[list[str]], length: int | None) -> list[int]:
-        first = min(next(i for i, cell in enumerate(cells) if cell) for cells in rows)
-        if named := self._named_columns(length):
-            if left_out := self._cells - first - len(named):
-                self.notes.append(f"{left_out} other column{'s' * (left_out > 1)} skipped")
-            return named
-        leading = [cells[first] for cells in rows]
-        others = self._cells - first - 1
-        fractions = any(not re.fullmatch(r"[-+]?\d*", c) for row in rows for c in row[first + 1 :])
-        whole = all(map(_WHOLE.fullmatch, leading))
-        self._labelled = all(cell and self.dialect.number(cell) is None for cell in leading)
-        if len(rows) == 1 and not length:
-            # Nothing else tells the name of a lone row from a spoilt first value.
-            self._labelled &= bool(_NAME.fullmatch(leading[0]))
-        is_index = self._header_has_corner(first) or (
-            (self._labelled and (others != (length or 0) - 1 or len(rows) > 1))
-            or (self._counts_up(leading) and (len(rows) > 2 or others == length))
-            or (whole and others == length and len(set(leading)) == len(rows) and fractions)
-        )
-        if others and is_index:
-            self.notes.append("index column skipped")
-            first += 1
-            self._index = first - 1
-        return list(range(first, self._cells))
+        frames = [group for group in groups.values() if len(group) == self._length]
+        columns: Sequence[int] = (filled := range(first, self._cells))
+        if len(frames) == 1:  # as in `snr, y0, y1, ...`
+            columns = [column for _, column in sorted(frames[0].items())]
+        elif len(rows) > 1 or len(filled) != self._length:
+            left, right = (len(list(takewhile(is_text, filled[::step]))) for step in (1, -1))
+            # A column of failed cells is no label, unless the frames are whole without it.
+            right *= len(filled) - left - right in (1, self._length, self._length + 1)
+            right *= len(rows) > 1 or bool(re.fullmatch(r"[^\W\d][\w ]*", rows[0][-1]))
+            columns = kept = filled[left : len(filled) - right] or filled
+            if len(kept) > 1 and (not left or len(kept) == self._length + 1):
+                self._index = [kept.start] * self._is_index(rows, names, kept)
+                columns = kept[len(self._index) :]
+        self.notes += _counted(len(filled) - len(columns), "label, index or time column")
+        return columns
 
     def _parse_line(self, number: int, line: str) -> list[float | complex] | None:
-        cells = self.dialect.cells(line)
-        if not cells or self._repeats_header(cells):
+        cells, place = self.dialect.cells(line), f"{self.name}, line {number}"
+        is_cut = not line.endswith("\n")
+        if not cells and is_cut and self._begins_a_row(line):
+            raise InputError(f"{place}: the file is truncated at the start of a row")
+        # The header comes again in files that were joined. A lone `0` is data.
+        if not cells or (cells in self._preamble and not self._could_be_data(cells)):
             return None
-        place = f"{self.name}, line {number}"
-        if len(cells) != self._cells and not self.declared:
-            found = len(cells) - self._cells + self.width
-            error = InputError(
-                f"{place}: {max(found, 0)} values where other rows have {self.width}"
-            )
-            if not self._is_title(cells, self._cells):
-                raise error
-            # Text may follow the table, but not interrupt it.
-            self._footer = self._footer or InputError(f"{place}: text in the middle of the data")
+        is_ragged = len(cells) != self._cells and not self.declared
+        is_note = self.dialect.is_title(cells, self._cells) and _NOTE.match(line)
+        if is_ragged and is_note and not (is_cut and self._labelled):
+            self.closing.append(number)
             return None
-        if self._footer:
-            raise self._footer
-        columns = range(len(cells)) if self.declared else self._columns
-        checked = [self._index] if self._index is not None and not self._labelled else []
+        if self.closing:
+            raise InputError(f"{self.name}, line {self.closing[0]}: text in the middle of the data")
+        if is_ragged:
+            found = max(len(cells) - self._cells + self.width, 0)
+            cause = f"{found} values where other rows have {self.width}"
+            raise InputError(f"{place}: {cause}" + "; the file is truncated" * is_cut)
         values = []
-        for column in chain(checked, columns):
-            value = self.dialect.number(cells[column])
+        for column in chain(self._index, range(len(cells)) if self.declared else self._columns):
+            value = self.dialect.number(cell := cells[column])
             if value is None or value != value:
-                cause = (
-                    f"{cells[column][:40]!r} is not a number" if cells[column] else "it is empty"
-                )
+                cause = f"{cell[:40]!r} is not a number" if cell else "it is empty"
                 cause = "the value is NaN" if value is not None else cause
                 raise InputError(f"{place}, column {column + 1}: {cause}")
             values.append(value)
-        return values[len(checked) :]
+        return values[len(self._index) :]
+
+    def _could_be_data(self, cells: list[str]) -> bool:
+        return bool(self.declared) or (len(cells) < 3 and self.dialect.is_data(cells))
+
+    def _begins_a_row(self, line: str) -> bool:
+        """Whether a last line with no cells is like the margin, quote or bracket of the rows."""
+        return any(
+            row.startswith(line) and self.dialect.is_data(self.dialect.cells(row[:2000]))
+            for row in self._head[self._first_line - 1 :]
+        )
 
     def _parse_block(self, lines: list[str], first_line: int) -> NDArray[Any]:
         # NumPy's parser takes tidy blocks quickly; anything else goes line by line.
-        if not self._footer and self.dialect.is_data(cells := self.dialect.cells(lines[0])):
+        dialect, header = self.dialect, self._head[: self._first_line - 1][-1:]
+        is_plain = dialect.separator != "" and not dialect.packed and not self.closing
+        if is_plain and lines[-1].strip() and not any(line in lines for line in header):
             with suppress(ValueError, TypeError):
-                commas = self.dialect.decimal_comma and self.dialect.separator != ","
+                commas = dialect.decimal_comma and dialect.separator != ","
                 text = [line.replace(",", ".") for line in lines] if commas else lines
-                block = np.loadtxt(text, delimiter=self.dialect.separator, comments=None, ndmin=2)
-                tidy = block.shape[1] == self._cells == len(cells) and not np.isnan(block).any()
-                header = self._head[self._first_line - 2] if self._preamble else None
-                if tidy and header not in lines:
-                    return block[:, self._columns]
+                block = np.loadtxt(text, delimiter=dialect.separator, comments=None, ndmin=2)
+                if not np.isnan(block).any() and self.declared:
+                    return block.reshape(-1, 1)
+                if not np.isnan(block).any() and block.shape[1] == self._cells:
+                    return block[:, np.asarray(self._columns)]
         parsed = (self._parse_line(number, line) for number, line in enumerate(lines, first_line))
-        rows = [row for row in parsed if row]
-        values = np.array(list(chain(*rows)))
+        values = np.array(list(chain.from_iterable(filter(None, parsed))))
         return values.reshape(-1, 1 if self.declared else self.width)
-
-    def _repeats_header(self, cells: list[str]) -> bool:
-        """Whether the header comes again, as in files that were joined. A lone `0` is data."""
-        could_be_data = len(cells) < 3 and self.dialect.is_data(cells)
-        return cells in self._preamble and not could_be_data and not self.declared
 
     def blocks(self) -> Iterator[NDArray[Any]]:
         """The rows, a bounded number at a time. After an AFF3CT header, of any width."""
@@ -223,10 +225,3 @@ class Table:
             if len(block := self._parse_block(lines, number)):
                 yield block
             number += len(lines)
-
-
-def read_table(path: Path) -> list[float]:
-    """All the numbers of a small table, row by row."""
-    with path.open("rb") as stream:
-        table = Table(str(path), as_text(stream), None, bits=True)
-        return [float(value.real) for block in table.blocks() for value in block.ravel()]

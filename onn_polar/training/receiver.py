@@ -44,8 +44,8 @@ class ReceiverModule(DecoderModule):
         construction: How the information set is chosen: `ga`, `5g` or `rm`.
         design_ebno_db: The Eb/N0 for which `ga` designs the code.
         info_set: The information positions, or a file of them, in place of a construction.
-        info_set_format: How to read `info_set`: `indices`, `indices1`, `info_mask`,
-            `frozen_mask` or `aff3ct`.
+        info_set_format: How to read `info_set`: `indices`, `frozen`, `ranking` and others; see
+            docs/conventions.md.
         bit_reversed: Whether x = u B_N F rather than x = u F.
         width: The number of hidden neurons.
         window: The net sees the samples of this many bits on either side of its own. By default
@@ -98,7 +98,7 @@ class ReceiverModule(DecoderModule):
         values: int | None = None,
     ) -> None:
         code = code_from_settings(
-            n, k, construction, design_ebno_db, info_set, info_set_format, bit_reversed
+            n, k, construction, design_ebno_db, info_set, info_set_format, bit_reversed or None
         )
         settings = {
             **code.parameters,

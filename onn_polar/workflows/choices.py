@@ -1,9 +1,8 @@
 """From options to a code and decoders."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence, Set
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from onn_polar.channels.base import Channel
 from onn_polar.channels.registry import ChannelLike, as_channel
@@ -14,7 +13,7 @@ from onn_polar.decoders.successive import SCDecoder, SCLDecoder
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoint import Checkpoint
 from onn_polar.files.checkpoint_format import RECEIVER
-from onn_polar.files.info_sets import code_from_settings
+from onn_polar.files.info_sets import code_from_settings, is_file_name
 from onn_polar.files.paths import PathLike
 
 BASELINE = re.compile(r"ml|sc(?:l(?P<size>\d+))?(?P<min_sum>-minsum)?", re.IGNORECASE)
@@ -40,7 +39,7 @@ class CodeOptions(TypedDict, total=False):
 
 def code_files(options: CodeOptions) -> list[PathLike]:
     given = options.get("info_set")
-    return [given] if isinstance(given, str | os.PathLike) else []
+    return [cast(PathLike, given)] if is_file_name(given) else []
 
 
 def code_to_keep(saved: dict[str, Any], given: Set[str]) -> dict[str, Any]:

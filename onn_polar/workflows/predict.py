@@ -177,6 +177,8 @@ def predict(
     format: str | None = None,
     key: str | None = None,
     layout: str | None = None,
+    columns: str | None = None,
+    reference_format: str | None = None,
     reference_key: str | None = None,
     reference_layout: str | None = None,
     systematic: bool = False,
@@ -220,6 +222,8 @@ def predict(
             "`ebno_db`. To decode LLRs, name a `decoder` such as scl8."
         )
     check_integer("offset", offset, 0)
+    if not reference and (reference_format or reference_key or reference_layout):
+        raise InputError("the reference's format, key and layout need a `reference`")
     if not check_number("scale", scale):
         raise InputError("`scale` must not be 0")
     if soft_output and systematic:
@@ -240,12 +244,14 @@ def predict(
         chosen.to(ranks.device)
     values = job.values or 1
     size = _BLOCK_SAMPLES // (code.n * values)
-    source = FrameReader(str(input), code.n * values, format, key, layout, offset, values=values)
+    source = FrameReader(
+        str(input), code.n * values, format, key, layout, offset, values=values, columns=columns
+    )
     messages = None
     if reference:
-        where = reference_key, reference_layout
-        sent = FrameReader(str(reference), code.k, None, *where, bits=True, prefix="reference_")
+        where = reference_format, reference_key, reference_layout
+        sent = FrameReader(str(reference), code.k, *where, bits=True, prefix="reference_")
         messages = read_messages(sent, size)
-    samples = map(torch.as_tensor, read_samples(source, size, input_type, scale))
+    samples = map(torch.as_tensor, read_samples(source, size, input_type, scale, not job.values))
     blocks = _side_by_side(map(job.in_order, samples), messages)
     return _run(job, blocks, {"bits": output, "soft": soft_output, "llr": llr_output}, ranks)
