@@ -35,7 +35,8 @@ from onn_polar.files.results import write_json
 from onn_polar.network.ops import function
 from onn_polar.report.tables import console, table
 from onn_polar.seeds import Stream
-from onn_polar.workflows.experiment import Experiment, quiet_lightning
+from onn_polar.workflows.experiment import Experiment
+from onn_polar.workflows.quiet import quiet_lightning
 
 WIDTHS = (1024, 4096, 32768)
 PATHS = ("onn-polar", "autograd", "torch.compile")

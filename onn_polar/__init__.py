@@ -73,13 +73,16 @@ _HOMES = {
     "simulate": "evaluation.simulation",
     "soft_targets": "decoders.targets",
 }
+_PACKAGES = ("callbacks", "theory", "workflows")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"onn_polar.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'onn_polar' has no attribute {name!r}")
     return getattr(import_module(f"onn_polar.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_PACKAGES]

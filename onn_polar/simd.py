@@ -6,9 +6,12 @@ registers. Indices are flat offsets into C-contiguous float32 arrays, and are no
 """
 
 import operator
+import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache, wraps
+from types import FunctionType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -34,13 +37,35 @@ def compiled(function: _Function) -> _Function:
     return cast(_Function, numba.njit(function, **options))
 
 
+_one_launch_at_a_time = threading.RLock()
+_has_launched = _is_serial = False
+
+
+def _after_fork() -> None:
+    """GNU OpenMP's threads are gone in a forked child: torch would hang there, and numba abort."""
+    global _one_launch_at_a_time, _is_serial
+    _one_launch_at_a_time, _is_serial = threading.RLock(), _has_launched
+    torch.set_num_threads(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 def kernel(function: _Function) -> _Function:
     """Compile a threaded entry point and cache it on disk. Call it inside `threads()`."""
-    options = {"parallel": True, "cache": True, "nogil": True, "error_model": "numpy"}
-    return cast(_Function, numba.njit(function, **options))
 
+    @cache
+    def build(serial: bool) -> Any:
+        # Numba's cache goes by a function's name, whatever the options.
+        twin = FunctionType(function.__code__, function.__globals__)
+        twin.__qualname__ = function.__qualname__ + "_serial" * serial
+        dispatcher = numba.njit(twin, parallel=not serial, nogil=True, error_model="numpy")
+        with suppress(RuntimeError):  # with no folder to write to, each process compiles anew
+            dispatcher.enable_caching()
+        return dispatcher
 
-_one_launch_at_a_time = threading.RLock()
+    return cast(_Function, wraps(function)(lambda *arguments: build(_is_serial)(*arguments)))
 
 
 @contextmanager
@@ -49,7 +74,11 @@ def threads() -> Iterator[int]:
 
     Numba's fallback threading layer aborts the process on concurrent launches, hence the lock.
     """
-    wanted = torch.get_num_threads()
+    global _has_launched
+    if _is_serial:
+        yield 1
+        return
+    _has_launched, wanted = True, torch.get_num_threads()
     count = min(wanted, numba.config.NUMBA_NUM_THREADS)
     with _one_launch_at_a_time:
         numba.set_num_threads(count)

@@ -5,18 +5,30 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from onn_polar import PolarCode
 from onn_polar.cli.main import main
 from onn_polar.coding.link import Link
 
 TINY = ["--config", "configs/smoke.yaml", "--model.width", "32", "--data.val_size", "200"]
+TINY += ["--trainer.accelerator", "cpu"]
+VISIBLE_BEFORE = "ONN_POLAR_TESTS_VISIBLE_DEVICES"
 QUICK_RECEIVER = ["-c", "configs/receiver.yaml", "--model.window=4", "--model.memory=2"]
 
 
-def pytest_configure():
+def pytest_configure(config):
+    # Only `pytest -m gpu` sees a GPU. One test runs that, with the devices that are put aside here.
+    if config.option.markexpr != "gpu":
+        os.environ.setdefault(VISIBLE_BEFORE, os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     # The workers and their commands share the cores, so an idle thread must sleep, not spin.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU, and `-m gpu`")
 
 
 def frames(code, count, ebno_db, seed=0):

@@ -215,3 +215,20 @@ assert not {{"lightning", "matplotlib"}} & set(sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_setting_that_a_checkpoint_has_settled_is_not_passed_over(cli):
+    cli("fit", *SHORT, "--model.n", 64, "--model.construction", "5g")
+    resumed = ["--ckpt_path", "runs/smoke/version_0/last.ckpt", "--data.test_size", 9]
+    for command in ("fit", "test"):
+        assert "cannot change" in cli(command, *resumed, "--model.construction=rm", status=2).err
+    same = ["--model.construction=5g", "--model.init_scale=3", "--trainer.max_steps=5"]
+    assert "init_scale stays" in cli("fit", *resumed, *same).err
+    first, second = (read_checkpoint(f"runs/smoke/version_{i}/last.ckpt").model for i in (0, 1))
+    assert first == second
+
+
+def test_the_subpackages_are_there_after_a_plain_import():
+    names = "theory.certify, onn_polar.callbacks.SafeCheckpoint, onn_polar.workflows.score.score"
+    done = subprocess.run([sys.executable, "-c", f"import onn_polar; onn_polar.{names}"])
+    assert done.returncode == 0

@@ -1,5 +1,7 @@
 """What every decoder promises, the trained banks included."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -68,9 +70,20 @@ def test_extreme_noise_levels(decoder, noise_var):
     assert torch.equal(decoder(y, noise_var), messages)
 
 
-@pytest.mark.parametrize("value", [0.0, 1e-40, -3e38])
-def test_extreme_samples_still_give_bits(decoder, value):
-    assert set(decoder(np.full((3, decoder.code.n), value, np.float32), 1.0).ravel()) <= {0, 1}
+@pytest.mark.parametrize("gain", [1e-30, 1e30, 3e38])
+def test_an_extreme_gain_is_harmless_or_gets_a_warning(decoder, gain):
+    messages = frames(decoder.code, 20, 0.0).messages
+    y = gain * (1.0 - 2 * decoder.code.encode(messages))
+    if hasattr(decoder, "bank"):
+        with pytest.warns(UserWarning, match=re.escape(f"gain of about {gain:.2g},")):
+            decoder(y)
+    else:
+        assert torch.equal(decoder(y, gain), messages)
+
+
+def test_silence_decodes_as_zeros_by_the_rule_for_ties(code):
+    for make in BASELINES.values():
+        assert not make(code)(np.zeros((3, code.n)), 1.0).any()
 
 
 def test_noise_level_is_optional_exactly_where_it_is_unused(decoder):
@@ -169,7 +182,7 @@ def test_bad_input_is_refused(decoder):
             decoder(samples, noise_var)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_tensors_come_back_on_their_gpu(decoder):
     y, _, noise_var = frames(decoder.code, 200, 2.0)
     bits = decoder(y.cuda(), noise_var.cuda())

@@ -119,11 +119,11 @@ def test_ml_is_the_nearest_codeword(code):
 
 
 @pytest.mark.parametrize("min_sum", [False, True])
-def test_a_list_of_one_is_sc_and_a_full_list_is_ml(code, min_sum):
+def test_sc_is_a_plain_list_of_one_and_a_full_list_is_ml(code, min_sum):
     y, _, noise_var = frames(code, 10_000, 1.0)
-    assert torch.equal(
-        SCLDecoder(code, 1, min_sum)(y, noise_var), SCDecoder(code, min_sum)(y, noise_var)
-    )
+    llr = (2 * y / noise_var[:, None]).double().numpy()
+    plain = [plain_list_decoder(code, row, 1, min_sum)[0] for row in llr[:300]]
+    assert np.array_equal(SCDecoder(code, min_sum)(y, noise_var)[:300], plain)
     assert torch.equal(SCLDecoder(code, 256, min_sum)(y, noise_var), MLDecoder(code)(y))
 
 

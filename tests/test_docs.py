@@ -114,6 +114,7 @@ def test_the_channels_page(cli, monkeypatch):
 
 
 def test_the_python_page(cli, monkeypatch):
+    monkeypatch.setattr("lightning.pytorch.accelerators.MPSAccelerator.is_available", lambda: True)
     examples, scope = blocks("python.md", "python"), {}
     for example in [*examples, *blocks("export.md", "python")]:
         exec(example, scope)

@@ -131,7 +131,7 @@ def test_the_weights_decode_by_the_documented_rule(cli, train, features):
 )
 def test_what_cannot_be_exported_is_refused_with_the_reason(cli, train, flags, options, cause):
     train(*flags.split())
-    [line] = cli("export", "--ckpt_path", LAST, *options.split(), status=2).err.splitlines()
+    *_, line = cli("export", "--ckpt_path", LAST, *options.split(), status=2).err.splitlines()
     assert cause in line
     assert not list(Path().glob("*d.*"))
 

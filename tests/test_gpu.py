@@ -4,18 +4,17 @@ import logging
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
-from conftest import frames
+from conftest import VISIBLE_BEFORE, frames
 from test_bank import LAYOUTS
 from test_training import trainer
 
 from onn_polar import AWGNPolarDataModule, BitwiseONNModule, soft_targets
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.network.ops import choice, tiled
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture
@@ -92,7 +91,7 @@ def test_labels_and_a_step_never_read_a_value_on_the_host(features):
     assert model.bank.weight.grad.is_meta
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("precision", choice.PRECISIONS)
 @pytest.mark.parametrize(("width", "layout"), LAYOUTS)
 def test_kernels_equal_the_reference_on_a_gpu(fused, precision, width, layout):
@@ -100,7 +99,7 @@ def test_kernels_equal_the_reference_on_a_gpu(fused, precision, width, layout):
     choice.check_path(tiled, torch.device("cuda"), width, layout)
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("features", ["signed", "guided"])
 def test_training_on_a_gpu(features):
     model = BitwiseONNModule(width=256, features=features, lr=0.03)
@@ -112,3 +111,16 @@ def test_training_on_a_gpu(features):
     assert batch.targets.is_cuda
     torch.testing.assert_close(batch.targets.cpu(), expected)
     assert model.results[-2]["bler"] < 4 * model.results[-1]["bler"]
+
+
+@pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="needs a CUDA build of torch")
+def test_the_gpu_tests_in_a_process_that_sees_the_gpus():
+    environment = dict(os.environ, CUDA_VISIBLE_DEVICES=os.environ[VISIBLE_BEFORE])
+    if environment["CUDA_VISIBLE_DEVICES"] == "all":
+        del environment["CUDA_VISIBLE_DEVICES"]
+    command = [sys.executable, "-m", "pytest", "-q", "-n0", "-m", "gpu"]
+    root = Path(__file__).parents[1]
+    done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    if " passed" not in done.stdout:
+        pytest.skip("needs a GPU")

@@ -110,3 +110,26 @@ def test_any_code_goes_through_every_command(cli, n, k):
     [point] = json.loads(Path("c.json").read_text())["points"]
     assert point["bler"] == 0 < point["bler_upper"] < 0.2
     assert ("excess_upper" in point) == (k <= 20)
+
+
+def test_a_checkpoint_keeps_the_constants_that_give_its_weights_their_meaning(
+    cli, guided_checkpoint, monkeypatch
+):
+    before = load_decoder(guided_checkpoint)
+    y = frames(before.code, 200, 1.0).y
+    soft = before.soft(y)
+    monkeypatch.delattr("onn_polar.network.guided._level_of_bler")
+    assert torch.equal(load_decoder(guided_checkpoint).soft(y), soft)
+    assert (
+        "at Eb/N0"
+        in cli(
+            "fit",
+            "--ckpt_path",
+            guided_checkpoint,
+            "--trainer.max_steps=201",
+            "--trainer.default_root_dir=more",
+        ).err
+    )
+    assert (
+        load_decoder("more/version_0/last.ckpt").bank.features.slope == before.bank.features.slope
+    )

@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from onn_polar import load_decoder
 from onn_polar.files.checkpoint import read_checkpoint
 
-DDP = ["--trainer.devices", "2", "--trainer.strategy", "ddp"]
+DDP = ["--trainer.accelerator", "cpu", "--trainer.devices", "2", "--trainer.strategy", "ddp"]
 RUN = [*TINY, "--trainer.max_steps", "30", "--trainer.val_check_interval", "10"]
 LAST = "runs/smoke/version_{}/last.ckpt"
 

@@ -298,10 +298,8 @@ def test_an_input_is_never_overwritten(cli):
 @pytest.mark.parametrize(
     ("samples", "warning"),
     [
-        (6.3 * Y, "--input_type llr"),
-        (0.1 * Y, "--scale"),
         (1.0 - 2 * CODE.encode(SENT), "noiseless"),
-        (frames(CODE, 600, -8.0).y.numpy(), "warning"),
+        (frames(CODE, 600, -8.0).y.numpy(), "random signs"),
         ((Y + 1j * NOISE) * np.exp(0.5j), "phase error of about 2"),
         (Y + 1j * Y[::-1], "QPSK"),
     ],

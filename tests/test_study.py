@@ -1,6 +1,7 @@
 import base64
 import json
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -36,11 +37,11 @@ def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, check
 
     def interrupt(self, trainer, module, *_):
         if module.bank.width == 64 and trainer.global_step == 6:
-            self._remember(2, None)
+            signal.raise_signal(signal.SIGTERM)
 
     with monkeypatch.context() as patch:
         patch.setattr(SafeCheckpoint, "on_train_batch_start", interrupt)
-        assert "7 runs, 0 of them done. Expected time" in cli(*args, status=130).out
+        assert "7 runs, 0 of them done. Expected time" in cli(*args, status=143).out
     resumed = cli(*args)
     assert "7 runs, 2 of them done" in resumed.out
     assert resumed.err.count("Training 8 nets") == 4
@@ -108,3 +109,31 @@ def test_advice_takes_the_worst_seed():
     _, a, b = advice({"settings": settings, "runs": runs})
     assert a.startswith("a: 16,")
     assert b == "b: none; the nearest is 16, at most 2.01 times"
+
+
+OWN_STUDY = """
+widths: [8]
+ebno_db: [4]
+frames: 100
+theorem: {samples: 4, steps: 2}
+advice: {frames: 100}
+model: {n: 8, info_set: set.txt, features: study_inputs.Plain}
+data: {batch_size: 8, val_size: 10, val_ebno_db: 4}
+trainer: {max_steps: 2}
+recipes: {mine: }
+"""
+
+
+def test_a_study_takes_own_features_and_notices_a_changed_code_file(cli, monkeypatch):
+    Path("study_inputs.py").write_text(
+        "from onn_polar import Features\nclass Plain(Features):\n  inputs = lambda _, y, u: y"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("study.yaml").write_text(OWN_STUDY)
+    Path("set.txt").write_text("3 5 6 7")
+    args = ["study", "--config", "study.yaml", "--output", "out"]
+    cli(*args)
+    [run] = json.loads(Path("out/study.json").read_text())["runs"]
+    assert [term["bit"] for term in run["terms"]] == [3, 5, 6, 7]
+    Path("set.txt").write_text("5 6 7")
+    assert "for another code" in cli(*args, status=2).err

@@ -10,7 +10,7 @@ import torch
 from conftest import frames
 from scipy.stats import norm
 
-from onn_polar import MLDecoder, SCDecoder, load_decoder, theory
+from onn_polar import InputError, MLDecoder, SCDecoder, load_decoder, theory
 from onn_polar.network.decoding import oracle_scores
 from onn_polar.theory.certificate import betting_limit, count_limits, miss_per_claim
 from onn_polar.theory.decomposition import decompose, exact_targets
@@ -246,3 +246,17 @@ def test_certify_command(cli, checkpoint, code):
         assert bler - ml_bler < point["excess_upper"] < 1.2 * (bler - ml_bler)
         assert point["excess"] == pytest.approx(bler - ml_bler, rel=0.06)
         assert bler / ml_bler < point["ml_ratio_upper"]
+
+
+def test_any_decoder_can_be_certified(code):
+    # At 4 dB both have a BLER near 0.0166.
+    for decoder in (MLDecoder(code), SCDecoder(code)):
+        [point] = theory.certify(decoder, 4, frames=50_000)["points"]
+        assert 0.0166 < point["bler_upper"] < 0.02
+    with pytest.raises(InputError, match="must be a Decoder"):
+        theory.certify(lambda y, noise_var: y, 4)
+
+
+def test_a_bound_at_sample_means_is_not_called_rigorous(checkpoint):
+    [point] = theory.certify(load_decoder(checkpoint), 7, frames=5000)["points"]
+    assert (point["paper_bler_status"], point["sharp_bler_status"]) == ("approximate",) * 2

@@ -11,6 +11,7 @@ MAX_LLR = 1e30  # 1024 of them still add up in float32
 _CERTAIN_LLR = 100.0  # wrong with probability 4e-44
 _SURE_LLR = 20.0  # the least that people give a known bit; wrong with probability 2e-9
 _LARGEST_SAMPLE = 4.0
+_DEVIATIONS = 4.5  # noise goes this far once in 300,000 samples
 
 
 class AWGN(Channel):
@@ -44,27 +45,33 @@ def llr_of_samples(y: Tensor, noise_var: Tensor) -> Tensor:
     return y * (2 / noise_var.double()).clamp(max=MAX_LLR).to(y.dtype)[:, None]
 
 
+def are_certain(llr: Tensor, noise_var: Tensor | None) -> Tensor:
+    """Which LLRs [frames, n] are of known bits: far beyond what noise could make of one."""
+    sizes = llr.double().abs()
+    if noise_var is None:
+        usual = sizes.masked_fill(sizes == 0, torch.nan).nanmedian(dim=1, keepdim=True).values
+        return (sizes > _CERTAIN_LLR) | ((sizes >= _SURE_LLR) & (sizes >= _LARGEST_SAMPLE * usual))
+    variance = noise_var.double()[:, None]
+    largest = (1 + _DEVIATIONS * variance.sqrt()).clamp(max=_LARGEST_SAMPLE)
+    return (sizes >= _SURE_LLR) & (sizes * variance / 2 >= largest)
+
+
 def samples_of_llr(llr: Tensor, noise_var: Tensor | None) -> Tensor:
     """The samples at unit gain that LLRs [frames, n] stand for.
 
-    A bit that is certain, far beyond what noise could make of it, becomes its noiseless symbol.
+    A bit that is certain becomes its noiseless symbol.
     Without `noise_var` each frame gives its own: the LLRs are N(+-m, 2m) with m = 2 / variance,
     so their mean square is m^2 + 2m.
 
     >>> samples_of_llr(torch.tensor([[4.0, -torch.inf]]), torch.tensor([0.25]))
     tensor([[ 0.5000, -1.0000]])
     """
-    values = llr.double()
-    sizes = values.abs()
-    sure = sizes >= _SURE_LLR
+    values, certain = llr.double(), are_certain(llr, noise_var)
     if noise_var is None:
-        usual = sizes.masked_fill(sizes == 0, torch.nan).nanmedian(dim=1, keepdim=True).values
-        certain = (sizes > _CERTAIN_LLR) | (sure & (sizes >= _LARGEST_SAMPLE * usual))
         count = (~certain & (values != 0)).sum(dim=1).clamp(min=1)  # an LLR of 0 is an erasure
         power = values.masked_fill(certain, 0).square().sum(dim=1) / count
         mean = (power / ((1 + power).sqrt() + 1)).clamp(min=1e-300)
         y = values / mean[:, None]
     else:
         y = values * (noise_var.double() / 2)[:, None]
-        certain = sure & (y.abs() >= _LARGEST_SAMPLE)
     return torch.where(certain, values.sign(), y).to(llr.dtype)

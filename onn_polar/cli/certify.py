@@ -40,6 +40,7 @@ def main(args: list[str]) -> None:
         from onn_polar.workflows.certify import certify
 
         data = {name: options.pop(f"data.{name}") for name in _RECORDING}
-        print_certificate(certify(**options, data=data, command=command_line("certify", args)))
+        command = command_line("certify", args)
+        print_certificate(certify(**options, data=data, command=command, on_stop=print_certificate))
     if options["output"]:
         print(f"Wrote {options['output']}")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from onn_polar.cli.arguments import command_line
 from onn_polar.cli.lightning_options import lightning_options
+from onn_polar.stopping import Stopped
 
 
 def _resume_command(args: list[str], path: Path | None) -> str:
@@ -19,7 +20,6 @@ def _resume_command(args: list[str], path: Path | None) -> str:
 
 def main(args: list[str]) -> None:
     with lightning_options("fit", args) as options:
-        from onn_polar.callbacks.checkpoint import Stopped
         from onn_polar.report.tables import console, rates_table
         from onn_polar.workflows.fit import prepare
 
@@ -28,11 +28,9 @@ def main(args: list[str]) -> None:
         try:
             run.fit()
         except Stopped:
-            if not trainer.is_global_zero:
-                # Lightning kills the first rank, perhaps mid-message, if another one fails.
-                return
-            stopped = f"Stopped and saved at step {trainer.global_step:,}. Resume with:"
-            print(stopped, _resume_command(args, run.path), sep="\n", file=sys.stderr)
+            if trainer.is_global_zero and (step := run.keeper.saved_step) is not None:
+                stopped = f"Stopped and saved at step {step:,}. Resume with:"
+                print(stopped, _resume_command(args, run.path), sep="\n", file=sys.stderr)
             raise
     if not trainer.is_global_zero:
         return

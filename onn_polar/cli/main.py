@@ -1,12 +1,14 @@
 """The entry point: picks the command, and turns a user's mistake into one line and status 2."""
 
-import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from onn_polar import __version__
 from onn_polar.errors import InputError
+from onn_polar.stopping import Stopped, stopping_on_signals, surviving_closed_pipes
+from onn_polar.workflows.failures import MachineError, machine_failures
 from onn_polar.workflows.notices import is_first_rank
 
 COMMANDS = {
@@ -35,6 +37,12 @@ _HELP = "\n".join(
 )
 
 
+def _last_words(line: str, status: int) -> int:
+    with suppress(Stopped), surviving_closed_pipes():
+        print(line, file=sys.stderr)
+    return status
+
+
 def main(args: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     command, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
@@ -47,22 +55,17 @@ def main(args: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
-        import_module(f"onn_polar.cli.{command}").main(rest)
+        with stopping_on_signals(), surviving_closed_pipes(), machine_failures():
+            import_module(f"onn_polar.cli.{command}").main(rest)
+    except Stopped as stop:
+        # Lightning kills the first rank, perhaps while it saves, if another one fails.
+        return int(stop.code or 0) * is_first_rank()
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return 130
-    except BrokenPipeError:
-        # The reader, such as `head`, has left. Python would complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _last_words("Interrupted.", 130) if is_first_rank() else 0
+    except MachineError as error:
+        return _last_words(f"error: {error}", 2)
     except InputError as error:
-        if is_first_rank():
-            print(f"error: {error}", file=sys.stderr)
-        return 2
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else error
-        print(f"error: {cause}", file=sys.stderr)
-        return 2
+        return _last_words(f"error: {error}", 2) if is_first_rank() else 2
     return 0

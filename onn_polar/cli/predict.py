@@ -28,7 +28,7 @@ def main(args: list[str]) -> None:
         help="y itself (default), log P(0)/P(1), or log P(1)/P(0)",
     )
     add("--ebno_db", type=float, help="the noise level, for llr, logits, and exact sc and scl")
-    add("--scale", type=float, default=1.0, help="multiply the input by this")
+    add("--scale", type=float, help="multiply the input by this (a bank: found from the frames)")
     add("--offset", type=count, default=0, help="samples to skip before the first frame")
     add("--format", help="such as int8, float32 or text, where the name and contents do not tell")
     add("--key", help="which array or sheet, of a file with several")

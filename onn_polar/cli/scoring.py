@@ -7,13 +7,19 @@ from onn_polar.workflows.notices import is_first_rank
 
 def print_scores(stage: str, args: list[str]) -> None:
     with lightning_options(stage, args) as options:
-        from onn_polar.report.tables import console, rates_table
-        from onn_polar.workflows.score import score
+        from onn_polar.report.tables import console, gain_text, rates_table
+        from onn_polar.workflows.score import Scores, score
 
-        scores = score(**options, stage=stage, command=command_line(stage, args))
-    if is_first_rank():
-        console().print(scores.description, rates_table(scores.rows, recorded=scores.is_recorded))
-        if "val/mse_db" in scores.metrics:
-            print(f"Validation MSE: {scores.metrics['val/mse_db']:.2f} dB")
-        if options["output"]:
-            print(f"Wrote {options['output']}")
+        def show(scores: Scores) -> None:
+            if not is_first_rank():
+                return
+            table = rates_table(scores.rows, recorded=scores.is_recorded)
+            console().print(scores.description, table)
+            if "val/mse_db" in scores.metrics:
+                print(f"Validation MSE: {scores.metrics['val/mse_db']:.2f} dB")
+            if scores.gain_range:
+                print(gain_text(scores.gain_range))
+            if options["output"]:
+                print(f"Wrote {options['output']}")
+
+        show(score(**options, stage=stage, command=command_line(stage, args), on_stop=show))

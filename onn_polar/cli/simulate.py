@@ -1,9 +1,9 @@
 """`simulate`: compare decoders on the same frames."""
 
-import signal
 from typing import Any
 
 from onn_polar.cli.arguments import Parser, command_line, count
+from onn_polar.stopping import STOPS
 
 _DECODERS = """decoders:
   sc, scl<L>        exact updates; add -minsum for min-sum ones
@@ -47,7 +47,7 @@ def _run(options: dict[str, Any]) -> None:
     from onn_polar.report.tables import console, gaps_table, rates_table
     from onn_polar.workflows.simulate import Comparison, simulate
 
-    screen, interrupted = console(), False
+    screen, stop = console(), None
     state: Comparison | None = None
 
     def show(now: Comparison) -> None:
@@ -66,15 +66,15 @@ def _run(options: dict[str, Any]) -> None:
     try:
         with Live(console=screen, transient=True) as live:
             simulate(**options, progress=show)
-    except KeyboardInterrupt:
-        interrupted = True
+    except STOPS as error:
+        stop = error
     if state and state.rows:
         screen.print(rates_table(state.rows, state.axis, codeword=True))
         if len(state.levels) > 1:
             screen.print("", gaps_table(state.gaps, state.axis, state.code.rate))
         for path in state.written:
             screen.print(f"Wrote {path}", soft_wrap=True)
-    if interrupted:
+    if stop:
         done = len({row["ebno_db"] for row in state.rows}) if state else 0
         screen.print(f"Interrupted: kept {done} of {len(state.levels) if state else 0} levels.")
-        raise SystemExit(128 + signal.SIGINT)
+        raise stop

@@ -42,6 +42,10 @@ class Decoder(ABC):
 
     def __call__(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
         """Decode samples y = (1 - 2x) + noise."""
+        return self.decode_samples(y, noise_var)
+
+    def decode_samples(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
+        """The call itself, without any warning that a subclass has for a user's frames."""
         samples = as_received(y, self.code.n, self.values)
         if noise_var is None and self.needs_noise_var:
             raise InputError(

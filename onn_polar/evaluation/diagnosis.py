@@ -10,6 +10,7 @@ from torch import Tensor
 from onn_polar.coding.code import PolarCode, bit_reversal
 from onn_polar.coding.systematic import systematic_data
 from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.gain import Gain, is_like_noise, nearest_symbols
 from onn_polar.network.scaling import Scaling
 
 log = logging.getLogger(__name__)
@@ -19,38 +20,53 @@ _LEARNED_DRIFT = 0.15  # deviations, beyond what chance explains
 _GAIN_RANGE = (0.6, 1.6)
 _NOISIER_DB, _CLEANER_DB = 3.0, 10.0
 _MAX_PHASE_DEGREES = 10.0
+_AS_LLR = (
+    "these values look like LLRs, since their variance is twice their size. If they are, give "
+    "`input_type=llr`, or `input_type=logits` for Sionna's and GNU Radio's, which have the other "
+    "sign. With the wrong sign, the last message bit comes out wrong."
+)
+
+
+def gain_warnings(gain: Gain, is_llr: bool, is_scaled: bool, is_corrected: bool) -> Iterator[str]:
+    """`is_llr` and `is_scaled` say what the user has declared, which is not asked for again."""
+    size = f"the {'LLRs make samples with' if is_llr else 'frames have'} a gain of {gain.value:.3g}"
+    if is_corrected and gain.is_off:
+        yield f"{size}, so they are divided by that. `scale=1` would take them as they are."
+    elif gain.is_off or not _GAIN_RANGE[0] < gain.value < _GAIN_RANGE[1]:
+        advice = ". If that is not noise, correct it with `scale`." * (not is_scaled)
+        yield f"{size}{' after scaling' * is_scaled}, where 1 is expected{advice}"
+    if gain.is_off and gain.is_like_llr and not is_llr:
+        yield _AS_LLR
+    if gain.varies:
+        yield "the gain varies from frame to frame, so no one scale suits them all."
 
 
 def signal_warnings(
-    code: PolarCode, y: Tensor, decoded: Tensor, trained_db: list[float] | None
+    code: PolarCode, y: Tensor, gain: Gain, trained_db: list[float] | None
 ) -> Iterator[str]:
-    """Compare real or complex frames with the codewords that they were decoded to.
+    """Of real or complex frames, whose real part has this `gain`.
 
     `trained_db` is the Eb/N0 range that a bank was trained on. Decoding picks the nearest word,
-    so at low SNR the gain reads high and the noise low: these are alarms, not measurements.
+    so at low SNR the noise reads low: these are alarms, not measurements.
     """
-    symbols = (1 - 2 * code.encode(decoded)).double()
-    real = y.real.double()
-    gain = (real * symbols).mean().item()
-    noise_var = max((real - gain * symbols).square().mean().item(), 1e-30)
-    if not _GAIN_RANGE[0] < gain < _GAIN_RANGE[1]:
+    if is_like_noise(code, y.real):
         yield (
-            f"the signal's amplitude is about {gain:.3g}, where 1 is expected. If these are LLRs, "
-            "give `input_type=llr` and `ebno_db`; if the gain is off, correct it with `scale`."
+            "the frames fit the code little or no better than random signs do. Unless they are "
+            "nearly all noise, check the code, its bit order, and where each frame starts."
         )
     elif trained_db:
-        ebno_db = 10 * math.log10(gain**2 / (2 * code.rate * noise_var))
+        ebno_db = 10 * math.log10(gain.value**2 / (2 * code.rate * gain.noise_var))
         low, high = trained_db
         if not low - _NOISIER_DB < ebno_db < high + _CLEANER_DB:
             level = f"about {ebno_db:.0f} dB" if ebno_db < 60 else "noiseless"
             yield f"the frames look {level}, far from the {low:g} to {high:g} dB of training."
     if y.is_complex():
-        imaginary = y.imag.double()
+        imaginary, symbols = y.imag.double(), nearest_symbols(code, y.real)
         power, leak = imaginary.square().mean().item(), (imaginary * symbols).mean().item()
         chance = 4 / math.sqrt(y.numel())  # four standard errors, per unit of deviation
-        phase = math.degrees(math.atan2(leak, gain))
+        phase = math.degrees(math.atan2(leak, gain.value))
         rotated = abs(phase) > _MAX_PHASE_DEGREES and abs(leak) > chance * math.sqrt(power)
-        if rotated or power > noise_var * (1 + 2 * chance) + gain**2 / 4:
+        if rotated or power > gain.noise_var * (1 + 2 * chance) + gain.value**2 / 4:
             cause = (
                 f"a phase error of about {phase:.0f} degrees"
                 if rotated
@@ -88,14 +104,16 @@ def mix_up(
     sent: Tensor,
     systematic: bool,
     bit_reversed: bool,
+    other_sign: str,
 ) -> str | None:
     """Name the other convention, if any, under which far fewer of these frames are wrong.
 
     `systematic` and `bit_reversed` are what the user declared; y is already in the code's order.
+    `other_sign` says how to change the sign.
     """
     names = (
         "the opposite sign, which on AWGN makes only the last message bit wrong "
-        "(bit 0 must be +1: use `scale=-1`, or swap `input_type=llr` and logits)",
+        f"(bit 0 must be +1: {other_sign})",
         f"the other bit order (use `bit_reversed={str(not bit_reversed).lower()}`)",
         "non-systematic encoding (drop `systematic`)"
         if systematic

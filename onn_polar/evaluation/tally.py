@@ -12,7 +12,7 @@ from onn_polar.coding.systematic import systematic_data
 from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError
 from onn_polar.evaluation.intervals import bit_error_interval, clopper_pearson
-from onn_polar.network.decoding import OracleAided
+from onn_polar.network.decoding import BankDecoder, OracleAided
 
 Row: TypeAlias = dict[str, Any]  # one line of a table, by column name
 AnyDecoder: TypeAlias = Callable[[Tensor, Any], Any] | OracleAided
@@ -41,7 +41,8 @@ def _decoded(name: str, decoder: AnyDecoder, y: Tensor, sent: Tensor, noise_var:
         return decoder.decide(y, sent)
     # A user's code may write to its input, which the other decoders share.
     is_ours = isinstance(decoder, Decoder) and type(decoder).__module__.startswith("onn_polar.")
-    output = decoder(y if is_ours else y.clone(), noise_var)
+    decode = decoder.decode_samples if is_ours and isinstance(decoder, BankDecoder) else decoder
+    output = decode(y if is_ours else y.clone(), noise_var)
     bits = as_bits(f"the output of {name!r}", output, sent.shape[1])
     if bits.shape != sent.shape:
         shapes = f"{list(sent.shape)}, not {list(bits.shape)}"

@@ -28,6 +28,7 @@ from onn_polar.files.checkpoint_format import (
     read_header,
     unknown,
 )
+from onn_polar.files.formats import check_unpacked
 from onn_polar.files.paths import PathLike, existing_file
 from onn_polar.naming import find_class
 from onn_polar.network.bank import Bank, BaseBank
@@ -164,6 +165,8 @@ class Checkpoint:
         else:
             self.settings_for(set())
             inputs = self.features(features, option)(self.code)
+            if constants := self.header.get("input_constants"):
+                inputs.restore(constants)
             trained = bool(self.model.get("train_second_layer"))
             bank = Bank(
                 inputs, self.model["width"], self.model["bits"], trained, self.model.get("values")
@@ -184,7 +187,8 @@ class Checkpoint:
             if code not in (None, self.code):
                 raise InputError(f"{self.path} holds a bank for {self.code!r}, not for {code!r}")
             size = 1 if list_size is None else list_size
-            return BankDecoder(self.bank(features, model, option), size)
+            own_frames = self.header["channel"] is None
+            return BankDecoder(self.bank(features, model, option), size, own_frames)
         self.settings_for(set())
         shape = (self.model[name] for name in ("values", "window", "memory", "width"))
         self.load_weights(net := ChannelNet(*shape).requires_grad_(False), "net.")
@@ -196,10 +200,14 @@ def load_tensors(path: Path, what: str) -> Any:
     """`torch.load` for tensors and plain values only, after the archive's own checksums."""
     with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
         try:
-            if zipfile.is_zipfile(stream) and zipfile.ZipFile(stream).testzip():
+            members = zipfile.ZipFile(stream).infolist() if zipfile.is_zipfile(stream) else []
+            check_unpacked(str(path), sum(member.file_size for member in members), path)
+            if members and zipfile.ZipFile(stream).testzip():
                 raise ValueError("a checksum is wrong")
             stream.seek(0)
             return torch.load(stream, map_location="cpu", weights_only=True)
+        except (InputError, MemoryError):
+            raise
         # A damaged pickle can raise nearly anything.
         except Exception as error:
             if "GLOBAL" in str(error):

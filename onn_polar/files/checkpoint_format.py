@@ -1,7 +1,7 @@
 """The entry that this package adds to Lightning's checkpoint, and its earlier versions."""
 
 import re
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from onn_polar.channels.registry import STANDARD_PARAMETERS
 from onn_polar.channels.standard import PRESETS
@@ -62,6 +62,7 @@ class Header(TypedDict):
     training_ebno_db: list[float] | None
     optimization: list[Named] | None  # the user's own optimiser and schedulers; None if unknown
     trainer: dict[str, Any]
+    input_constants: NotRequired[dict[str, list[float]]]  # of a bank's features
 
 
 def known_settings(part: str, name: str) -> set[str]:
@@ -135,6 +136,7 @@ def read_header(path: object, contents: Any) -> Header:
     if extra := extra | header["trainer"].keys() - set(TRAINER_SETTINGS):
         raise unknown(path, "settings", extra)
     _check_plain(header["trainer"] | {"training_ebno_db": header["training_ebno_db"]})
+    _check_plain(header.get("input_constants", {}))
     for part in KNOWN:
         if header[part] is not None or part in ("code", "model"):
             # Version 1 did not say whether a subclass added settings, so their user judges them.

@@ -11,6 +11,7 @@ from onn_polar.files.paths import existing_file, read_text
 
 _PACKAGE = Path(__file__).parents[1]
 _TAG = "tag:yaml.org,2002:"
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**20, 32, 20_000
 
 
 class _Loader(yaml.SafeLoader):
@@ -20,11 +21,12 @@ class _Loader(yaml.SafeLoader):
     """
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
                 problem = f"the key {key.value!r} is repeated"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
 
@@ -46,12 +48,46 @@ _Loader.add_implicit_resolver(
 _Loader.add_constructor("!number", _number)
 
 
+def check_limits(text: str) -> None:
+    """Refuse YAML that is too long, too deep or too large, with its aliases written out.
+
+    The events are counted as they come, so nothing is built. Bad syntax raises YAML's own error.
+    """
+    if len(text) > MAX_BYTES:
+        raise InputError(f"a config is limited to {MAX_BYTES:,} characters")
+    anchors: dict[str | None, tuple[int, int]] = {}  # the values and the levels of each
+    opened: list[tuple[str | None, int, int]] = []  # the anchor, and the two counts outside it
+    values = deepest = 0
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.CollectionEndEvent):
+            anchor, before, outside = opened.pop()
+            anchors[anchor], deepest = (
+                (values - before, deepest - len(opened)),
+                max(deepest, outside),
+            )
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, deepest))
+            values, deepest = values + 1, len(opened)
+        elif isinstance(event, yaml.AliasEvent):
+            if any(event.anchor == anchor for anchor, *_ in opened):
+                raise InputError(f"the alias *{event.anchor} is inside the value that it names")
+            size, levels = anchors.get(event.anchor, (1, 0))
+            values, deepest = values + size, max(deepest, len(opened) + levels)
+        else:
+            values += isinstance(event, yaml.ScalarEvent)
+        if deepest > MAX_DEPTH:
+            raise InputError(f"a config is limited to {MAX_DEPTH} levels of nesting")
+        if values > MAX_VALUES:
+            raise InputError(f"a config is limited to {MAX_VALUES:,} values, with aliases expanded")
+
+
 def load_yaml(text: str) -> Any:
     """Plain values from YAML text.
 
     >>> load_yaml("[010, 1:5, 1e-3, 2e6]")
     [10, '1:5', 0.001, 2000000]
     """
+    check_limits(text)
     return yaml.load(text, _Loader)
 
 
@@ -67,8 +103,13 @@ def find_config(name: str) -> Path:
 
 def read_config(name: str) -> dict[str, Any]:
     path = find_config(name)
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{name}: a config is limited to {MAX_BYTES:,} bytes")
+    text = read_text(path)
     try:
-        config = load_yaml(read_text(path))
+        config = load_yaml(text)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{name}{line}: {error.problem}") from error

@@ -77,13 +77,13 @@ def _looks_reversed(n: int, positions: list[int]) -> bool:
     return reliability(_mirrored(n, positions)) > reliability(positions) + 1e-9
 
 
-def _warn_if_unusual(code: PolarCode) -> None:
+def _warn_if_unusual(code: PolarCode, is_text: bool) -> None:
     if code.n - 1 not in code.info_set:
         log.warning(
             "this information set freezes the last position, the most reliable one. If it lists "
             "the frozen positions, or counts from 1, its format must say so."
         )
-    elif code.info_set[0] == 0 and code.k < code.n:
+    elif is_text and code.info_set[0] == 0 and code.k < code.n:  # pandas heads a column with 0
         log.warning("this information set puts a message bit at 0, the least reliable position")
     if _looks_reversed(code.n, code.info_set):
         log.warning(
@@ -145,5 +145,5 @@ def code_from_settings(
         and PolarCode.construct(n, code.k, *design).info_set != code.info_set
     ):
         log.warning("info_set takes the place of the construction, which gives another code")
-    _warn_if_unusual(code)
+    _warn_if_unusual(code, isinstance(info_set, str | os.PathLike))
     return code

@@ -2,16 +2,20 @@
 
 import io
 import json
+import logging
 import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import IO, TypeAlias
 
 import chardet
 
 from onn_polar.errors import InputError
+
+log = logging.getLogger(__name__)
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -58,9 +62,23 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
             continue
         if path.exists() and not path.is_file():
             raise InputError(f"the output {given} exists and is not a regular file")
+        # The mode matters even to root, whom `os.access` lets write anything.
+        if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+            raise InputError(f"the output {given} is write-protected; choose another name")
         folder = next(parent for parent in path.resolve().parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"cannot write {given}: {folder} is not a writable folder")
+
+
+def keep_earlier(path: PathLike) -> None:
+    """Copy an existing results.csv to results.1.csv, or the next number that is free."""
+    earlier = Path(path).expanduser()
+    if earlier.is_file():
+        names = (earlier.with_stem(f"{earlier.stem}.{number}") for number in count(1))
+        backup = next(name for name in names if not os.path.lexists(name))
+        with replacing(backup) as stream:
+            stream.write(earlier.read_bytes())
+        log.info("The earlier %s is kept as %s", path, backup)
 
 
 @contextmanager

@@ -42,8 +42,11 @@ class BaseBank(nn.Module, ABC):
         if not self.bits or not set(self.bits) <= set(self.code.info_set):
             raise InputError(f"bits must be positions from {self.code.info_set}, not {bits!r}")
         self.columns = [self.code.info_set.index(bit) for bit in self.bits]
-        y, messages = torch.ones(1, self.code.n * (values or 1)), torch.zeros(1, self.code.k)
-        self.sizes = tuple(query.z.shape[1] for query in self.queries(y, messages.to(torch.int8)))
+        self.sizes = tuple(filter(None, map(features.input_size, self.bits))) or self._probe()
+
+    def _probe(self) -> tuple[int, ...]:
+        y, messages = torch.ones(1, self.code.n * (self.values or 1)), torch.zeros(1, self.code.k)
+        return tuple(query.z.shape[1] for query in self.queries(y, messages.to(torch.int8)))
 
     @property
     def complete(self) -> bool:

@@ -1,20 +1,34 @@
 """Decoding with a bank: sequential, with a list, or aided by the true prefix."""
 
+import warnings
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from onn_polar.channels.awgn import samples_of_llr
-from onn_polar.coding.arrays import Array, SameArray, as_bits, as_received, same_kind
+from onn_polar.channels.awgn import are_certain, samples_of_llr
+from onn_polar.coding.arrays import (
+    Array,
+    SameArray,
+    as_bits,
+    as_llr,
+    as_noise_var,
+    as_received,
+    as_tensor,
+    same_kind,
+)
 from onn_polar.coding.code import multiply_mod2
 from onn_polar.decoders.base import ListDecoder
 from onn_polar.decoders.candidates import Candidates
+from onn_polar.decoders.gain import measure_gain
 from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.errors import InputError, check_integer
 from onn_polar.network.bank import BaseBank
 from onn_polar.network.plain import PlainDecoder
 
 _SAMPLES_PER_PIECE = 2**21
+_MEASURED_SAMPLES = 2**14
+_LOUDER = (1.5, 2.0, 3.0)  # the samples that a certain bit gets after 1 was not enough
 
 
 def decide(scores: Tensor) -> Tensor:
@@ -122,12 +136,13 @@ class BankDecoder(ListDecoder):
     whose codeword is nearest to y or, on a channel other than AWGN, the nets' own likeliest. A
     list of 1 is the paper's rule.
 
-    The nets take samples at unit gain, so those stand wherever other decoders have LLRs.
+    The nets take samples at unit gain, so those stand wherever other decoders have LLRs. A call
+    warns of frames at another gain, unless `takes_unit_gain` is false: the nets learned their own.
     """
 
     needs_noise_var = False
 
-    def __init__(self, bank: BaseBank, list_size: int = 1) -> None:
+    def __init__(self, bank: BaseBank, list_size: int = 1, own_frames: bool = False) -> None:
         super().__init__(bank.code)
         if not bank.complete:
             raise InputError(
@@ -136,6 +151,44 @@ class BankDecoder(ListDecoder):
             )
         self.bank, self.values = bank, bank.values
         self.list_size = check_integer("list_size", list_size, 1, MAX_LIST)
+        self.takes_unit_gain = not bank.values and not own_frames
+
+    def __call__(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
+        bits = self.decode_samples(y, noise_var)
+        if self.takes_unit_gain:
+            frames = as_tensor("y", y).reshape(-1, self.code.n)
+            gain = measure_gain(self.code, frames[:: 1 + frames.numel() // _MEASURED_SAMPLES])
+            if gain and gain.is_off:
+                warnings.warn(
+                    f"these frames have a gain of about {gain.value:.2g}, and a bank needs 1. "
+                    "Divide them by their gain or, if they are LLRs, call decode_llr(llr), and "
+                    "for Sionna's logits decode_llr(-logits).",
+                    stacklevel=2,
+                )
+        return bits
+
+    def decode_llr(self, llr: SameArray, noise_var: float | Array | None = None) -> SameArray:
+        """Decode LLRs, log P(0)/P(1), of which an infinite one is a certain bit.
+
+        The nets see such a bit as its noiseless sample. A word that contradicts it cannot be
+        right, so that frame is decoded again with the sample larger.
+        """
+        y, batch = self._read_llr(llr, noise_var)
+        given = as_llr(llr, self.code.n)
+        levels = None if noise_var is None else as_noise_var(noise_var, given)
+        certain = are_certain(given.reshape(y.shape), levels)
+        bits = self._bits(y, y.shape[:1]).to(y.device)
+
+        def contradicts(found: Tensor, rows: Tensor) -> Tensor:
+            return ((self.code.encode(found) != (y[rows] < 0)) & certain[rows]).any(dim=1)
+
+        rows = certain.any(dim=1).nonzero()[:, 0]
+        rows = rows[contradicts(bits[rows], rows)]
+        for size in _LOUDER:
+            again = self._bits(torch.where(certain[rows], size * y[rows], y[rows]), rows.shape)
+            still = contradicts(again := again.to(y.device), rows)
+            bits[rows[~still]], rows = again[~still], rows[still]
+        return same_kind(bits.reshape(*batch, self.code.k), llr)
 
     def to(self, device: torch.device | str) -> "BankDecoder":
         """Move the nets to the device that is to do the arithmetic."""
@@ -164,7 +217,7 @@ class BankDecoder(ListDecoder):
         The prefixes are those of `messages`, by default the decoded ones.
         """
         samples = as_received(y, self.code.n, self.values)
-        bits = self(samples) if messages is None else as_bits("messages", messages, self.code.k)
+        bits = as_bits("messages", self(samples) if messages is None else messages, self.code.k)
         if bits.shape[:-1] != samples.shape[:-1]:
             raise InputError("y and messages must have the same frames")
         frames = samples.reshape(-1, samples.shape[-1]), bits.reshape(-1, self.code.k)

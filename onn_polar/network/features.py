@@ -69,6 +69,18 @@ class Features:
         """
         raise InputError(f"{type(self).__name__} must implement inputs(self, y, prefix)")
 
+    def input_size(self, position: int) -> int | None:
+        """The number of inputs, if it is known without making them."""
+        return None
+
+    @property
+    def constants(self) -> dict[str, list[float]]:
+        """What the inputs depend on besides the code. A checkpoint keeps it, for `restore`."""
+        return {}
+
+    def restore(self, constants: dict[str, list[float]]) -> None:
+        raise InputError(f"{type(self).__name__} inputs have no constants, and the checkpoint has")
+
     def input_names(self, position: int, size: int) -> list[str]:
         """What exported weights call the `size` inputs of the net for u_position."""
         return [f"z{i}" for i in range(size)]

@@ -10,7 +10,7 @@ None of this depends on the codeword sent.
 """
 
 from bisect import bisect_left
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +19,14 @@ from scipy.special import ndtr
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from onn_polar.channels.snr import noise_variance
+from onn_polar.channels.snr import noise_variance, parse_interval
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.gaussian_approximation import log_llr_means
 from onn_polar.decoders.tree import walk
+from onn_polar.errors import InputError
 from onn_polar.network.features import Features, Prefixes, Query
 
-# These give a checkpoint's weights their meaning: changing one needs a new format version.
+# These give weights their meaning. A checkpoint of format 2 has the range that the first one set.
 _TRAINING_BLER = (0.2, 0.01)  # of SC, at the two ends of the training range
 _GATE_LLR = 18.0  # a guess with a larger LLR stands whatever follows it
 _INPUT_LLR = 4.0  # the LLR that makes an input of 1
@@ -78,7 +79,7 @@ class _GuidedPrefixes(Prefixes):
         prior = toward_guess * (features.slope * size).clamp(min=1e-30)
         rows = (size < self.rest[:, position].clamp(max=features.gate)).nonzero()[:, 0]
         if not len(rows):
-            return Query(size.new_empty(0, features._size(position)), rows, prior, size[rows])
+            return Query(size.new_empty(0, features.input_size(position)), rows, prior, size[rows])
         own = _Completion(self.u[rows], self.leaves[rows], self.rest[rows])
         flipped = own.u[:, : position + 1].clone()
         flipped[:, position] ^= 1
@@ -105,16 +106,39 @@ class Guided(Features):
 
     def __init__(self, code: PolarCode) -> None:
         super().__init__(code)
-        low, high = (_level_of_bler(code, bler) for bler in _TRAINING_BLER)
-        self.training_ebno_db = (low, high)
-        self.slope = 2 / noise_variance((low + high) / 2, code.rate)  # LLR per unit of y
-        self.gate = _GATE_LLR / self.slope
         # After the last frozen bit SC pays nothing, and its guesses are the likeliest.
         self._end = max(set(range(-1, code.n)) - set(code.info_set)) + 1
         self._is_message = torch.zeros(code.n)
         self._is_message[code.info_set] = 1
 
-    def _size(self, position: int) -> int:
+    @cached_property
+    def training_ebno_db(self) -> tuple[float, float]:  # type: ignore[override]
+        """It takes seconds to find for a long code, so it waits for a checkpoint's."""
+        low, high = (_level_of_bler(self.code, bler) for bler in _TRAINING_BLER)
+        return low, high
+
+    @cached_property
+    def slope(self) -> float:
+        """The LLR of a sample of 1, in the middle of the training range."""
+        low, high = self.training_ebno_db
+        return 2 / float(noise_variance((low + high) / 2, self.code.rate))
+
+    @cached_property
+    def gate(self) -> float:
+        return _GATE_LLR / self.slope
+
+    @property
+    def constants(self) -> dict[str, list[float]]:
+        return {"ebno_db": list(self.training_ebno_db)}
+
+    def restore(self, constants: dict[str, list[float]]) -> None:
+        if constants.keys() != {"ebno_db"}:
+            raise InputError(f"guided inputs have no constants {sorted(constants)}. Upgrade.")
+        self.training_ebno_db = parse_interval("the checkpoint's ebno_db", constants["ebno_db"])
+        for derived in ("slope", "gate"):
+            vars(self).pop(derived, None)
+
+    def input_size(self, position: int) -> int:
         return 6 + 2 * max(0, self._end - position - 1)
 
     def _describe(self, position: int, own: _Completion, other: _Completion) -> Tensor:

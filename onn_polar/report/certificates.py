@@ -4,7 +4,7 @@ from decimal import ROUND_CEILING, Context
 
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.recording import INDEPENDENCE
-from onn_polar.report.tables import console, number, table
+from onn_polar.report.tables import console, gain_text, number, table
 from onn_polar.theory.certificate import Certificate
 
 
@@ -74,3 +74,5 @@ def print_certificate(certificate: Certificate) -> None:
     if point["ebno_db"] is None:
         notes.append(INDEPENDENCE)
     screen.print(" ".join(notes))
+    if "gain_range" in certificate:
+        screen.print(gain_text(certificate["gain_range"]))

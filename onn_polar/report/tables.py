@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
+from onn_polar.evaluation.gain_range import GainRange
 from onn_polar.evaluation.tally import Row
 
 
@@ -44,6 +45,18 @@ def bler_text(row: Row) -> str:
     if not row["block_errors"]:
         return f"0 in {row['frames']:,}, below {row['bler_high']:.1e}"
     return f"{row['bler']:.3e} [{row['bler_low']:.2e}, {row['bler_high']:.2e}]"
+
+
+def gain_text(found: GainRange) -> str:
+    """A bank is fragile if halving or doubling the gain costs it a noiseless codeword."""
+    errors = dict(zip(found["gains"], found["block_errors"], strict=True))
+    words, low, high = f"{found['frames']:,} noiseless codewords", found["low"], found["high"]
+    if low is None or high is None:
+        return f"Gain: even at 1, {errors[1]:,} of {words} are decoded wrongly."
+    text = f"Gain: all of {words} are right at gains from {low:g} to {high:g}."
+    if wrong := [f"{errors[gain]:,} wrong at {gain:g}" for gain in (0.5, 1.5, 2) if errors[gain]]:
+        text += f" This bank is fragile to gain ({', '.join(wrong)}): the rates hold at 1 only."
+    return text
 
 
 def rates_table(

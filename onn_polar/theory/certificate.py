@@ -1,8 +1,8 @@
 """Error bounds that hold at a stated confidence for a fixed decoder, from fresh frames."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -17,20 +17,20 @@ from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import parse_points
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.link import Frames, Link
+from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.codebook import MAX_K
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.errors import InputError, check_integer, check_positive
+from onn_polar.evaluation.gain_range import GainRange, gain_range
 from onn_polar.evaluation.intervals import lower_limit, upper_limit
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
-from onn_polar.receiver.baselines import channel_for
+from onn_polar.receiver.baselines import channel_for, on_channel
 from onn_polar.receiver.search import Receiver
 from onn_polar.seeds import Stream, check_seed
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.error_bounds import bler_bound
-
-Trained: TypeAlias = BankDecoder | Receiver
 
 _STAKES = 2.0 ** -np.arange(10)
 _POSTERIOR_FRAMES = 1_000_000
@@ -133,7 +133,9 @@ class _AgainstPosterior:
         return row, [{name: float(bit[name]) for name in names} for bit in bits]
 
 
-def _point(decoder: Trained, blocks: Iterable[Any], miss: float, with_posterior: bool) -> Row:
+def _point(
+    decoder: Decoder, decode: Any, blocks: Iterable[Any], miss: float, with_posterior: bool
+) -> Row:
     """The limits from blocks of frames, each with `y`, `messages` and perhaps a `scrambler`."""
     code = decoder.code
     tally = Tally(code)
@@ -141,11 +143,16 @@ def _point(decoder: Trained, blocks: Iterable[Any], miss: float, with_posterior:
         _AgainstPosterior(decoder) if with_posterior and isinstance(decoder, BankDecoder) else None
     )
     for frames in blocks:
+        noise_var = getattr(frames, "noise_var", None)
         if isinstance(decoder, Receiver):
             scrambler = getattr(frames, "scrambler", None)
-            tally.add("sequential", frames.messages, decoder(frames.y, None, scrambler))
+            tally.add("sequential", frames.messages, decoder(frames.y, noise_var, scrambler))
             continue
-        decoded, scores = decoder(frames.y), oracle_scores(decoder.bank, frames.y, frames.messages)
+        if not isinstance(decoder, BankDecoder):
+            tally.decode({"sequential": decode}, frames.y, frames.messages, noise_var)
+            continue
+        decoded = decoder.decode_samples(frames.y)
+        scores = oracle_scores(decoder.bank, frames.y, frames.messages)
         tally.add("sequential", frames.messages, decoded)
         tally.add("oracle", frames.messages, decide(scores))
         if posterior:
@@ -176,30 +183,41 @@ class Certificate(TypedDict):
     miss_per_claim: float
     list_size: int
     points: list[Row]
+    gain_range: NotRequired[GainRange]
 
 
 def _certificate(
-    decoder: Trained, blocks: Mapping[Any, Iterable[Any]], confidence: float, on_awgn: bool
+    decoder: Decoder,
+    blocks: Mapping[Any, Iterable[Any]],
+    confidence: float,
+    link: Link | None = None,
+    progress: Callable[[Certificate], None] | None = None,
 ) -> Certificate:
     """One point for each level in `blocks`. The exact posteriors are AWGN's."""
     code, is_bank = decoder.code, isinstance(decoder, BankDecoder)
-    on_awgn = on_awgn and is_bank and not decoder.values
+    on_awgn = bool(link and is_awgn(link.channel)) and is_bank and not decoder.values
+    decode = on_channel(type(decoder).__name__, decoder, link) if link else decoder
     with_posterior = on_awgn and code.k <= MAX_K
     check_positive("confidence", confidence, 1)
     miss = miss_per_claim(code, len(blocks), confidence, 1 + is_bank, on_awgn)
-    return {
+    found: Certificate = {
         "confidence": confidence,
         "method": "clopper-pearson",
         "miss_per_claim": miss,
-        "list_size": decoder.list_size,
-        "points": [
-            {"ebno_db": level, **_point(decoder, frames, miss, with_posterior)}
-            for level, frames in blocks.items()
-        ],
+        "list_size": getattr(decoder, "list_size", 1),
+        "points": [],
     }
+    if gains := gain_range(decoder):
+        found["gain_range"] = gains
+    for level, frames in blocks.items():
+        point = _point(decoder, decode, frames, miss, with_posterior)
+        found["points"].append({"ebno_db": level, **point})
+        if progress:
+            progress(found)
+    return found
 
 
-def _check_values(decoder: Trained, values: int) -> None:
+def _check_values(decoder: Decoder, values: int) -> None:
     if (decoder.values or 1) != values:
         raise InputError(
             f"the decoder takes {decoder.values or 1} real values for each bit, "
@@ -208,29 +226,33 @@ def _check_values(decoder: Trained, values: int) -> None:
 
 
 def certify(
-    decoder: Trained,
+    decoder: Decoder,
     ebno_db: Any,
     frames: int = 1_000_000,
     confidence: float = 0.95,
     seed: int = 0,
     channel: ChannelLike | None = None,
+    progress: Callable[[Certificate], None] | None = None,
 ) -> Certificate:
-    """Upper limits, at every level and jointly, on the error rates of a bank or a receiver.
+    """Upper limits, at every level and jointly, on the error rates of a decoder.
 
     The frames come from a stream that training never uses. The guarantee needs the decoder, the
-    levels and `frames` to be chosen before the result is seen.
+    levels and `frames` to be chosen before the result is seen. `progress` is given the certificate
+    after each level.
     """
+    if not isinstance(decoder, Decoder):
+        raise InputError(f"decoder must be a Decoder, which knows its code, not {decoder!r}")
     levels = parse_points("ebno_db", ebno_db)
     link = Link(decoder.code, channel_for([decoder], channel))
     count, seed = check_integer("frames", frames, 1), check_seed(seed)
     _check_values(decoder, link.values)
     blocks = {level: link.blocks(count, level, seed, Stream.CERTIFICATE) for level in levels}
-    return _certificate(decoder, blocks, confidence, is_awgn(link.channel))
+    return _certificate(decoder, blocks, confidence, link, progress)
 
 
 def certify_recorded(
-    decoder: Trained, blocks: Iterable[Any], values: int, confidence: float
+    decoder: Decoder, blocks: Iterable[Any], values: int, confidence: float
 ) -> Certificate:
     """The same from recorded frames, which must be independent and new to the decoder."""
     _check_values(decoder, values)
-    return _certificate(decoder, {None: blocks}, confidence, False)
+    return _certificate(decoder, {None: blocks}, confidence)

@@ -9,6 +9,7 @@ from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.evaluation.tally import Row
 from onn_polar.theory.error_bounds import bit_error_bound, sharp_bit_error_bound
 from onn_polar.theory.margins import MeasuredMargins
+from onn_polar.theory.result import Result
 
 
 def exact_targets(code: PolarCode, frames: Frames) -> Tensor:
@@ -19,14 +20,15 @@ def exact_targets(code: PolarCode, frames: Frames) -> Tensor:
 def decompose(estimates: Tensor, targets: Tensor, rho: float | None = None) -> list[Row]:
     """One row per column of oracle-aided estimates and exact targets [frames, bits].
 
-    The bounds are `Result`s of plug-in values. `error` is P_MAP + E[|r*|; the signs differ],
-    which is Pe exactly and has less variance than a count.
+    The bounds are `Result`s of sample means, so approximate. `error` is
+    P_MAP + E[|r*|; the signs differ], which is Pe exactly and has less variance than a count.
     """
     rows = []
     for estimate, target in zip(estimates.double().T, targets.T, strict=True):
         margins = MeasuredMargins(target)
         floor, mse = margins.map_error(), (estimate - target).square().mean().item()
-        paper = bit_error_bound(floor, mse, margins, rho)
+        measured = Result(mse, "approximate", "a sample mean")
+        paper = bit_error_bound(floor, measured, margins, rho)
         assert paper.rho is not None
         excess = (target.abs() * ((estimate >= 0) != (target >= 0))).mean().item()
         rows.append(
@@ -37,7 +39,7 @@ def decompose(estimates: Tensor, targets: Tensor, rho: float | None = None) -> l
                 "rho": paper.rho,
                 "low_margin": margins.low_margin(paper.rho).value,
                 "paper_bound": paper,
-                "sharp_bound": sharp_bit_error_bound(floor, mse, margins),
+                "sharp_bound": sharp_bit_error_bound(floor, measured, margins),
             }
         )
     return rows

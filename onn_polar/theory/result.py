@@ -9,8 +9,8 @@ Status: TypeAlias = Literal["rigorous", "approximate", "vacuous"]
 @dataclass(frozen=True)
 class Result:
     """`rigorous`: proved, given its arguments and the conditions in `note`. `approximate`: it
-    rests on the Gaussian approximation, a linearisation or an unknown constant. `vacuous`: it
-    says no more than a trivial bound does. `rho` is the margin threshold that was used, if any.
+    rests on the Gaussian approximation, a linearisation, a sample mean or an unknown constant.
+    `vacuous`: it says no more than a trivial bound does. `rho` is the margin threshold, if any.
     """
 
     value: float

@@ -1,6 +1,7 @@
 """What a trainable decoder needs from Lightning: step sizes, error counts and checkpoints."""
 
 import inspect
+import logging
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -39,6 +40,8 @@ from onn_polar.training.optimization import StepSizes, built_in_optimizer, sched
 from onn_polar.training.overfitting import HeldOutStop
 from onn_polar.training.recorded import RecordedSet
 
+log = logging.getLogger(__name__)
+
 _ADAM_LR = 0.01
 
 
@@ -48,6 +51,7 @@ class DecoderModule(LightningModule):
     checkpoint_name: ClassVar[str]
     # The settings that give the weights and the optimiser's state their meaning.
     fixed_settings: ClassVar[tuple[str, ...]]
+    starting_settings: ClassVar[tuple[str, ...]] = ()  # those that shape fresh weights only
     settings_from_data: ClassVar[tuple[str, ...]] = ("values",)  # where the user leaves them None
     headline: ClassVar[str]  # the name of its own row in the results
     takes_uncoded = False
@@ -78,6 +82,7 @@ class DecoderModule(LightningModule):
         self.own_optimization: list[Named] = []
         self.resumed_optimization: list[Named] | None = None
         self.weights_loaded = False
+        self.had_own_loader = False  # so that its training frames may have had any gain
         self.fingerprints: list[str] = []  # of recorded frames that it was trained on
         self.signature: list[float] = []  # of the latest such recording
         self.complex_frames = False
@@ -199,6 +204,7 @@ class DecoderModule(LightningModule):
             self._meet(self.data, getattr(stage, "value", stage))
 
     def on_fit_start(self) -> None:
+        self.had_own_loader = self.data is None
         # A resumed run may have other frames, and stale baselines would flatter the net.
         if self.weights_loaded and self.data and self.baselines:
             self.baselines.fit(*self.data.samples.some(FITTED_BITS // self.code.n))
@@ -307,13 +313,21 @@ class DecoderModule(LightningModule):
         """What else of a validation's `results` is logged during `fit`."""
         return {}
 
-    def _finish(self, stage: str) -> None:
-        total = self._evaluation.over_ranks(self.trainer.world_size)
-        self.results = [
+    def _rows(self, total: Evaluation) -> list[Row]:
+        return [
             {"decoder": name, "ebno_db": level, **self._rates(tally, name)}
             for level, tally in total.tallies.items()
             for name in tally.names
         ]
+
+    def keep_finished_levels(self) -> None:
+        """In the middle of a pass, set `results` to the levels before the current one."""
+        self._evaluation.tallies.popitem()
+        self.results = self._rows(self._evaluation.over_ranks(self.trainer.world_size))
+
+    def _finish(self, stage: str) -> None:
+        total = self._evaluation.over_ranks(self.trainer.world_size)
+        self.results = self._rows(total)
         self.results_step = None if self.trainer.sanity_checking else self.global_step
         scalars = {f"{stage}/loss": total.loss / total.frames} if total.frames else {}
         scalars |= rate_scalars(stage, self.results)
@@ -375,8 +389,12 @@ class DecoderModule(LightningModule):
         if saved.kind != self.checkpoint_name:
             raise InputError(f"the checkpoint holds a {saved.kind}, not a {self.checkpoint_name}")
         self._adopt({name: saved.model.get(name) for name in self.settings_from_data})
-        self.weights_loaded = True
+        self.weights_loaded, self.had_own_loader = True, saved.header["channel"] is None
         self.fingerprints, self.signature = saved.fingerprints, saved.signature
+        for name in self.starting_settings:
+            if (value := saved.model.get(name, self.settings[name])) != self.settings[name]:
+                log.warning(f"the weights are the checkpoint's, so model.{name} stays {value}")
+                self.settings[name] = self.hparams[name] = value
         for name in self.fixed_settings:
             # A switch that is missing was off.
             value = saved.model.get(name, None if name in self.settings_from_data else False)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from onn_polar.errors import InputError, check_choice, check_integer, check_number, check_positive
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import Checkpoint
-from onn_polar.files.checkpoint_format import BANK
+from onn_polar.files.checkpoint_format import BANK, KEY
 from onn_polar.files.info_sets import code_from_settings
 from onn_polar.naming import argument_names
 from onn_polar.network.bank import Bank, BaseBank
@@ -81,6 +81,7 @@ class BitwiseONNModule(DecoderModule):
         *("n", "k", "info_set", "bit_reversed"),
         *("width", "features", "bits", "train_second_layer", "optimizer", "values"),
     )
+    starting_settings = ("init_scale", "paired_init")
     headline = "sequential"
 
     def __init__(
@@ -136,12 +137,26 @@ class BitwiseONNModule(DecoderModule):
         super().__init__(code, settings)
         self._features, self._bits = inputs(code), bits
         self._build()
-        self.net_names, self.training_ebno_db = self.bank.bits, self._features.training_ebno_db
+        self.net_names = self.bank.bits
         self.label_kinds = ("exact", "list", "bits")[
             :: -1 if self._features.trains_on_true_bits else 1
         ]
         if not self.bank.complete:
             self.settings["bits"] = self.hparams["bits"] = [int(bit) for bit in self.bank.bits]
+
+    @property
+    def training_ebno_db(self) -> tuple[float, float]:  # type: ignore[override]
+        return self._features.training_ebno_db
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        if constants := self._features.constants:
+            checkpoint[KEY]["input_constants"] = constants
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if constants := checkpoint[KEY].get("input_constants"):
+            self._features.restore(constants)
 
     def _build(self) -> None:
         values = self.settings["values"]
@@ -212,7 +227,7 @@ class BitwiseONNModule(DecoderModule):
 
     def decoder(self, list_size: int = 1) -> BankDecoder:
         """The sequential decoder that shares this module's weights."""
-        return BankDecoder(self.bank, list_size)
+        return BankDecoder(self.bank, list_size, self.had_own_loader)
 
     def describe(self) -> str:
         bank = self.bank
@@ -261,7 +276,7 @@ class BitwiseONNModule(DecoderModule):
         aided[:, self.bank.columns] = decide(scores)
         tally.add("oracle", batch.messages, aided)
         if self.bank.complete:
-            tally.add("sequential", batch.messages, self.decoder()(batch.y))
+            tally.add("sequential", batch.messages, self.decoder().decode_samples(batch.y))
             self._count_baselines(batch, tally, known)
         return self._outputs(scores, batch)
 

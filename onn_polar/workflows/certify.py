@@ -1,6 +1,7 @@
 """`certify`: bound a checkpoint's error rates at a stated confidence."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any, Unpack
 
 from onn_polar.channels.base import Channel
@@ -8,10 +9,11 @@ from onn_polar.channels.registry import ChannelLike
 from onn_polar.errors import InputError
 from onn_polar.evaluation.diagnosis import learned_scaling, warn_of_gain
 from onn_polar.files.checkpoint import read_checkpoint
-from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
 from onn_polar.files.recording import Recording, RecordingFiles
 from onn_polar.files.results import check_suffix, provenance, write_json
 from onn_polar.network.decoding import BankDecoder
+from onn_polar.stopping import STOPS
 from onn_polar.theory import certificate
 from onn_polar.workflows.choices import CodeOptions, chosen_channel, chosen_code, code_files
 
@@ -32,11 +34,13 @@ def certify(
     channel: ChannelLike | None = None,
     data: dict[str, Any] | None = None,
     command: str = "",
+    on_stop: Callable[[certificate.Certificate], None] = lambda _: None,
     **code_options: Unpack[CodeOptions],
 ) -> certificate.Certificate:
     """`theory.certify` for a checkpoint. The .json `output` also says which one it was.
 
-    `data` names a recording as in `fit`, in place of `ebno_db` and `channel`.
+    `data` names a recording as in `fit`, in place of `ebno_db` and `channel`. The output is
+    rewritten after each level, and a signal gives the finished ones to `on_stop`.
     """
     if output:
         check_suffix(output, (".json",))
@@ -47,12 +51,28 @@ def certify(
     code = chosen_code(code_options, checkpoint)
     decoder = checkpoint.decoder(list_size, features, model, code)
     source: Channel | Recording
+    so_far: certificate.Certificate | None = None
+
+    def save(found: certificate.Certificate) -> None:
+        nonlocal so_far
+        if output:
+            if so_far is None:
+                keep_earlier(output)
+            about = provenance(code, seed, command, source)
+            write_json(output, {**about, "checkpoint_sha256": digest, **found})
+        so_far = found
+
     if files.received is None:
         source = chosen_channel(channel, [checkpoint])
         if ebno_db is None:
             raise InputError("give `ebno_db`, or a recording with `data.received`")
         count = _DEFAULT_FRAMES if frames is None else frames
-        found = certificate.certify(decoder, ebno_db, count, confidence, seed, source)
+        try:
+            found = certificate.certify(decoder, ebno_db, count, confidence, seed, source, save)
+        except STOPS:
+            if so_far:
+                on_stop(so_far)
+            raise
     else:
         if (ebno_db, channel, frames) != (None, None, None):
             raise InputError(
@@ -66,7 +86,5 @@ def certify(
         found = certificate.certify_recorded(decoder, blocks, source.values, confidence)
         source.warn_if_seen(checkpoint.fingerprints)
         warn_of_gain(learned_scaling(decoder), source.first_frames())
-    if output:
-        about = provenance(code, seed, command, source)
-        write_json(output, {**about, "checkpoint_sha256": digest, **found})
+        save(found)
     return found

@@ -12,7 +12,7 @@ from onn_polar.coding.code import PolarCode
 from onn_polar.errors import check_integer
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.codecs import CODECS, through_codec
-from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
 from onn_polar.files.writers import row_writer
 from onn_polar.report.curves import save_figure
 from onn_polar.report.example import example_figure
@@ -74,5 +74,6 @@ def example(
     rest = recording | {"skip_frames": frames}
     rows = score(checkpoint, output=paths[2], command=command, data=rest).rows
     figure = example_figure(sent[-1] / _AMPLITUDE, y[-1] / _AMPLITUDE, rows, about)
+    keep_earlier(paths[3])
     save_figure(figure, paths[3])
     return Example(rows, [*paths, checkpoint])

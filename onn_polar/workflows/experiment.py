@@ -2,20 +2,14 @@
 
 import json
 import logging
-import signal
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-from jsonargparse import ArgumentError
+from jsonargparse import ArgumentError, get_loader, set_loader
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.fabric.utilities.warnings import PossibleUserWarning
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import (
     LightningArgumentParser,
@@ -23,15 +17,17 @@ from lightning.pytorch.cli import (
     LRSchedulerTypeTuple,
     instantiate_class,
 )
-from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch.optim import Optimizer
+from yaml import YAMLError
 
 from onn_polar.callbacks import SafeCheckpoint, StepProgress
 from onn_polar.channels.registry import is_users_own
 from onn_polar.errors import InputError, check_number
 from onn_polar.files.checkpoint import Checkpoint
-from onn_polar.files.paths import check_outputs, write_text
+from onn_polar.files.config import check_limits
+from onn_polar.files.paths import check_outputs
 from onn_polar.naming import argument_names, class_name
 from onn_polar.network.registry import BUILT_IN
 from onn_polar.seeds import check_seed
@@ -40,64 +36,25 @@ from onn_polar.training.data import PolarDataModule
 from onn_polar.training.module import BitwiseONNModule
 from onn_polar.training.optimization import check_unchanged, describe
 from onn_polar.training.storage import AtomicCheckpointIO
+from onn_polar.workflows.quiet import quiet_lightning
+from onn_polar.workflows.ranks import usable_accelerator
+from onn_polar.workflows.run_folder import RunStart, claim_folder
 from onn_polar.workflows.settings import UNNAMED, Config, concise, read_settings
 
 log = logging.getLogger(__name__)
 
 _DEFAULT_STEPS = 10_000
 _VALIDATIONS = 10
-_FOLDER_LOGGERS = (TensorBoardLogger, CSVLogger)  # which make a new folder for each run
-_NOISE = (
-    r".*LeafSpec.*",
-    r".*callbacks used to create the checkpoint.*",
-    r".*resuming from a checkpoint that ended.*",
-    r".*GPU available but not used.*",
-    r".*A `OneCycleLR` scheduler is using 'interval': 'epoch'.*",  # `StepSizes` sees to that
-)
+_LIMITED_YAML = "onn_polar_yaml"
 
 
-@contextmanager
-def quiet_lightning() -> Iterator[None]:
-    """Silence Lightning's tips and notices, none of which applies to these loaders."""
-    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [logger.level for logger in loggers]
-    for logger in loggers:
-        logger.setLevel(logging.WARNING)
-    on_interrupt = signal.getsignal(signal.SIGINT)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", category=PossibleUserWarning)
-            for message in _NOISE:
-                warnings.filterwarnings("ignore", message)
-            yield
-    except MisconfigurationException as error:
-        raise InputError(str(error)) from error
-    except RuntimeError as error:
-        if str(error).startswith("Early stopping conditioned on metric"):
-            raise InputError(str(error)) from error
-        raise
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
-        # An interrupted Trainer ignores Ctrl-C from then on, which would outlast it in a notebook.
-        if on_interrupt and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, on_interrupt)
+def _load_limited(text: str) -> Any:
+    """The parser reads flags, and the files that settings name, as YAML of its own accord."""
+    check_limits(text)
+    return get_loader("yaml")(text)
 
 
-class _RunFolder(Callback):
-    """Writes config.yaml, and says where the run is."""
-
-    def __init__(self, config: str, folder: str | None) -> None:
-        self.config, self.folder = config, folder
-
-    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        folder = Path(self.folder or trainer.log_dir or trainer.default_root_dir)
-        if trainer.is_global_zero:
-            write_text(folder / "config.yaml", self.config)
-        log.info("Training %s, %s.", pl_module.describe(), pl_module.data.describe())
-        for logger in trainer.loggers:
-            if isinstance(logger, TensorBoardLogger):
-                log.info("Watch it with: tensorboard --logdir %s", Path(logger.log_dir).parent)
+set_loader(_LIMITED_YAML, _load_limited, (YAMLError,))
 
 
 class Experiment(LightningCLI):
@@ -129,7 +86,7 @@ class Experiment(LightningCLI):
                 PolarDataModule,
                 save_config_callback=None,
                 trainer_defaults={
-                    "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
+                    "accelerator": usable_accelerator(),
                     "devices": 1,
                     "check_val_every_n_epoch": None,
                     "num_sanity_val_steps": 0,
@@ -137,7 +94,11 @@ class Experiment(LightningCLI):
                     "use_distributed_sampler": False,
                     "log_every_n_steps": 50,
                 },
-                parser_kwargs={"exit_on_error": False, "prog": "python -m onn_polar"},
+                parser_kwargs={
+                    "exit_on_error": False,
+                    "prog": "python -m onn_polar",
+                    "parser_mode": _LIMITED_YAML,
+                },
                 args=[*layers, *arguments],
                 run=False,
                 auto_configure_optimizers=False,
@@ -176,6 +137,7 @@ class Experiment(LightningCLI):
                 trainer.loggers = []
             else:
                 path = self.checkpoint.path if self.checkpoint else None
+                self._start.folder = self.keeper.folder = claim_folder(trainer)
                 trainer.fit(model, datamodule=self.datamodule, ckpt_path=path)
             if model.results_step != trainer.global_step and trainer.limit_val_batches:
                 trainer.validate(model, datamodule=self.datamodule, verbose=False)
@@ -203,6 +165,8 @@ class Experiment(LightningCLI):
     def before_instantiate_classes(self) -> None:
         config, objects = self.config, self.settings.objects
         trainer = config.trainer
+        if trainer.accelerator == "auto":
+            trainer.accelerator = usable_accelerator()
         if trainer.max_steps == -1 and trainer.max_epochs is None:
             trainer.max_steps = _DEFAULT_STEPS
         if self.root:
@@ -279,14 +243,13 @@ class Experiment(LightningCLI):
         return trainer
 
     def _keep_records(self, settings: dict[str, Any]) -> None:
-        """Give the Trainer's settings a logger, a folder of the run's own, and safe saving."""
-        board = TensorBoardLogger(settings["default_root_dir"], name="", default_hp_metric=False)
+        """Give the Trainer's settings a logger, a progress line and safe saving."""
         if settings["logger"] in (None, True):
-            settings["logger"] = board
-        elif not isinstance(next(iter(_listed(settings["logger"])), None), _FOLDER_LOGGERS):
-            settings["default_root_dir"] = self.keeper.folder = board.log_dir
+            root = settings["default_root_dir"]
+            settings["logger"] = TensorBoardLogger(root, name="", default_hp_metric=False)
+        self._start = RunStart(self.text)
         callbacks = settings["callbacks"]
-        callbacks.insert(0, _RunFolder(self.text, self.keeper.folder))
+        callbacks.insert(0, self._start)
         has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if settings["enable_progress_bar"] is not False and not has_bar:
             callbacks.append(StepProgress())

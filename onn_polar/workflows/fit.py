@@ -2,16 +2,16 @@
 
 import logging
 import os
-import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from onn_polar.callbacks.checkpoint import Stopped
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.paths import PathLike
-from onn_polar.workflows.experiment import Experiment, quiet_lightning
+from onn_polar.stopping import Stopped
+from onn_polar.workflows.experiment import Experiment
 from onn_polar.workflows.notices import notices
+from onn_polar.workflows.quiet import quiet_lightning
 from onn_polar.workflows.settings import Config, listed_configs
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,5 @@ def fit(
                 "To resume, call again with ckpt_path=%r.",
                 os.fspath(run.path or ""),
             )
-            if stop.code == 128 + signal.SIGINT:
-                raise KeyboardInterrupt from None
-            raise
+            raise stop.for_python() from None
     return run.path

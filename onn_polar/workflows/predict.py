@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import torch
 from torch import Tensor
@@ -17,8 +17,15 @@ from onn_polar.coding.arrays import as_received
 from onn_polar.coding.code import PolarCode, bit_reversal
 from onn_polar.coding.systematic import systematic_data, systematic_messages
 from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.gain import Gain, gain_of_llr, measure_gain
 from onn_polar.errors import InputError, check_choice, check_integer, check_number
-from onn_polar.evaluation.diagnosis import learned_scaling, mix_up, signal_warnings, warn_of_gain
+from onn_polar.evaluation.diagnosis import (
+    gain_warnings,
+    learned_scaling,
+    mix_up,
+    signal_warnings,
+    warn_of_gain,
+)
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.frames import FrameReader
@@ -31,6 +38,8 @@ from onn_polar.workflows.choices import CodeOptions, baseline, chosen_code, code
 from onn_polar.workflows.ranks import Ranks
 
 log = logging.getLogger(__name__)
+
+_Blocks: TypeAlias = Iterator[tuple[Tensor, Tensor | None]]  # frames, and the messages sent
 
 _BLOCK_SAMPLES = 2**19
 _DIAGNOSED_FRAMES = 2000
@@ -48,12 +57,17 @@ class _Decoding:
     """A decoder, and what the user declared about the frames."""
 
     decoder: Decoder
-    is_llr: bool
+    input_type: str
+    scale: float | None
     noise_var: float | None
     bit_reversed: bool
     systematic: bool
     trained_db: list[float] | None
     is_complex: bool  # whether a learned channel's frames were
+
+    @property
+    def is_llr(self) -> bool:
+        return self.input_type != "symbols"
 
     @property
     def values(self) -> int | None:
@@ -75,7 +89,10 @@ class _Decoding:
         return block[:, list(bit_reversal(code.n))]
 
     def decode(self, block: Tensor) -> Tensor:
-        decode = self.decoder.decode_llr if self.is_llr else self.decoder
+        decoder = self.decoder
+        if self.is_llr:
+            return decoder.decode_llr(block, self.noise_var)
+        decode = decoder.decode_samples if isinstance(decoder, BankDecoder) else decoder
         return decode(block.real, self.noise_var)
 
     def samples(self, block: Tensor) -> Tensor:
@@ -83,22 +100,53 @@ class _Decoding:
             return block
         return samples_of_llr(block, torch.tensor([self.noise_var], dtype=torch.float64))
 
-    def diagnose(self, block: Tensor, decoded: Tensor, sent: Tensor | None) -> None:
-        decoder, code = self.decoder, self.decoder.code
-        if self.values:
-            warn_of_gain(learned_scaling(decoder), block)
-        else:
-            for warning in signal_warnings(code, self.samples(block), decoded, self.trained_db):
-                log.warning(warning)
-        if sent is not None:
-            first = block[:_DIAGNOSED_FRAMES], sent[:_DIAGNOSED_FRAMES]
-            if cause := mix_up(code, self.decode, *first, self.systematic, self.bit_reversed):
-                log.warning(cause)
+    def _measure(self, block: Tensor) -> Gain | None:
+        if self.is_llr and self.noise_var:
+            return gain_of_llr(self.decoder.code, block, self.noise_var)
+        return measure_gain(self.decoder.code, block.real)
+
+    def checked(self, blocks: _Blocks) -> _Blocks:
+        """Warn of what the frames show. For a bank, follow their gain unless `scale` is given."""
+        decoder, divisor, start, known = self.decoder, 1.0, 0, None
+        is_bank = isinstance(decoder, BankDecoder) and decoder.takes_unit_gain
+        is_baseline = not self.values and not isinstance(decoder, BankDecoder)
+        follows, is_scaled = is_bank and self.scale is None, self.scale is not None
+        for block, sent in blocks:
+            if self.values and not start:
+                warn_of_gain(learned_scaling(decoder), block)
+            if (is_bank or (is_baseline and not start)) and (
+                gain := self._measure(block / divisor)
+            ):
+                found: list[str] = []
+                if known != (gain.is_off, gain.varies):
+                    found += gain_warnings(gain.times(divisor), self.is_llr, is_scaled, follows)
+                if not start:
+                    found += signal_warnings(
+                        decoder.code, self.samples(block), gain, self.trained_db
+                    )
+                for warning in found:
+                    log.warning(f"from about frame {start + 1:,}, " * bool(start) + warning)
+                divisor *= gain.value if follows and gain.is_off else 1
+                known = gain.is_off and not follows, gain.varies
+            start += len(block)
+            yield block / divisor, sent
+
+    def warn_of_mix_up(self, block: Tensor, sent: Tensor) -> None:
+        other = {"llr": "logits", "logits": "llr"}.get(self.input_type)
+        remedy = "change the sign of the scale" if self.scale else "use `scale=-1`"
+        first = block[:_DIAGNOSED_FRAMES], sent[:_DIAGNOSED_FRAMES]
+        if cause := mix_up(
+            self.decoder.code,
+            self.decode,
+            *first,
+            self.systematic,
+            self.bit_reversed,
+            f"they are not {self.input_type} but {other}" if other else remedy,
+        ):
+            log.warning(cause)
 
 
-def _side_by_side(
-    samples: Iterator[Tensor], messages: Iterator[Any] | None
-) -> Iterator[tuple[Tensor, Tensor | None]]:
+def _side_by_side(samples: Iterator[Tensor], messages: Iterator[Any] | None) -> _Blocks:
     if messages is None:
         yield from ((y, None) for y in samples)
         return
@@ -113,7 +161,7 @@ def _side_by_side(
 
 def _run(
     job: _Decoding,
-    blocks: Iterator[tuple[Tensor, Tensor | None]],
+    blocks: _Blocks,
     outputs: Mapping[str, PathLike | None],
     ranks: Ranks,
 ) -> Prediction:
@@ -141,8 +189,8 @@ def _run(
                 results["llr"] = ranks.map(decoder.llr, block)
             for name, write in writers.items():
                 write(results[name].numpy())
-            if not frames:
-                job.diagnose(block, decoded, sent)
+            if not frames and sent is not None:
+                job.warn_of_mix_up(block, sent)
             if sent is not None:
                 tally.add("", systematic_messages(code, sent) if job.systematic else sent, decoded)
             frames += len(block)
@@ -172,7 +220,7 @@ def predict(
     reference: PathLike | None = None,
     input_type: str = "symbols",
     ebno_db: float | None = None,
-    scale: float = 1.0,
+    scale: float | None = None,
     offset: int = 0,
     format: str | None = None,
     key: str | None = None,
@@ -188,6 +236,7 @@ def predict(
     """Decode a file of frames into a file of bits, with a checkpoint or a baseline's name.
 
     `trainer` holds the `accelerator`, `devices`, `num_nodes` and `strategy` that share the work.
+    Without `scale`, frames that are clearly not at a bank's unit gain are brought to it.
     """
     if not ckpt_path and not decoder:
         raise InputError("give `ckpt_path`, or `decoder` with a code (`n`, `k`)")
@@ -205,7 +254,8 @@ def predict(
         chosen = baseline(str(decoder), code)
     job = _Decoding(
         chosen,
-        check_choice("input_type", input_type, INPUT_TYPES) != "symbols",
+        check_choice("input_type", input_type, INPUT_TYPES),
+        scale,
         None if ebno_db is None else noise_variance(check_db("ebno_db", ebno_db), code.rate),
         code.bit_reversed if declared is None else declared,
         systematic,
@@ -224,7 +274,7 @@ def predict(
     check_integer("offset", offset, 0)
     if not reference and (reference_format or reference_key or reference_layout):
         raise InputError("the reference's format, key and layout need a `reference`")
-    if not check_number("scale", scale):
+    if scale is not None and not check_number("scale", scale):
         raise InputError("`scale` must not be 0")
     if soft_output and systematic:
         raise InputError("`soft_output` is about the bits of u, so it excludes `systematic`")
@@ -252,6 +302,8 @@ def predict(
         where = reference_format, reference_key, reference_layout
         sent = FrameReader(str(reference), code.k, *where, bits=True, prefix="reference_")
         messages = read_messages(sent, size)
-    samples = map(torch.as_tensor, read_samples(source, size, input_type, scale, not job.values))
-    blocks = _side_by_side(map(job.in_order, samples), messages)
+    samples = map(
+        torch.as_tensor, read_samples(source, size, input_type, scale or 1.0, not job.values)
+    )
+    blocks = job.checked(_side_by_side(map(job.in_order, samples), messages))
     return _run(job, blocks, {"bits": output, "soft": soft_output, "llr": llr_output}, ranks)

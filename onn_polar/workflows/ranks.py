@@ -10,11 +10,18 @@ from torch import Tensor
 from onn_polar.errors import InputError
 
 
+def usable_accelerator() -> str:
+    """What `auto` means here. Lightning's own would pick a Mac's MPS, which has no float64."""
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 class Ranks:
     """One process on the CPU, or whatever Fabric starts for the settings that are not None."""
 
     def __init__(self, **settings: Any) -> None:
         settings = {name: value for name, value in settings.items() if value is not None}
+        if settings.get("accelerator") == "auto":
+            settings["accelerator"] = usable_accelerator()
         self.rank, self.count, self.device = 0, 1, torch.device("cpu")
         if settings:
             from lightning.fabric import Fabric

@@ -1,17 +1,22 @@
 """`validate` and `test`: score a checkpoint."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from onn_polar.callbacks.stopping import KeepFinishedLevels
 from onn_polar.errors import InputError, check_choice
+from onn_polar.evaluation.gain_range import GainRange, gain_range
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.checkpoint import read_checkpoint
-from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
 from onn_polar.files.recording import INDEPENDENCE
 from onn_polar.files.results import check_suffix, provenance, write_rows
-from onn_polar.workflows.experiment import Experiment, quiet_lightning
+from onn_polar.stopping import Stopped
+from onn_polar.training.module import BitwiseONNModule
+from onn_polar.workflows.experiment import Experiment
+from onn_polar.workflows.quiet import quiet_lightning
 from onn_polar.workflows.settings import Config, listed_configs
 
 log = logging.getLogger(__name__)
@@ -23,6 +28,7 @@ class Scores:
     rows: list[Row]
     metrics: Mapping[str, float]  # what Lightning's `validate` or `test` returns
     is_recorded: bool = False
+    gain_range: GainRange | None = None
 
 
 def score(
@@ -33,9 +39,13 @@ def score(
     output: PathLike | None = None,
     arguments: Sequence[str] = (),
     command: str = "",
+    on_stop: Callable[[Scores], None] = lambda _: None,
     **sections: Any,
 ) -> Scores:
-    """Error rates on the frames of `stage`, `validate` or `test`. `sections` are as in `fit`."""
+    """Error rates on the frames of `stage`, `validate` or `test`. `sections` are as in `fit`.
+
+    A signal writes the finished levels to `output`, and gives them to `on_stop`.
+    """
     configs = listed_configs(config)
     check_choice("stage", stage, ("validate", "test"))
     if output:
@@ -56,10 +66,24 @@ def score(
             )
         if stage == "test" and "data.ebno_db" in run.settings.given and not config:
             log.warning("`data.ebno_db` is for training; a test's levels are `data.test_ebno_db`")
-        [metrics] = getattr(run.trainer, stage)(run.model, datamodule=data, verbose=False)
-    if output and run.trainer.is_global_zero:
-        about = provenance(run.model.code, data.seed, command, data.recording or data.channel)
-        write_rows(output, run.model.results, about)
-    where = "" if data.is_awgn else f", on {data.recording or data.channel}"
-    description = run.model.describe() + where + f"\n{INDEPENDENCE}" * data.is_recorded
-    return Scores(description, run.model.results, metrics, data.is_recorded)
+        model, trainer = run.model, run.trainer
+        trainer.callbacks.append(KeepFinishedLevels())  # type: ignore[attr-defined]
+        where = "" if data.is_awgn else f", on {data.recording or data.channel}"
+        description = model.describe() + where + f"\n{INDEPENDENCE}" * data.is_recorded
+
+        def finish(metrics: Mapping[str, float], gains: GainRange | None) -> Scores:
+            if output and trainer.is_global_zero:
+                about = provenance(model.code, data.seed, command, data.recording or data.channel)
+                keep_earlier(output)
+                write_rows(output, model.results, about, **{"gain_range": gains} if gains else {})
+            return Scores(description, model.results, metrics, data.is_recorded, gains)
+
+        is_whole = isinstance(model, BitwiseONNModule) and model.bank.complete
+        gains = gain_range(model.decoder()) if is_whole and stage == "test" else None
+        try:
+            [metrics] = getattr(trainer, stage)(model, datamodule=data, verbose=False)
+            return finish(metrics, gains)
+        except Stopped as stop:
+            if model.results:
+                on_stop(finish({}, gains))
+            raise stop.for_python() from None

@@ -43,6 +43,7 @@ _LEVELS = {
     "data.test_ebno_db": parse_points,
 }
 _NUMBER = re.compile(r"[-+]?\.?\d[\d_.]*([eE][-+]?\d+)?")
+_DESIGN = {"construction", "design_ebno_db"}
 _SECTIONS = ("model", "data", "trainer")
 
 
@@ -152,8 +153,9 @@ def _saved(checkpoint: Checkpoint, kind: type[DecoderModule], given: set[str]) -
     seed = data.pop("seed", model.pop("seed", 0))
     if "features" in model and model["features"] not in BUILT_IN:
         model["features"] = UNNAMED
-    if checkpoint.kind == RECEIVER:
-        model = code_to_keep(model, {key.removeprefix("model.") for key in given})
+    # A bank's code cannot change, but a construction must be carried out to see whether it would.
+    names = {key.removeprefix("model.") for key in given}
+    model = code_to_keep(model, names if checkpoint.kind == RECEIVER else names & _DESIGN)
     trainer = checkpoint.header["trainer"] if checkpoint.data else {}
     return {"seed_everything": seed, "model": model, "data": data, "trainer": trainer}
 

@@ -1,5 +1,6 @@
 """`simulate`: compare decoders by name, in files that are rewritten after every level."""
 
+import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -19,12 +20,13 @@ from onn_polar.evaluation.simulation import ML_BOUND
 from onn_polar.evaluation.tally import AnyDecoder, Row
 from onn_polar.files.checkpoint import Checkpoint, read_checkpoint
 from onn_polar.files.checkpoint_format import RECEIVER
-from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
 from onn_polar.files.results import check_suffix, provenance, write_rows
 from onn_polar.network.decoding import BankDecoder, OracleAided
 from onn_polar.receiver.baselines import FITTED, KNOWN, channel_baseline
 from onn_polar.receiver.search import Receiver
 from onn_polar.report.curves import SUFFIXES, error_figure, save_figure
+from onn_polar.stopping import STOPS
 from onn_polar.workflows.choices import (
     BASELINE,
     BASELINE_NAMES,
@@ -34,6 +36,8 @@ from onn_polar.workflows.choices import (
     chosen_code,
     code_files,
 )
+
+log = logging.getLogger(__name__)
 
 _CHECKPOINT = re.compile(
     r"(?P<path>.*?)(?:@(?:(?P<mode>list|scl)(?P<size>\d+)|(?P<oracle>oracle)))?", re.DOTALL
@@ -124,7 +128,7 @@ def simulate(
 ) -> Comparison:
     """`onn_polar.simulate` for baselines' names and checkpoints' paths, with its files.
 
-    `progress` is called at the start and after each block. Ctrl-C keeps the finished levels.
+    `progress` is called at the start and after each block. A stop keeps the finished levels.
     """
     axis, levels = _levels(ebno=ebno_db, esno=esno_db, snr=snr_db)
     check_positive("`gap_bler`", gap_bler, 1)
@@ -140,6 +144,8 @@ def simulate(
     # A receiver takes any code, so a bank beside it has the say.
     by_say = sorted(checkpoints, key=lambda each: each.kind == RECEIVER and not ckpt_path)
     code = chosen_code(code_options, by_say[0] if checkpoints else None)
+    if list_size is not None and not trained:
+        log.warning("`list_size` is for checkpoints; a baseline has its list in its name, as scl8")
     link = Link(code, chosen_channel(channel, checkpoints))
 
     def load(checkpoint: Checkpoint, size: int | None) -> BankDecoder | Receiver:
@@ -157,11 +163,16 @@ def simulate(
     about = provenance(code, seed, command, link.channel) | {"systematic": systematic}
     state = Comparison(code, axis, levels, str(link.channel))
 
+    def claim(path: PathLike) -> PathLike:
+        if path not in state.written:
+            keep_earlier(path)
+            state.written.append(path)
+        return path
+
     def save() -> None:
         state.gaps = gaps_db(state.rows, gap_bler)
         if output and state.rows:
-            write_rows(output, state.rows, about, axis=axis, gaps=state.gaps)
-            state.written = [output]
+            write_rows(claim(output), state.rows, about, axis=axis, gaps=state.gaps)
 
     def after_block(rows: list[Row]) -> None:
         if rows[-1]["stopped_by"]:
@@ -178,9 +189,8 @@ def simulate(
                     f"{code} polar code" + f" on {link.channel}" * (not is_awgn(link.channel)),
                     axis,
                 ),
-                path,
+                claim(path),
             )
-            state.written.append(path)
 
     progress(state)
     try:
@@ -197,9 +207,9 @@ def simulate(
             progress=after_block,
             channel=link.channel,
         )
-    except KeyboardInterrupt:
+        draw()
+    except STOPS:
         save()
         draw()
         raise
-    draw()
     return state

@@ -56,9 +56,9 @@ def _history(folders: list[Path], bit: int) -> list[Row]:
     return [rows[step] for step in sorted(rows)]
 
 
-def bank(path: Path, folders: list[Path], settings: Mapping[str, Any]) -> Row:
+def bank(path: Path, features: object, folders: list[Path], settings: Mapping[str, Any]) -> Row:
     """One checkpoint's training history, error curves, terms of (48), and certificate."""
-    decoder = BankDecoder(read_checkpoint(path).bank())
+    decoder = BankDecoder(read_checkpoint(path).bank(features))
     code, nets = decoder.code, decoder.bank
     frames = _analysis_frames(code, settings)
     estimates = nets.features.estimate(oracle_scores(nets, frames.y, frames.messages))

@@ -17,7 +17,8 @@ from onn_polar.seeds import check_seed
 from onn_polar.theory.gram import MAX_SAMPLES
 from onn_polar.training.data import PolarDataModule
 from onn_polar.training.module import BitwiseONNModule
-from onn_polar.workflows.experiment import Experiment, quiet_lightning
+from onn_polar.workflows.experiment import Experiment
+from onn_polar.workflows.quiet import quiet_lightning
 from onn_polar.workflows.settings import Config, settled
 
 _AWGN_ONLY = "a study tests the paper's theory, which is for simulated AWGN alone"
@@ -68,6 +69,7 @@ class Run:
     steps: int
     batch_size: int
     inputs: int  # summed over the nets
+    features: object  # the class of the inputs, which a checkpoint cannot import by itself
     given: Path | None = None
 
 
@@ -135,8 +137,9 @@ def _recipe_config(settings: Mapping[str, Any], name: Any, recipe: Any) -> dict[
     }
 
 
-def _given_run(checkpoint: Checkpoint, recipe: str, output: Path) -> Run:
-    width, seed, bank = checkpoint.model["width"], checkpoint.model["seed"], checkpoint.bank()
+def _given_run(checkpoint: Checkpoint, recipe: str, features: object, output: Path) -> Run:
+    width, seed = checkpoint.model["width"], checkpoint.model["seed"]
+    bank = checkpoint.bank(features, option="a recipe's model.features")
     if not bank.complete:
         raise InputError(f"{checkpoint.path} has nets for some bits only")
     if bank.values:
@@ -155,6 +158,7 @@ def _given_run(checkpoint: Checkpoint, recipe: str, output: Path) -> Run:
         checkpoint.step,
         batch_size,
         sum(bank.sizes),
+        features,
         checkpoint.path,
     )
 
@@ -166,7 +170,7 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
     if not recipes:
         raise InputError("the study has no recipes; see configs/study.yaml")
     runs: dict[tuple[str, int, int], Run] = {}
-    models, codes = {}, set()
+    models, classes, codes = {}, {}, set()
     for name, recipe in recipes.items():
         own = _recipe_config(settings, name, recipe)
         for width in settings["widths"]:
@@ -180,6 +184,7 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
                 raise InputError(_AWGN_ONLY)
             model.decoder()
             codes.add(model.code)
+            features = classes[model.settings["features"]] = type(model.bank.features)
             models[str(name)] = {
                 k: v for k, v in model.settings.items() if k not in ("width", "seed")
             }
@@ -191,7 +196,7 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
                 folder = output / "runs" / str(name) / f"b{width}_seed{seed}"
                 seeded = sized | {"seed_everything": check_seed(seed)}
                 runs[str(name), width, seed] = Run(
-                    str(name), width, seed, folder, seeded, *size, sum(model.bank.sizes)
+                    str(name), width, seed, folder, seeded, *size, sum(model.bank.sizes), features
                 )
     for checkpoint in map(read_checkpoint, settings["checkpoints"]):
         codes.add(checkpoint.code)
@@ -200,7 +205,8 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
             for n, model in models.items()
             if all(checkpoint.model.get(k, _SINCE_VERSION_1.get(k)) == model[k] for k in model)
         )
-        run = _given_run(checkpoint, next(same, "given"), output)
+        named = classes.get(checkpoint.model.get("features"))
+        run = _given_run(checkpoint, next(same, "given"), named, output)
         key = run.recipe, run.width, run.seed
         if key in runs and runs[key].given:
             raise InputError(f"{run.given} and {runs[key].given} share a recipe, width and seed")

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
@@ -13,7 +12,7 @@ from typing import Any, cast
 
 import torch
 
-from onn_polar.callbacks.checkpoint import Stopped
+from onn_polar.coding.code import PolarCode
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs
@@ -22,8 +21,10 @@ from onn_polar.network.bank import Bank
 from onn_polar.network.features import Signed
 from onn_polar.report.study_figures import Study
 from onn_polar.report.study_page import write_report
-from onn_polar.workflows.experiment import Experiment, quiet_lightning
+from onn_polar.stopping import STOPS, Stopped
+from onn_polar.workflows.experiment import Experiment
 from onn_polar.workflows.notices import notices
+from onn_polar.workflows.quiet import quiet_lightning
 from onn_polar.workflows.settings import Config
 from onn_polar.workflows.study import measure
 from onn_polar.workflows.study.plan import Plan, Run, read_plan
@@ -55,9 +56,13 @@ def _latest(run: Run) -> Path | None:
     return max(found, key=lambda path: int(path.parent.name.split("_")[1]), default=None)
 
 
-def _check_folder(run: Run) -> None:
-    if not run.given and _latest(run) and _read(run.folder / "settings.json") != run.config:
-        raise InputError(f"{run.folder} was trained with other settings; use a new `output` folder")
+def _check_folder(run: Run, code: PolarCode) -> None:
+    """Equal settings may name a file of positions that has changed since."""
+    if not run.given and (path := _latest(run)):
+        same = _read(run.folder / "settings.json") == run.config
+        if not same or read_checkpoint(path).code != code:
+            other = "for another code" if same else "with other settings"
+            raise InputError(f"{run.folder} was trained {other}; use a new `output` folder")
 
 
 def _train(run: Run) -> Path:
@@ -111,7 +116,9 @@ def _measured(plan: Plan, run: Run) -> dict[str, Any]:
     key = [hashlib.sha256(path.read_bytes()).hexdigest(), settings]
     folders = [path.parent] if run.given else sorted(run.folder.glob("version_*"))
     results = _kept(
-        run.folder / "measured.json", key, partial(measure.bank, path, folders, settings)
+        run.folder / "measured.json",
+        key,
+        partial(measure.bank, path, run.features, folders, settings),
     )
     names = ("recipe", "width", "seed", "steps", "batch_size")
     return {name: getattr(run, name) for name in names} | dict(results)
@@ -138,7 +145,7 @@ def run_study(
         plan = read_plan(config, output, overrides | {"checkpoints": checkpoints})
         check_outputs([plan.output / "report.html"], [])
         for run in plan.runs:
-            _check_folder(run)
+            _check_folder(run, plan.code)
         left = [run for run in plan.runs if not (run.folder / "measured.json").exists()]
         expected = timedelta(seconds=round(_expected_seconds(plan, left), -1))
         announce(
@@ -166,11 +173,9 @@ def _carry_out(plan: Plan, command: str) -> Study:
             [study["code"], shared],
             partial(measure.shared, code, shared),
         )
-    except (Stopped, KeyboardInterrupt) as stop:
+    except STOPS as stop:
         log.info("The finished work is kept. Run the same study again to go on.")
-        if isinstance(stop, Stopped) and stop.code == 128 + signal.SIGINT:
-            raise KeyboardInterrupt from None
-        raise
+        raise (stop.for_python() if isinstance(stop, Stopped) else stop) from None
     write_json(plan.output / "study.json", study)
     write_report(cast(Study, study), plan.output)
     return cast(Study, study)
