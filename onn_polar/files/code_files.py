@@ -20,7 +20,8 @@ _AFF3CT = re.compile(r"\s*(?:(\d+)\s+)?(?:awgn|bec|bsc)\s+\S+\s+([\d\s]+)", re.I
 _BRACES = str.maketrans("{}", "[]")  # those of C and of a set, not those of JSON
 _NAME = re.compile(r"(?!NA$)[^\d/]+")
 # A title may hold numbers, but one that ends in a number, or is little more, may be a position.
-_LIKE_A_POSITION = re.compile(r"^\W*\d+\w?\W*$|(?<![\d./:-])\d+[\s,;]*$")
+# So may a spreadsheet's failed cell.
+_LIKE_A_POSITION = re.compile(r"^\W*\d+\w?\W*$|(?<![\d./:-])\d+[\s,;]*$|^(#.*|[Nn]/?[Aa])$")
 
 
 def _rows(path: Path, lines: list[str], dialect: Dialect, n: int | None) -> list[tuple[int, Any]]:
@@ -60,6 +61,8 @@ def _without_labels(rows: list[tuple[int, Any]], dialect: Dialect) -> tuple[list
 
 def _from_table(path: Path, lines: list[str], n: int | None) -> NDArray[Any]:
     dialect = sniff([line[:2000] for line in lines[:60]], None, bits=True)
+    if dialect.decimal_comma and any(re.search(r"^\d+,0*[1-9]", line) for line in lines):
+        dialect = Dialect(",", False)  # no position has a fraction
     rows, labels = _without_labels(_rows(path, lines, dialect, n), dialect)
     values = []
     for line, cells in rows:

@@ -15,7 +15,7 @@ _REAL = re.compile(rf"[-+]?{_UNSIGNED}", re.ASCII)
 _COMPLEX = re.compile(rf"\(?[-+]?(?:{_UNSIGNED}[-+])?{_UNSIGNED}[ij]\)?", re.ASCII)
 _BLANK_ROW = re.compile(r"[\s,;|:]*")
 _BIT_STRING = re.compile(r"\s*[01]+")
-_LAST_BITS = re.compile(r"(?<![\w.])([01]+)\W*$")
+_BITS = re.compile(r"(?<![\w.])[01]{2,}(?![\w.])")
 _SPACE = re.compile(r"\s")
 _JUDGED = 40
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
@@ -36,7 +36,7 @@ _NAMES = {
 class Dialect:
     separator: str | None  # None is any run of white space; '' is none, for strings of bits
     decimal_comma: bool
-    packed: int = 0  # a last cell of this many zeros and ones, as in `id,0110`, is that many cells
+    packed: int = 0  # a cell of this many zeros and ones, as in `id,0110`, is that many cells
 
     def cells(self, line: str) -> list[str]:
         """The cells of a line, without its comment and trailing empty cells."""
@@ -57,8 +57,9 @@ class Dialect:
             cells = [cell.strip().strip("\"'") for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and len(cells[-1]) == self.packed and _BIT_STRING.fullmatch(cells[-1]):
-            cells[-1:] = cells[-1]
+        for place in reversed(range(len(cells)) if self.packed else ()):
+            if len(cells[place]) == self.packed and _BIT_STRING.fullmatch(cells[place]):
+                return [*cells[:place], *cells[place], *cells[place + 1 :]]
         return cells
 
     def number(self, cell: str) -> float | complex | None:
@@ -114,13 +115,13 @@ def sniff(lines: Sequence[str], length: int | None, bits: bool) -> Dialect:
                 widths[sum(map(bool, cells))] += 1
                 share += all(numeric) or sum(numeric) / len(numeric) * dialect.is_data(cells)
         width = widths.most_common(1)[0][0] if widths else 0
-        fits = 2 * (width - dialect.packed in (0, 1)) if dialect.packed else width == length
+        fits = 2 * (width - dialect.packed in (0, 1, 2)) if dialect.packed else width == length
         return share, fits, -width
 
     dialects = [Dialect(separator, comma) for comma in (False, True) for separator in _NAMES]
     dialects = [dialect for dialect in dialects if dialect.separator != ""]
     # `0110` is four bits where bits are expected, but `10` may be a position.
-    strings = [match[1] for line in lines if bits and (match := _LAST_BITS.search(line[-2000:]))]
+    strings = [text for line in lines if bits for text in _BITS.findall(line)]
     if length and length > 1 and any(len(text) == length for text in strings):
         dialects += [replace(each, packed=length) for each in dialects if not each.decimal_comma]
     best = max(dialects, key=merit)

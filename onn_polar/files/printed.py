@@ -13,11 +13,12 @@ from onn_polar.errors import InputError
 from onn_polar.files.containers import Named, flatten, reading_as
 from onn_polar.files.dialect import Dialect
 
-_OCTAVE = re.compile(r"^# name: (\S+)\n# type: (.*)\n((?:#.*\n)*)([^#]*)", re.MULTILINE)
+_OCTAVE = re.compile(r"^# name: (\S+) *\n# type: (.*?) *\n((?:#.*\n)*)([^#]*)", re.MULTILINE)
 _JSON = re.compile(r"[\s\[]*\{")
+_NESTED = re.compile(r"\s*\[\s*\[")
 _OPENING = re.compile(
     r"\s*(?:[A-Za-z_][\w.]*\s*[=:]\s*)?(?:[\w.]+\()?\[[\s\[]*(?:[\w.]+\(\[?)?"
-    r"(?:$|[-+(.\d#%]|inf|nan|true|false)",
+    r"(?:$|[#%]|[\"']?(?:[-+(.\d]|inf|n/?a|null|none|true|false))",
     re.IGNORECASE,
 )
 _ONE_ROW = re.compile(r"\s*\[[^\[\];(]*\]")  # as in `[1, 2]` or R's `[1,] 2 3`, which are tables
@@ -25,6 +26,7 @@ _WORD = re.compile(r"[^\W\d]{2}")
 _WRAPPER = re.compile(r"[\w.]*\(|\)|\w+=\S+")  # of `np.float32(1)` and `array(..., dtype=int8)`
 _NAME = re.compile(r"\b([A-Za-z_][\w.]*)\s*[=:]\s*(?:[\w.]+\()?$")
 _CONTINUED = re.compile(r"(?:\.\.\.|,)[ \t]*\n")
+_SPACED = str.maketrans(",\"'", "   ")
 _PLAIN = Dialect(None, False)
 
 
@@ -35,7 +37,9 @@ def is_printed(head: Sequence[str]) -> bool:
             "".join(each[:200] for each in head[:99])
         ):
             return True
-        if _JSON.match(line) or (_OPENING.match(line) and not _ONE_ROW.match(line)):
+        if _JSON.match(line) or _NESTED.match(line):
+            return True
+        if _OPENING.match(line) and not _ONE_ROW.match(line):
             return True
         if re.match(r"[^#%]*\d", line[:200]) and not _WORD.search(line[:200]):
             break
@@ -45,7 +49,7 @@ def is_printed(head: Sequence[str]) -> bool:
 def _numbers(text: str) -> NDArray[Any]:
     if "j" in text:  # NumPy pads a real part with spaces
         text = re.sub(r" +(?=[-+][\d.]+(e[-+]?\d+)?j)", "", text)
-    cells = text.replace(",", " ").split()
+    cells = text.translate(_SPACED).split()
     try:
         return np.array(cells, float)
     except ValueError:

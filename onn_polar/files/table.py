@@ -20,8 +20,11 @@ _RISING_ROWS = 12  # this many samples are in order once in 479 million times
 _WHOLE = re.compile(r"\d+")
 _NUMBERED = re.compile(r"\D*\d+")
 _NUMBERED_NAME = re.compile(r"(\D+)(\d+)\W?")
-# A closing note opens with a word, as `End` and `(6 rows)` do, and what is left of a row does not.
-_NOTE = re.compile(r"\W*(\d+ +)?(?!(in|na|tru?|fal?s?)\W*$|inf\b|nan\b)[^\W\d_]{2}", re.IGNORECASE)
+# A closing note is a rule, or opens with a word as `End` and `(6 rows)` do. A cut row does neither.
+_NOTE = re.compile(
+    r"[-+]?([-=*_~`])\1\1|\W*(\d+ +)?(?!(in|na|tru?|fal?s?)\W*$|inf\b|nan\b)[^\W\d_]{2}",
+    re.IGNORECASE,
+)
 
 
 def read_head(name: str, stream: IO[str], advice: str) -> list[str]:
