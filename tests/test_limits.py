@@ -68,6 +68,17 @@ def test_a_config_past_a_limit_is_refused_by_every_way_in(cli, text, cause):
         assert re.search(cause, line), args
 
 
+def test_a_config_is_refused_before_the_slow_imports():
+    Path("big.yaml").write_text(growing(30, 3))
+    script = """
+import sys
+from onn_polar.cli.main import main
+for command in (["fit"], ["test", "--ckpt_path=c"], ["study", "--output=out"]):
+    print(main([*command, "--config=big.yaml"]), "torch" in sys.modules)
+"""
+    assert run_python(script) == "2 False\n" * 3
+
+
 def test_a_deep_flag_is_refused_and_ordinary_aliases_are_not(cli):
     assert "32 levels" in cli(*SHORT, "--model.bits", "[" * 900 + "a" + "]" * 900, status=2).err
     assert load_yaml("a: &a {x: 1}\nb: {<<: *a, y: 2}")["b"] == {"x": 1, "y": 2}

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from onn_polar.cli.arguments import Parser, check_once, join_numbers
+from onn_polar.workflows.preflight import check_configs
 
 _NUMERIC_FLAG = re.compile(r"--(seed_everything|(?:model|data|trainer)\.\w+)=([-+\[.\d].*)")
 _COMMON = """common settings (--help_all lists every one, with its default):
@@ -53,6 +54,7 @@ def lightning_options(command: str, args: list[str]) -> Iterator[dict[str, Any]]
     if command != "fit" and not options.ckpt_path and "--help" not in rest:
         parser.error("--ckpt_path is required: without it there are only random weights to score")
     found = vars(options)
+    check_configs(found["config"])
     found["config"].append({"model": found.pop("model")})
     with parser.speaking("model.", "data.", "trainer.", "optimizer", "lr_scheduler"):
         yield found | {"arguments": list(map(_argument, rest))}

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from onn_polar.cli.arguments import Parser, command_line
+from onn_polar.workflows.preflight import check_configs
 
 
 def main(args: list[str]) -> None:
@@ -17,6 +18,7 @@ def main(args: list[str]) -> None:
     add("--checkpoints", nargs="+", help="trained banks to use; see docs/study.md")
     parser.add_switch("--dry_run", "only state the runs and the expected time")
     with parser.reading(args) as options:
+        check_configs([options["config"]])
         from onn_polar.report.study_page import advice
         from onn_polar.workflows.study.run import run_study
 

@@ -78,7 +78,8 @@ class Table:
         self._labelled = False
         self._index: list[int] = []
         self._columns = columns or self._data_columns([c for c in data if len(c) == self._cells])
-        self.width = len(self._columns)
+        self.width, taken = len(self._columns), self._columns
+        self._taken = slice(taken.start, taken.stop) if isinstance(taken, range) else list(taken)
         # Pandas heads a lone column with 0, and only the count tells that from a sample.
         self.starts_with_zero = data[0] == ["0"] and not bits and self._has_fractions(data[1:])
         self.closing: list[int] = []  # the numbers of the lines of text after the last row
@@ -215,7 +216,7 @@ class Table:
                 if not np.isnan(block).any() and self.declared:
                     return block.reshape(-1, 1)
                 if not np.isnan(block).any() and block.shape[1] == self._cells:
-                    return block[:, np.asarray(self._columns)]
+                    return block[:, self._taken]
         parsed = (self._parse_line(number, line) for number, line in enumerate(lines, first_line))
         values = np.array(list(chain.from_iterable(filter(None, parsed))))
         return values.reshape(-1, 1 if self.declared else self.width)
