@@ -43,8 +43,7 @@ def errors(bits, messages):
 def test_unit_gain_is_never_taken_for_another(code, ebno_db):
     for seed, count in enumerate([1, 2, 5, 30, 2**16 // code.n] * 2):
         gain = measure_gain(code, frames(code, count, ebno_db, seed).y)
-        assert not gain.is_off
-        assert not gain.varies
+        assert not any(gain.troubles)
 
 
 @pytest.mark.parametrize("code", CODES, ids=str)
@@ -98,6 +97,12 @@ def test_a_gain_that_changes_within_the_file_is_followed(decode, monkeypatch):
     assert "varies from frame to frame" in decode(y * (1 + torch.arange(1000) % 2)[:, None])[1]
 
 
+def test_spikes_get_a_warning(decode):
+    y = frames(CODE, 1000, 5.0).y
+    y[:5] *= 100
+    assert "clip them" in decode(y)[1]
+
+
 def test_logits_as_symbols_are_named_and_a_given_type_is_not_asked_for(decode):
     y, messages, noise_var = frames(CODE, 1000, 4.0)
     llr = 2 * y / noise_var[:, None]
@@ -132,6 +137,10 @@ def test_a_call_warns_of_a_gain_and_of_llrs(checkpoint):
     assert caught[0].filename == __file__
     with pytest.warns(UserWarning, match="decode_llr"):
         decoder(2 * y / noise_var[:, None], noise_var)
+    with pytest.warns(UserWarning, match="1e\\+200"):
+        decoder(1e200 * y.double().sign())
+    with pytest.warns(UserWarning, match="uneven"):
+        decoder(y * torch.tensor([30] + [1] * 15))
     with warnings.catch_warnings(action="error"):
         decoder(y)
 

@@ -33,6 +33,7 @@ def lines(rows):
         ("3, 5, 6,\n7\n", "indices"),
         ("A = [3,\n5,\n6,\n7]", "indices"),
         ("A = {3, 5, 6, 7};", "indices"),
+        ("4\n3 5 6 7", "indices"),
         ("info,3,5,6,7", "indices"),
         ("Polar code, N = 8, K = 4\n3\n5\n6\n7", "indices"),
         (",0\n0,3\n1,5\n2,6\n3,7\n", "indices"),
@@ -114,6 +115,7 @@ def test_a_parity_check_matrix_in_any_basis_and_either_bit_order(write, bit_reve
         ("about 3,5,6,7", "whole|line 1"),
         ("position\n3a\n5\n6\n7", "line 2: '3a'"),
         ("position\n#DIV/0!\n5\n6\n7", "line 2"),
+        ("3 5 b 7", "column 3: 'b'"),
         ("A: 3,\n5,\n6,\n7", "line 1"),
         ("3\n5\n6\n7x", "line 4"),
         ("3\nfive\n6\n7", "line 2"),
@@ -135,7 +137,7 @@ def test_an_unclear_information_set_is_refused(text, cause):
     ("settings", "warning"),
     [
         ({"info_set": "0,1,2,4"}, "freezes the last position"),
-        ({"info_set": "0 3 5 6 7"}, "least reliable"),
+        ({"info_set": "0 3 5 6 7"}, "bit at 0 but freezes 1"),
         ({"info_set": [3, 5, 7], "construction": "5g"}, "place of the construction"),
         ({"construction": "5g", "design_ebno_db": 4}, "changes nothing"),
         ({"info_set": "0,1,2,4", "info_set_format": "frozen", "construction": "rm"}, ""),
@@ -152,3 +154,13 @@ def test_a_long_list_on_the_command_line_is_no_file_name(cli):
     Path("y.npy").touch()
     cli("transmit", "--n", 256, "--info_set", listed, "--ebno_db", 3, "--output", "y.npy")
     assert np.load("y.npy").shape == (1000, 256)
+
+
+def test_a_generator_is_known_by_its_rows_and_else_suspected(caplog):
+    code = PolarCode.construct(64, 32, "5g")
+    plain = code.generator().numpy().astype(int)
+    assert read(lines(plain.T), 64) == code
+    assert "could also be" not in caplog.text
+    systematic = lines(plain[:, code.info_set] @ plain % 2)
+    assert read(systematic, 64) != code == read(systematic, 64, info_set_format="generator")
+    assert "could also be a generator" in caplog.text

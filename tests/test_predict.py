@@ -14,7 +14,7 @@ import openpyxl
 import pytest
 import torch
 from conftest import frames, run_process
-from scipy.io import loadmat, savemat
+from scipy.io import loadmat, mmwrite, savemat
 
 from onn_polar import MLDecoder, PolarCode, load_decoder, read_frames
 from onn_polar.files import shapes
@@ -113,6 +113,7 @@ SAVERS = {
         p, m=SENT, x=CODE.encode(SENT), y=Y, snr=5, note={"a": 1}
     ),
     "tensor.pt": lambda p: torch.save(torch.tensor(Y, requires_grad=True), p),
+    "rows.pt": lambda p: torch.save(list(torch.tensor(Y)), p),
     "dict.pt": lambda p: torch.save({"step": 3, "rx": {"y": torch.tensor(Y)}}, p),
     "columns.mat": lambda p: savemat(p, {"y": Y.T, "note": "text", "N": 16}),
     "pages.mat": lambda p: savemat(p, {"run": {"y": Y.T.reshape(16, 100, 6, order="F")}}),
@@ -266,6 +267,13 @@ def _cut(name, size):
             "annotations go on past",
         ),
         ("offset.u8", lambda p: (128 + 30 * Y).astype("u1").tofile(p), "unsigned"),
+        (
+            "twice.npy",
+            lambda p: np.save(p, Y) or Path(p).write_bytes(2 * Path(p).read_bytes()),
+            "repeated np.save",
+        ),
+        ("iq.npy", lambda p: np.save(p, Y[:32].reshape(16, 16, 2)), "I and Q"),
+        ("y.mtx", lambda p: mmwrite(p, Y), "Matrix Market"),
         ("object.pt", lambda p: torch.save(CODE, p), "could run code"),
     ],
 )

@@ -158,6 +158,12 @@ def test_a_real_pipe_and_a_real_hangup(cli, checkpoint):
     assert f"saved at step {step(LAST):,}." in err
 
 
+def test_help_into_a_closed_pipe(monkeypatch):
+    with closed_pipe() as pipe, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", pipe)
+        assert main(["--help"]) == 141
+
+
 def test_fit_stops_once_nobody_reads_its_progress(empty_folder, monkeypatch):
     with closed_pipe() as pipe, monkeypatch.context() as patch:
         pipe.reconfigure(line_buffering=True)

@@ -156,6 +156,11 @@ def test_a_last_row_cut_at_any_byte_is_refused_unless_it_is_still_whole(case):
         ("1.5 2 3 4\n5 6 7 8\n(2 rows)", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
         ("```\n1.5 2 3 4\n```\n", [[1.5, 2, 3, 4]]),
         ('[["1.5", "5"], ["2", "6"], ["3", "7"], ["4", "8"]]', [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ("y[0] = [1.5, 2, 3, 4]\ny[1] = [5, 6, 7, 8]", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ("[12:00:01] rx: [1.5 2 3 4]\n[12:00:02] rx: [5 6 7 8]", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ('id,y\n0,"[1.5, 2, 3, 4]"\n1,"[5, 6, 7, 8]"', [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ("[array([ 1.5, 2,\n 3, 4]), array([ 5, 6,\n 7, 8])]", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
+        ('[{"y": [1.5, 2, 3, 4]}, {"y": [5, 6, 7, 8]}]', [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
         ("[1.5, 2, 3, 4]\n[5, 6, 7, 8]\n", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
         ("[[1.5, 5], [2, 6], [3, 7], [4, 8]]", [[1.5, 2, 3, 4], [5, 6, 7, 8]]),
         ('{"snr": 3, "rx": {"y": [[1.5, 2, 3, -Infinity]]}}', [[1.5, 2, 3, -np.inf]]),
@@ -225,12 +230,17 @@ def test_messages_are_not_taken_for_a_header_or_an_index(text):
         ("".join(f"1.5,-2,3,{t},9,{t * t}\n" for t in (1, -3, 2, 5)), "layout=columns"),
         ("1.5,2,3,4,-9\n-1.5,2,3,4,-9\n", "columns=2:5"),
         ("[[1.5, 2, 3, 4],\n [5, 6, 7, 8]", "truncated"),
+        ("y = [1.5 2 3 4]';", "computes"),
+        ("y = -[1.5 2 3 4];", "computes"),
+        ("y = reshape([1.5 2 3 4], 2, 2);", "computes"),
+        ("np.array([[1.5, 2, 3, 4]]).T", "computes"),
+        ("0,a b\n1,a c\n2,a d\n3,a e\n", "not a number"),
         ("[[null, 2, 3, 4]]", "'null' is not a number"),
         ("[[1.5, 2, 3, 4], [5, 6, 7]]", "row 2 has 3 values"),
         ('{"y": [[1.5, 2, 3, 4], [5, 6, 7]], "h": [9, 2, 3, 4]}', "row 2 has 3 values"),
         ("[[1.5 2 3 4]\n ...\n [5 6 7 8]]", "in place of most values"),
         ("[[1.5 2 3 4]]\n5 6 7 8\n", "outside the brackets"),
-        ("[[1.5 2 3 4]]\n[[5 6 7 8]]\n", r"\(0, 1\); choose one with `key`"),
+        ("[[1.5 2 3 4]\n [5 6 7 8]]\n" * 2, r"\(0, 1\); choose one with `key`"),
         (OCTAVE.format("y", 1, 4, "1 2 3 4") + OCTAVE.format("w", 1, 4, "5 6 7 8"), r"\(y, w\)"),
         (OCTAVE.format("y", 2, 4, "1.5 2 3 4"), "truncated"),
         ("3\n4\n1 2 3 4 5 6 7 8\n", "truncated"),
@@ -262,3 +272,13 @@ def test_the_cells_of_a_long_line_are_not_parsed_one_by_one(monkeypatch):
     for separator in (" ", ",", ", "):
         assert np.array_equal(read(separator.join(map(str, y.ravel())).encode()), y)
     assert 0 < len(parsed) < y.size / 10
+
+
+def test_a_first_row_of_times_is_a_header():
+    y = np.random.default_rng(0).normal(size=(3, N)).round(3)
+    text = "\n".join(",".join(map(str, row)) for row in [np.arange(N) * 1e-6, *y])
+    assert np.array_equal(read(text.encode()), y)
+
+
+def test_bit_strings_on_one_line():
+    assert read(b'["0110", "1011"]', 4, bits=True).tolist() == [[0, 1, 1, 0], [1, 0, 1, 1]]

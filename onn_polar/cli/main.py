@@ -37,6 +37,15 @@ _HELP = "\n".join(
 )
 
 
+def _run(command: str, args: list[str]) -> None:
+    if command in ("-h", "--help", "--version"):
+        print(f"onn-polar {__version__}" if command == "--version" else _HELP)
+    elif command in COMMANDS:
+        import_module(f"onn_polar.cli.{command}").main(args)
+    else:
+        raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
+
+
 def _last_words(line: str, status: int) -> int:
     with suppress(Stopped), surviving_closed_pipes():
         print(line, file=sys.stderr)
@@ -46,17 +55,12 @@ def _last_words(line: str, status: int) -> int:
 def main(args: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     command, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
-    if command in ("-h", "--help", "--version"):
-        print(f"onn-polar {__version__}" if command == "--version" else _HELP)
-        return 0
     # As `python -m` does, so that `onn-polar` also finds a user's own features and callbacks.
     if "" not in sys.path:
         sys.path.append("")
     try:
-        if command not in COMMANDS:
-            raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
         with stopping_on_signals(), surviving_closed_pipes(), machine_failures():
-            import_module(f"onn_polar.cli.{command}").main(rest)
+            _run(command, rest)
     except Stopped as stop:
         # Lightning kills the first rank, perhaps while it saves, if another one fails.
         return int(stop.code or 0) * is_first_rank()

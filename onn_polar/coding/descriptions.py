@@ -22,6 +22,17 @@ def reliability(positions: Iterable[int]) -> float:
     return sum(weights) / max(len(weights), 1)
 
 
+def inversion(n: int, positions: list[int]) -> tuple[int, int] | None:
+    """A message position, and a frozen one that has all its ones and so is better on any channel.
+
+    >>> inversion(8, [2, 5, 6, 7])
+    (2, 3)
+    """
+    used = set(positions)
+    pairs = ((i, i | 1 << bit) for i in positions for bit in range(n.bit_length() - 1))
+    return next((pair for pair in pairs if pair[1] not in used), None)
+
+
 def _listed(values: Integers, n: int, _: int | None, first: int, frozen: bool) -> list[int] | None:
     positions = set((values.ravel() - first).tolist())
     if len(positions) < values.size or not positions <= set(range(n)):
@@ -59,23 +70,32 @@ def _rank(matrix: Integers) -> int:
     return len(basis)
 
 
+def _rows(values: Integers, n: int) -> Integers:
+    is_turned = values.ndim == 2 and values.shape[1] != n == len(values)
+    return values.T if is_turned else values.reshape(-1, n)
+
+
 def _matrix(values: Integers, n: int, _: int | None, checks: bool) -> list[int] | None:
     """The rows of the transform that a parity-check matrix passes, or that a generator spans."""
-    matrix = values.T if values.ndim == 2 and values.shape[1] != n == len(values) else values
-    if matrix.size % n or not np.isin(matrix, (0, 1)).all():
+    if values.size % n or not np.isin(values, (0, 1)).all():
         return None
-    matrix = matrix.reshape(-1, n).astype(np.float32)
+    matrix = _rows(values, n).astype(np.float32)
     transform = PolarCode(n, range(n)).generator().numpy()
     # The transform is its own inverse, so a word times it says which rows make up that word.
     used = (matrix @ (transform.T if checks else transform) % 2).any(axis=0)
     return np.flatnonzero(used != checks).tolist() if used.sum() == _rank(matrix) else None
 
 
-def has_transform_rows(values: Integers, n: int) -> bool:
-    """Whether a matrix is written as a polar code's generator usually is."""
-    rows = values.reshape(-1, n)
-    last = n - 1 - rows[:, ::-1].argmax(axis=1)
-    return np.array_equal(rows, last[:, None] & np.arange(n) == np.arange(n))
+def plain_matrix(values: Integers, n: int) -> str | None:
+    """The kind of a matrix that shows it: rows of the transform, or its columns as checks."""
+    for kind, rows in (
+        ("generator", _rows(values, n)),
+        ("parity_check", _rows(values, n)[:, ::-1]),
+    ):
+        last = n - 1 - rows[:, ::-1].argmax(axis=1)
+        if np.array_equal(rows, last[:, None] & np.arange(n) == np.arange(n)):
+            return kind
+    return None
 
 
 def _alist(values: Integers, n: int, k: int | None) -> list[int] | None:

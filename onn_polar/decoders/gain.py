@@ -32,7 +32,12 @@ class Gain:
     noise_var: float  # at that gain, not at 1
     is_off: bool  # clearly not 1
     varies: bool  # from frame to frame, by more than noise explains
+    has_spikes: bool  # samples that neither the gain nor the noise explains
     samples: int
+
+    @property
+    def troubles(self) -> tuple[bool, bool, bool]:
+        return self.is_off, self.varies, self.has_spikes
 
     def times(self, factor: float) -> "Gain":
         return replace(self, value=self.value * factor, noise_var=self.noise_var * factor**2)
@@ -85,6 +90,7 @@ def measure_gain(code: PolarCode, y: Tensor) -> Gain | None:
     if usable.sum() < 2:
         return None
     typical = float(y[usable].abs().median())
+    largest = float(y[usable].abs().max())
     usable &= y.abs() < _OUTLIER * typical
     y, usable = y[usable.any(dim=1)], usable[usable.any(dim=1)]
     aligned = _aligned(code, (y / typical).clamp(-_OUTLIER, _OUTLIER)) * typical * usable
@@ -97,7 +103,7 @@ def measure_gain(code: PolarCode, y: Tensor) -> Gain | None:
     value = float(means.median() if spread > _MAX_SPREAD / 2 else aligned.sum() / samples)
     # Hard decisions have their gain as their size, however many of them are wrong.
     value = max(value, float(aligned[usable].abs().min()))
-    noise_var = max(float((aligned[usable] - value).square().mean()), 1e-12 * value**2)
+    noise_var = max(float((aligned[usable] - value).square().mean()), 1e-12 * value * value)
     doubt = -stdtrit(max(samples - 1, 1), _FALSE_ALARMS) * math.sqrt(noise_var / samples)
 
     def is_beyond(expected: float) -> bool:
@@ -107,7 +113,8 @@ def measure_gain(code: PolarCode, y: Tensor) -> Gain | None:
     is_off = float(power.median()) > 1 + noise_variance(_HOPELESS_DB, code.rate) or (
         is_beyond(1) and is_beyond(_reading_at_unit_gain(code, power, usable))
     )
-    return Gain(value, noise_var, is_off, spread > _MAX_SPREAD, samples)
+    has_spikes = largest > _OUTLIER * max(typical, math.sqrt(power.mean()))
+    return Gain(value, noise_var, is_off, spread > _MAX_SPREAD, has_spikes, samples)
 
 
 def gain_of_llr(code: PolarCode, llr: Tensor, noise_var: float) -> Gain | None:

@@ -39,6 +39,8 @@ def gain_warnings(gain: Gain, is_llr: bool, is_scaled: bool, is_corrected: bool)
         yield _AS_LLR
     if gain.varies:
         yield "the gain varies from frame to frame, so no one scale suits them all."
+    if gain.has_spikes:
+        yield "some samples are over 8 times the usual size. They can mislead a bank: clip them."
 
 
 def signal_warnings(

@@ -1,5 +1,6 @@
 """The whole numbers in a file that describes a code. Each one counts, so none is passed over."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from onn_polar.files.formats import RAW, format_of
 from onn_polar.files.paths import read_text
 from onn_polar.files.printed import is_printed, printed_arrays
 
+log = logging.getLogger(__name__)
+
 _MAX_BYTES = 2**25  # a matrix of 1024 x 1024, as np.savetxt writes it, is 26 MB
 _MAX_VALUES = 2**22
 _AFF3CT = re.compile(r"\s*(?:(\d+)\s+)?(?:awgn|bec|bsc)\s+\S+\s+([\d\s]+)", re.IGNORECASE)
@@ -21,7 +24,7 @@ _BRACES = str.maketrans("{}", "[]")  # those of C and of a set, not those of JSO
 _NAME = re.compile(r"(?!NA$)[^\d/]+")
 # A title may hold numbers, but one that ends in a number, or is little more, may be a position.
 # So may a spreadsheet's failed cell.
-_LIKE_A_POSITION = re.compile(r"^\W*\d+\w?\W*$|(?<![\d./:-])\d+[\s,;]*$|^(#.*|[Nn]/?[Aa])$")
+_LIKE_A_POSITION = re.compile(r"^\W*\d+\w?\W*$|(?<![\d./:-])\d+[\s,;]*$|^(#.*|[Nn]/?[Aa]|[lO]+)$")
 
 
 def _rows(path: Path, lines: list[str], dialect: Dialect, n: int | None) -> list[tuple[int, Any]]:
@@ -38,6 +41,8 @@ def _rows(path: Path, lines: list[str], dialect: Dialect, n: int | None) -> list
                 f"{path}, line {line}: {text[:40]!r} is not a number. If it is a title, start it "
                 "with #, or give k."
             )
+    if skipped := [str(line) for line, _ in rows[: data[0]] + rows[data[-1] + 1 :]]:
+        log.info("%s: skipped the text on line %s", path, ", ".join(skipped[:9]))
     return rows[data[0] : data[-1] + 1]
 
 
@@ -71,6 +76,9 @@ def _from_table(path: Path, lines: list[str], n: int | None) -> NDArray[Any]:
             column = labels + row.index(None)
             cause = f"{cells[column][:40]!r} is not a number"
             raise InputError(f"{path}, line {line}, column {column + 1}: {cause}")
+    if len(values) > 1 and len(values[1]) > 1 and values[0] == [sum(map(len, values[1:]))]:
+        log.info("%s: the first line is the count of the numbers below", path)
+        del values[0]
     is_wrapped = len(set(map(len, values))) > 1
     return np.array([value for row in values for value in row] if is_wrapped else values)
 

@@ -87,6 +87,13 @@ def _limited(
     return Stored(shape, partial(checked, load), scan and partial(checked, scan))
 
 
+def _npy(path: Path, _: ExitStack) -> Any:
+    array = np.load(path, mmap_mode="r")
+    if getattr(array, "offset", 0) + array.nbytes < path.stat().st_size and array.size:
+        raise ValueError("more follows its array, as after repeated np.save; save one array")
+    return array
+
+
 def _npz(path: Path, files: ExitStack) -> Any:
     archive, layout = files.enter_context(zipfile.ZipFile(path)), np.lib.format
 
@@ -170,7 +177,7 @@ def _mat(path: Path, files: ExitStack) -> Any:
 
 
 READERS: dict[str, Callable[[Path, ExitStack], Any]] = {
-    "npy": lambda path, _: np.load(path, mmap_mode="r"),
+    "npy": _npy,
     "npz": _npz,
     "mat": _mat,
     "hdf5": _hdf5,

@@ -16,6 +16,7 @@ _COMPLEX = re.compile(rf"\(?[-+]?(?:{_UNSIGNED}[-+])?{_UNSIGNED}[ij]\)?", re.ASC
 _BLANK_ROW = re.compile(r"[\s,;|:]*")
 _BIT_STRING = re.compile(r"\s*[01]+")
 _BITS = re.compile(r"(?<![\w.])[01]{2,}(?![\w.])")
+_LIST = re.compile(r" *(?:[^\s,\]]++[\s,]++){3}[^\]]++\]")
 _SPACE = re.compile(r"\s")
 _JUDGED = 40
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
@@ -32,6 +33,15 @@ _NAMES = {
 }
 
 
+def labelled_list(line: str) -> str | None:
+    """The list of a line such as `y[3] = [1, 2, 3, 4]`, if it has one such list and a label."""
+    label, bracket, rest = line.rpartition("[")
+    is_last = bracket and label.strip(" [") and _LIST.fullmatch(rest.rstrip("\"';, \n"))
+    return (
+        rest.partition("]")[0] if is_last and not _LIST.search(label.rpartition("[")[2]) else None
+    )
+
+
 @dataclass(frozen=True)
 class Dialect:
     separator: str | None  # None is any run of white space; '' is none, for strings of bits
@@ -42,7 +52,7 @@ class Dialect:
         """The cells of a line, without its comment and trailing empty cells."""
         has_comment = any(mark in line for mark in ("#", "%", "//"))
         text = _COMMENT.sub("", line) if has_comment else line
-        text = text.translate(_TIDY).rstrip().removesuffix(";")
+        text = (labelled_list(text) or text).translate(_TIDY).rstrip().removesuffix(";")
         if _BLANK_ROW.fullmatch(text):
             return []
         if self.separator is None:
@@ -57,6 +67,10 @@ class Dialect:
             cells = [cell.strip().strip("\"'") for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
+        if self.packed > 2 and all(
+            len(c) == self.packed and _BIT_STRING.fullmatch(c) for c in cells
+        ):
+            return list("".join(cells))
         for place in reversed(range(len(cells)) if self.packed else ()):
             if len(cells[place]) == self.packed and _BIT_STRING.fullmatch(cells[place]):
                 return [*cells[:place], *cells[place], *cells[place + 1 :]]
@@ -95,6 +109,8 @@ class Dialect:
         return all(self.number(cell) == first + index for index, cell in enumerate(cells))
 
     def __str__(self) -> str:
+        if self.packed:
+            return "strings of bits"
         return f"separated by {_NAMES[self.separator]}" + ", decimal commas" * self.decimal_comma
 
 
@@ -111,11 +127,17 @@ def sniff(lines: Sequence[str], length: int | None, bits: bool) -> Dialect:
         for line in lines:
             cells = dialect.cells(line)
             numeric = dialect._are_numbers(cells)
-            if re.fullmatch("0*1+0*", "".join("01"[each] for each in numeric)):
+            if not re.fullmatch("0*1+0*", "".join("01"[each] for each in numeric)):
+                share += dialect.is_data(cells) / _JUDGED  # enough to find the cell that is spoilt
+            else:
                 widths[sum(map(bool, cells))] += 1
                 share += all(numeric) or sum(numeric) / len(numeric) * dialect.is_data(cells)
         width = widths.most_common(1)[0][0] if widths else 0
-        fits = 2 * (width - dialect.packed in (0, 1, 2)) if dialect.packed else width == length
+        fits = (
+            2 * (width >= dialect.packed and width % dialect.packed < 3)
+            if dialect.packed
+            else width == length
+        )
         return share, fits, -width
 
     dialects = [Dialect(separator, comma) for comma in (False, True) for separator in _NAMES]

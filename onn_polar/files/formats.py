@@ -122,8 +122,11 @@ def format_of(path: Path, length: int | None = None, bits: bool = False) -> str:
         return _of_archive(path)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is in Excel's old format; save it as .xlsx or CSV")
+    if start.startswith(b"%%MatrixMarket"):
+        raise InputError(f"{path} is a Matrix Market file; save it as CSV, .npy or .mat")
     _, declared, filled_by = aff3ct_header(path)
-    if bits and not named and set(start) == {0, 1} and not filled_by:
+    # Wider integers would have zeros in all their odd bytes.
+    if bits and not named and set(start) == set(start[1::2]) == {0, 1} and not filled_by:
         return "uint8"
     if (filled_by and named in (None, "float32")) or (not named and declared == length):
         return "aff3ct"

@@ -13,8 +13,9 @@ from onn_polar.coding.descriptions import (
     DESCRIPTIONS,
     MATRICES,
     Integers,
-    has_transform_rows,
+    inversion,
     is_ranking,
+    plain_matrix,
     reliability,
 )
 from onn_polar.errors import InputError, check_choice, check_integer
@@ -61,7 +62,9 @@ def _likeliest(path: PathLike, values: Integers, n: int, k: int | None) -> str:
     if len(likely) > 1:
         likely = [name for name in likely if 0 not in found[name] or len(found[name]) == n]
     if likely == ["parity_check", "generator"]:  # a code's generator checks its dual
-        likely = [likely[values.shape[-1] == n and has_transform_rows(values, n)]]
+        likely = [(plain := plain_matrix(values, n)) or "parity_check"]
+        if not plain and found["parity_check"] != found["generator"]:
+            log.warning("%s could also be a generator: if so, set info_set_format to that", path)
     if len({tuple(found[name]) for name in likely}) != 1:
         choices = ", ".join(sized)
         raise InputError(f"cannot tell how to read {path}; set info_set_format to one of {choices}")
@@ -83,8 +86,12 @@ def _warn_if_unusual(code: PolarCode, is_text: bool) -> None:
             "this information set freezes the last position, the most reliable one. If it lists "
             "the frozen positions, or counts from 1, its format must say so."
         )
-    elif is_text and code.info_set[0] == 0 and code.k < code.n:  # pandas heads a column with 0
-        log.warning("this information set puts a message bit at 0, the least reliable position")
+    elif is_text and (pair := inversion(code.n, code.info_set)):
+        log.warning(
+            "this information set has a message bit at %d but freezes %d, which is more reliable "
+            "on any channel. Check how it was read.",
+            *pair,
+        )
     if _looks_reversed(code.n, code.info_set):
         log.warning(
             "this information set looks bit-reversed: with each index reversed it is %s, which is "

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ _OCTAVE = re.compile(r"^# name: (\S+) *\n# type: (.*?) *\n((?:#.*\n)*)([^#]*)", 
 _JSON = re.compile(r"[\s\[]*\{")
 _NESTED = re.compile(r"\s*\[\s*\[")
 _OPENING = re.compile(
-    r"\s*(?:[A-Za-z_][\w.]*\s*[=:]\s*)?(?:[\w.]+\()?\[[\s\[]*(?:[\w.]+\(\[?)?"
+    r"\s*(?:[A-Za-z_][\w.]*\s*[=:]\s*)?(?:[\w.]+\(|-)?\[[\s\[]*(?:[\w.]+\([\[ ]*)?"
     r"(?:$|[#%]|[\"']?(?:[-+(.\d]|inf|n/?a|null|none|true|false))",
     re.IGNORECASE,
 )
@@ -25,6 +25,8 @@ _ONE_ROW = re.compile(r"\s*\[[^\[\];(]*\]")  # as in `[1, 2]` or R's `[1,] 2 3`,
 _WORD = re.compile(r"[^\W\d]{2}")
 _WRAPPER = re.compile(r"[\w.]*\(|\)|\w+=\S+")  # of `np.float32(1)` and `array(..., dtype=int8)`
 _NAME = re.compile(r"\b([A-Za-z_][\w.]*)\s*[=:]\s*(?:[\w.]+\()?$")
+_BEFORE = re.compile(r"(?:[-*]|(?<!array)(?<!tensor)(?<!matrix)(?<![\W\d])\()$")
+_AFTER = re.compile(r"(?:(?:,[^)\n]*)?\))? *(?:['*/]|\.\D)")
 _CONTINUED = re.compile(r"(?:\.\.\.|,)[ \t]*\n")
 _SPACED = str.maketrans(",\"'", "   ")
 _PLAIN = Dialect(None, False)
@@ -99,6 +101,9 @@ def _bracketed(text: str) -> dict[str, NDArray[Any]]:
     outside, found = stack[0][::2], stack[0][1::2]
     if stray := re.search(r"(?m)^[^\w\n]*\d[-+\d.,;e \t]*$", "\n".join(outside)):
         raise ValueError(f"{stray[0].strip()[:40]!r} stands outside the brackets")
+    for before, after in pairwise(outside):
+        if _BEFORE.search(before[-200:]) or _AFTER.match(after):
+            raise ValueError("it computes with its array, as by a transpose; save the result")
     names = [match[1] if (match := _NAME.search(each[-200:])) else "" for each in outside[:-1]]
     if len(found) > 1 and len(set(names)) == 1 and all(array.ndim == 1 for array in found):
         return {names[0]: _joined(found)}  # one frame after another, as a loop prints them

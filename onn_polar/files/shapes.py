@@ -16,6 +16,7 @@ from onn_polar.files.formats import FORMATS
 Blocks: TypeAlias = Iterator[NDArray[Any]]
 
 PIECE = 2**20  # values read at a time
+_PLACE = re.compile(r"(?<![^.])\d+(?![^.])")  # in a list, as part of a dotted name
 
 
 def regroup(blocks: Iterable[NDArray[Any]], size: int) -> Blocks:
@@ -148,10 +149,16 @@ class Framing:
                 names = [name for name in names if self.length in arrays[name].shape] or names
         if not names:
             raise InputError(f"no array in {self.name} has frames of {self.length}: {listing}")
+        places = {_PLACE.sub("#", name) for name in names}
+        sizes = {math.prod(arrays[name].shape) for name in names}
+        if len(names) > len(places) == 1 and sizes == {self.length}:
+            notes.append(f"one frame from each of {len(names):,} numbered arrays")
+            names.sort(key=lambda name: list(map(int, _PLACE.findall(name))))
+            return np.concatenate([arrays[name].load().ravel() for name in names])
         if len(names) > 1:
             raise InputError(
                 f"{self.name} has several arrays that could be the frames "
-                f"({', '.join(names)[:500]}); choose one with {self._flag('key')}"
+                f"({', '.join(names)[:200]}); choose one with {self._flag('key')}"
             )
         notes += [f"array {names[0]!r}"] * bool(names[0])
         return arrays[names[0]].load()
@@ -198,6 +205,12 @@ class Framing:
         self, array: NDArray[Any], notes: list[str], matlab: bool = False, is_text: bool = False
     ) -> Blocks:
         notes.append(f"shape {list(array.shape)}")
+        is_plain = self.values == 1 and not self.flat and not self.layout
+        if is_plain and array.ndim > 2 and array.shape[-2:] == (self.length, 2) != (2, 2):
+            raise InputError(
+                f"{self.name}, {list(array.shape)}, has two values for each bit, such as I and Q. "
+                "Save one of them, or complex numbers."
+            )
         array = array.squeeze()
         if array.ndim <= 1 or self.length == 1 or not array.size:
             self._check_whole(array.size)

@@ -1,17 +1,18 @@
 """The numbers of a delimited text table, without its title, header, comments and labels."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, pairwise, takewhile
+from itertools import chain, takewhile
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from onn_polar.errors import InputError
-from onn_polar.files.dialect import sniff
+from onn_polar.files.dialect import labelled_list, sniff
 
 MAX_LINE = 2**28
 _HEAD_LINES = 60
@@ -39,6 +40,14 @@ def read_head(name: str, stream: IO[str], advice: str) -> list[str]:
         head.append(line)
         with_digits += bool(re.search(r"\d", line[:200])) and line[0] not in "#%"
     return head
+
+
+def _is_even(values: list[float | complex | None]) -> bool:
+    """Whether four or more real numbers rise in equal steps."""
+    if len(values) < 4 or not all(isinstance(v, float) and math.isfinite(v) for v in values):
+        return False
+    steps = np.diff(np.array(values))
+    return bool(np.ptp(steps) < 0.01 * steps[0])
 
 
 def _counted(count: int, what: str) -> list[str]:
@@ -69,6 +78,7 @@ class Table:
         start = self._preamble_lines([cells for _, cells in rows], bits)
         self._preamble, self._first_line = [cells for _, cells in rows[:start]], rows[start][0]
         self.notes += _counted(0 if self.declared else start, "title or header line")
+        self.notes += ["labels skipped"] * bool(labelled_list(head[self._first_line - 1]))
         data = [cells for _, cells in rows[start:]]
         self._cells = Counter(map(len, data)).most_common(1)[0][0]
         if self._cells < length and any(len(cells) == length for cells in data):
@@ -102,9 +112,11 @@ class Table:
             if len(rest[lines - 1]) > len(first) or stated == self._length > 2:
                 self.declared = frames, stated
                 return start + lines
-        # Pandas numbers the columns.
+        # Pandas numbers the columns, and an instrument gives their times.
         corner = dialect.number(first[0]) is None and len(first) > 1
         numbers = [cell for cell in first[corner:] if cell]
+        if rest and len(numbers) >= 8 and _is_even(list(map(dialect.number, numbers[:40]))):
+            return start + 1
         if not rest or dialect.number(numbers[0]) not in (0, 1) or not dialect.counts_up(numbers):
             return start
         is_plain = len(numbers) > 2 or (corner and _WHOLE.fullmatch(rest[0][0]))
@@ -122,9 +134,8 @@ class Table:
             return True
         if not all(isinstance(value, float) for value in values):
             return False
-        steps = [b - a for a, b in pairwise(np.array(values))]
-        is_even = is_extra and len(steps) > 2 and np.ptp(steps) < 0.01 * steps[0]
-        if is_even or (len(rows) >= _RISING_ROWS and min(steps) > 0):
+        rises = len(rows) >= _RISING_ROWS and (np.diff(np.array(values)) > 0).all()
+        if rises or (is_extra and _is_even(values)):
             return True
         are_ids = all(map(_WHOLE.fullmatch, cells)) and len(set(cells)) == len(rows)
         others = [row[columns.start + 1 :] for row in rows]
@@ -156,7 +167,8 @@ class Table:
         elif len(rows) > 1 or len(filled) != self._length:
             left, right = (len(list(takewhile(is_text, filled[::step]))) for step in (1, -1))
             # A column of failed cells is no label, unless the frames are whole without it.
-            right *= len(filled) - left - right in (1, self._length, self._length + 1)
+            is_series = not self.dialect.counts_up([row[first] for row in rows])
+            right *= len(filled) - left - right in (is_series, self._length, self._length + 1)
             right *= len(rows) > 1 or bool(re.fullmatch(r"[^\W\d][\w ]*", rows[0][-1]))
             columns = kept = filled[left : len(filled) - right] or filled
             if len(kept) > 1 and (not left or len(kept) == self._length + 1):

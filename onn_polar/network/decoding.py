@@ -158,11 +158,12 @@ class BankDecoder(ListDecoder):
         if self.takes_unit_gain:
             frames = as_tensor("y", y).reshape(-1, self.code.n)
             gain = measure_gain(self.code, frames[:: 1 + frames.numel() // _MEASURED_SAMPLES])
-            if gain and gain.is_off:
+            if gain and any(gain.troubles):
+                found = f"a gain of about {gain.value:.2g}" if gain.is_off else "very uneven sizes"
                 warnings.warn(
-                    f"these frames have a gain of about {gain.value:.2g}, and a bank needs 1. "
-                    "Divide them by their gain or, if they are LLRs, call decode_llr(llr), and "
-                    "for Sionna's logits decode_llr(-logits).",
+                    f"these frames have {found}, and a bank needs samples near +1 and -1. Scale "
+                    "them or, if they are LLRs, call decode_llr(llr), and for Sionna's logits "
+                    "decode_llr(-logits).",
                     stacklevel=2,
                 )
         return bits

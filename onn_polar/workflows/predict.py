@@ -118,7 +118,7 @@ class _Decoding:
                 gain := self._measure(block / divisor)
             ):
                 found: list[str] = []
-                if known != (gain.is_off, gain.varies):
+                if known != gain.troubles:
                     found += gain_warnings(gain.times(divisor), self.is_llr, is_scaled, follows)
                 if not start:
                     found += signal_warnings(
@@ -127,7 +127,7 @@ class _Decoding:
                 for warning in found:
                     log.warning(f"from about frame {start + 1:,}, " * bool(start) + warning)
                 divisor *= gain.value if follows and gain.is_off else 1
-                known = gain.is_off and not follows, gain.varies
+                known = gain.is_off and not follows, *gain.troubles[1:]
             start += len(block)
             yield block / divisor, sent
 
