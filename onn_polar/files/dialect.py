@@ -2,10 +2,10 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from statistics import multimode
 
 # A spreadsheet's #DIV/0!, #N/A or ##### stands for a value, and must not hide its row.
 _FAILED_CELL = r"[^\Wa-z][^\sa-z,;]*[!?]|N/?[AVD]\b|#+[,;\t][-+]?\d"
@@ -19,6 +19,9 @@ _BITS = re.compile(r"(?<![\w.])[01]{2,}(?![\w.])")
 _LIST = re.compile(r" *(?:[^\s,\]]++[\s,]++){3}[^\]]++\]")
 _SPACE = re.compile(r"\s")
 _JUDGED = 40
+# What a line counts for, with a 1 for each number and a 0 for each other cell. The last is little,
+# and enough to find a spoilt cell.
+_SHARES = {"1+": 1.0, "0+1+": 0.5, "0*1+0+": 0.4, "[01]+": 0.02}
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])d(?=[-+]?\d)")
 _TIDY = str.maketrans({"\N{MINUS SIGN}": "-", "[": None, "]": None, "\ufeff": None, "\x1a": None})
@@ -122,17 +125,16 @@ def sniff(lines: Sequence[str], length: int | None, bits: bool) -> Dialect:
     """
 
     def merit(dialect: Dialect) -> tuple[float, int, int]:
-        widths: Counter[int] = Counter()
-        share = 0.0
-        for line in lines:
-            cells = dialect.cells(line)
-            numeric = dialect._are_numbers(cells)
-            if not re.fullmatch("0*1+0*", "".join("01"[each] for each in numeric)):
-                share += dialect.is_data(cells) / _JUDGED  # enough to find the cell that is spoilt
-            else:
-                widths[sum(map(bool, cells))] += 1
-                share += all(numeric) or sum(numeric) / len(numeric) * dialect.is_data(cells)
-        width = widths.most_common(1)[0][0] if widths else 0
+        rows = []  # the width of each, and what it counts for
+        for cells in filter(dialect.is_data, map(dialect.cells, lines)):
+            pattern = "".join("01"[each] for each in dialect._are_numbers(cells))
+            share = next(s for kind, s in _SHARES.items() if re.fullmatch(kind, pattern))
+            # A cell with another separator in it is no label.
+            share /= 1 + any("\t" in cell or ";" in cell for cell in (cells[0], cells[-1]))
+            rows.append((sum(map(bool, cells)), share))
+        width = max(multimode(size for size, _ in rows), default=0)
+        # A line with text counts only if it is as wide as the rest, which a title is not.
+        share = sum(each for size, each in rows if each == 1 or size == width)
         fits = (
             2 * (width >= dialect.packed and width % dialect.packed < 3)
             if dialect.packed

@@ -21,8 +21,10 @@ _OPENING = re.compile(
     r"(?:$|[#%]|[\"']?(?:[-+(.\d]|inf|n/?a|null|none|true|false))",
     re.IGNORECASE,
 )
-_ONE_ROW = re.compile(r"\s*\[[^\[\];(]*\]")  # as in `[1, 2]` or R's `[1,] 2 3`, which are tables
-_WORD = re.compile(r"[^\W\d]{2}")
+# `[1, 2]`, `[1; 2]` and R's `[1,] 2 3` are rows of a table.
+_ONE_ROW = re.compile(r"\s*\[(?:[^\[\];(]*|(?: *[^\[\];(, ]+;)+ *[^\[\];(, ]+)\]")
+_ROW = re.compile(r"(?![#%])(?:[^\W\d]\d+\W)?(?:(?![^\W\d]{2}).)*\d(?:(?![^\W\d]{2}).)*$")
+_HEADING = re.compile(r"(?m)\A\s*\[[^\W\d][\w ]*\] *$")
 _WRAPPER = re.compile(r"[\w.]*\(|\)|\w+=\S+")  # of `np.float32(1)` and `array(..., dtype=int8)`
 _NAME = re.compile(r"\b([A-Za-z_][\w.]*)\s*[=:]\s*(?:[\w.]+\()?$")
 _BEFORE = re.compile(r"(?:[-*]|(?<!array)(?<!tensor)(?<!matrix)(?<![\W\d])\()$")
@@ -34,18 +36,23 @@ _PLAIN = Dialect(None, False)
 
 def is_printed(head: Sequence[str]) -> bool:
     """Whether these first lines open such an array before any row of a table."""
+    has_list = False  # such as `snr = [1, 2]`, which may also be the title of a table
     for line in head:
         if line.startswith("# name: ") and _OCTAVE.search(
             "".join(each[:200] for each in head[:99])
         ):
             return True
-        if _JSON.match(line) or _NESTED.match(line):
+        opens = _OPENING.match(line) and not _ONE_ROW.match(line)
+        if (
+            _JSON.match(line)
+            or _NESTED.match(line)
+            or (opens and not _ONE_ROW.match(line, line.find("[")))
+        ):
             return True
-        if _OPENING.match(line) and not _ONE_ROW.match(line):
-            return True
-        if re.match(r"[^#%]*\d", line[:200]) and not _WORD.search(line[:200]):
-            break
-    return False
+        if not opens and _ROW.match(line[:200]):
+            return False
+        has_list |= bool(opens)
+    return has_list
 
 
 def _numbers(text: str) -> NDArray[Any]:
@@ -85,7 +92,7 @@ def _closed(parts: list[Any], is_matlab: bool) -> NDArray[Any]:
 
 
 def _bracketed(text: str) -> dict[str, NDArray[Any]]:
-    text = re.sub(r"(?:[#%]|//).*", "", text)
+    text = _HEADING.sub("", re.sub(r"(?:[#%]|//).*", "", text))
     is_matlab = ";" in text
     stack: list[list[Any]] = [[]]
     for piece in re.split(r"([\[\]])", text):

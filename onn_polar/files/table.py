@@ -85,7 +85,7 @@ class Table:
             self._cells = length
         if columns and columns.stop > self._cells:
             raise InputError(f"{name} has only {self._cells} columns")
-        self._labelled = False
+        self._initials: set[str] = set()  # of the labels at the start of the rows
         self._index: list[int] = []
         self._columns = columns or self._data_columns([c for c in data if len(c) == self._cells])
         self.width, taken = len(self._columns), self._columns
@@ -121,13 +121,14 @@ class Table:
             return start
         is_plain = len(numbers) > 2 or (corner and _WHOLE.fullmatch(rest[0][0]))
         is_short = numbers == ["0", "1"] and not bits and self._has_fractions(rest[:1])
-        return start + bool(is_plain or is_short)
+        is_series = numbers == ["0"] and len(rest[0]) > 1
+        return start + bool(is_plain or is_short or is_series)
 
     def _is_index(self, rows: list[list[str]], names: list[str], columns: range) -> bool:
         """Whether the first of these columns numbers or times the rows."""
         cells = [row[columns.start] for row in rows]
         numbered = [bool(_NUMBERED.fullmatch(name)) for name in names[columns.start :]]
-        if len(numbered) > 1 and all(numbered[1:]) and not numbered[0]:
+        if len(numbered) > 2 and all(numbered[1:]) and not numbered[0]:
             return True
         is_extra, values = len(columns) == self._length + 1, list(map(self.dialect.number, cells))
         if self.dialect.counts_up(cells) and (len(rows) > 2 or is_extra):
@@ -155,7 +156,7 @@ class Table:
         def is_text(column: int) -> bool:
             return all(row[column] and self.dialect.number(row[column]) is None for row in rows)
 
-        self._labelled = is_text(first)
+        self._initials = {row[first][0] for row in rows} if is_text(first) else set()
         groups: dict[str, dict[int, int]] = {}
         for column, name in enumerate(names):
             if match := _NUMBERED_NAME.fullmatch(name):
@@ -187,7 +188,8 @@ class Table:
             return None
         is_ragged = len(cells) != self._cells and not self.declared
         is_note = self.dialect.is_title(cells, self._cells) and _NOTE.match(line)
-        if is_ragged and is_note and not (is_cut and self._labelled):
+        is_label = is_cut and (len(self._initials) > 1 or cells[0][:1] in self._initials)
+        if is_ragged and is_note and not is_label:
             self.closing.append(number)
             return None
         if self.closing:
