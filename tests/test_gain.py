@@ -38,7 +38,7 @@ def errors(bits, messages):
     return int((bits != messages).any(dim=1).sum())
 
 
-@pytest.mark.parametrize("code", CODES, ids=str)
+@pytest.mark.parametrize("code", [*CODES, PolarCode(8, [0, 3, 5, 6])], ids=str)
 @pytest.mark.parametrize("ebno_db", [-6.0, 0.0, 4.0, 40.0, (-2.0, 8.0)], ids=str)
 def test_unit_gain_is_never_taken_for_another(code, ebno_db):
     for seed, count in enumerate([1, 2, 5, 30, 2**16 // code.n] * 2):

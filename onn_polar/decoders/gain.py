@@ -23,6 +23,7 @@ _MAX_SPREAD = 0.2
 _FALSE_ALARMS = 1e-4
 _OUTLIER = 8.0  # times the median size
 _HOPELESS_DB = -10.0  # more power than noise has at this Eb/N0 is taken for gain
+_FEWEST_SAMPLES = 8
 _SIMULATED_SAMPLES = 2**15
 
 
@@ -68,6 +69,14 @@ def _reading_at_unit_gain(code: PolarCode, power: Tensor, usable: Tensor) -> flo
     return float(_aligned(code, y * usable[rows])[usable[rows]].mean())
 
 
+def _spread(means: Tensor, power: Tensor, counts: Tensor) -> float:
+    """The relative deviation of the frames' means, less what the noise within them explains."""
+    by_chance = float(((power - means**2) / (counts - 1).clamp(min=1)).mean())
+    allowance = 6 / math.sqrt(len(means)) + 100 / float(counts.sum())
+    excess = float(means.var(correction=0)) - by_chance * (1 + allowance)
+    return math.sqrt(max(excess, 0)) / float(means.abs().mean().clamp(min=1e-300))
+
+
 def is_like_noise(code: PolarCode, y: Tensor) -> bool:
     """Whether real frames are hardly nearer to codewords than they are with random signs."""
     y = y.cpu().double() / y.abs().max().clamp(min=1e-30)
@@ -79,15 +88,15 @@ def is_like_noise(code: PolarCode, y: Tensor) -> bool:
 
 
 def measure_gain(code: PolarCode, y: Tensor) -> Gain | None:
-    """Of real frames [frames, n], without zeros, infinities and outliers. None if nothing is left.
+    """Of real frames [frames, n], without zeros, infinities and outliers. None if too few are left.
 
-    >>> gain = measure_gain(PolarCode(4, [1, 3]), torch.tensor([[-3.0, -3.0, 3.0, 3.0]]))
+    >>> gain = measure_gain(PolarCode(4, [1, 3]), torch.tensor([[-3.0, -3.0, 3.0, 3.0]] * 2))
     >>> gain.value, gain.is_off
     (3.0, True)
     """
     y = y.cpu().double()
     usable = y.isfinite() & (y != 0)
-    if usable.sum() < 2:
+    if usable.sum() < _FEWEST_SAMPLES:
         return None
     typical = float(y[usable].abs().median())
     largest = float(y[usable].abs().max())
@@ -96,9 +105,10 @@ def measure_gain(code: PolarCode, y: Tensor) -> Gain | None:
     aligned = _aligned(code, (y / typical).clamp(-_OUTLIER, _OUTLIER)) * typical * usable
     counts, samples = usable.sum(dim=1), int(usable.sum())
     means, power = aligned.sum(dim=1) / counts, aligned.square().sum(dim=1) / counts
-    by_chance = float(((power - means**2) / (counts - 1).clamp(min=1)).mean())
-    excess = float(means.var(correction=0)) - by_chance * (1 + 6 / math.sqrt(len(means)))
-    spread = math.sqrt(max(excess, 0)) / float(means.abs().mean().clamp(min=1e-300))
+    # SC's mistakes spread the one, and a mix of noise levels the other.
+    spread = min(
+        _spread(each, power, counts) for each in (means, aligned.abs().sum(dim=1) / counts)
+    )
     # Where frames differ, as when some are silence, most of them decide.
     value = float(means.median() if spread > _MAX_SPREAD / 2 else aligned.sum() / samples)
     # Hard decisions have their gain as their size, however many of them are wrong.
@@ -110,8 +120,10 @@ def measure_gain(code: PolarCode, y: Tensor) -> Gain | None:
         high, low = max(expected, 1) * _TOLERANCE, min(expected, 1) / _TOLERANCE
         return not low - doubt <= value <= high + doubt
 
+    # The frames may each have their own noise level, or share one.
+    powers = power, power.mean().expand(len(power))
     is_off = float(power.median()) > 1 + noise_variance(_HOPELESS_DB, code.rate) or (
-        is_beyond(1) and is_beyond(_reading_at_unit_gain(code, power, usable))
+        is_beyond(1) and all(is_beyond(_reading_at_unit_gain(code, p, usable)) for p in powers)
     )
     has_spikes = largest > _OUTLIER * max(typical, math.sqrt(power.mean()))
     return Gain(value, noise_var, is_off, spread > _MAX_SPREAD, has_spikes, samples)
@@ -124,5 +136,6 @@ def gain_of_llr(code: PolarCode, llr: Tensor, noise_var: float) -> Gain | None:
     known = llr.isinf() | (are_certain(llr, torch.tensor([noise_var])) & (sizes == sizes.max()))
     gain = measure_gain(code, torch.where(known, llr * torch.inf, llr.double() * noise_var / 2))
     # If it is the largest LLRs that have saturated, the rest are weak and noisy at any gain.
-    is_remainder = gain and gain.value < 1 and gain.noise_var > 2 * noise_var * gain.value**2
-    return None if is_remainder and known.float().mean() > _FALSE_ALARMS else gain
+    if gain and known.any() and gain.value < min(1, math.sqrt(gain.noise_var / (2 * noise_var))):
+        return replace(gain, is_off=False)
+    return gain

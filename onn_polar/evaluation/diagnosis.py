@@ -43,16 +43,14 @@ def gain_warnings(gain: Gain, is_llr: bool, is_scaled: bool, is_corrected: bool)
         yield "some samples are over 8 times the usual size. They can mislead a bank: clip them."
 
 
-def signal_warnings(
-    code: PolarCode, y: Tensor, gain: Gain, trained_db: list[float] | None
-) -> Iterator[str]:
+def warn_of_signal(code: PolarCode, y: Tensor, gain: Gain, trained_db: list[float] | None) -> None:
     """Of real or complex frames, whose real part has this `gain`.
 
     `trained_db` is the Eb/N0 range that a bank was trained on. Decoding picks the nearest word,
     so at low SNR the noise reads low: these are alarms, not measurements.
     """
     if is_like_noise(code, y.real):
-        yield (
+        log.warning(
             "the frames fit the code little or no better than random signs do. Unless they are "
             "nearly all noise, check the code, its bit order, and where each frame starts."
         )
@@ -61,7 +59,9 @@ def signal_warnings(
         low, high = trained_db
         if not low - _NOISIER_DB < ebno_db < high + _CLEANER_DB:
             level = f"about {ebno_db:.0f} dB" if ebno_db < 60 else "noiseless"
-            yield f"the frames look {level}, far from the {low:g} to {high:g} dB of training."
+            log.warning(
+                f"the frames look {level}, far from the {low:g} to {high:g} dB of training."
+            )
     if y.is_complex():
         imaginary, symbols = y.imag.double(), nearest_symbols(code, y.real)
         power, leak = imaginary.square().mean().item(), (imaginary * symbols).mean().item()
@@ -74,7 +74,9 @@ def signal_warnings(
                 if rotated
                 else "QPSK, or a phase error"
             )
-            yield f"the imaginary part carries signal too ({cause}). Only the real part is decoded."
+            log.warning(
+                f"the imaginary part carries signal too ({cause}). Only the real part is decoded."
+            )
 
 
 def learned_scaling(decoder: Decoder) -> Scaling | None:

@@ -210,6 +210,8 @@ def load_tensors(path: Path, what: str) -> Any:
             raise
         # A damaged pickle can raise nearly anything.
         except Exception as error:
+            if "can't allocate memory" in str(error):
+                raise MemoryError from error
             if "GLOBAL" in str(error):
                 cause = "it holds Python objects, and loading those could run code"
             else:

@@ -16,7 +16,7 @@ _COMPLEX = re.compile(rf"\(?[-+]?(?:{_UNSIGNED}[-+])?{_UNSIGNED}[ij]\)?", re.ASC
 _BLANK_ROW = re.compile(r"[\s,;|:]*")
 _BIT_STRING = re.compile(r"\s*[01]+")
 _BITS = re.compile(r"(?<![\w.])[01]{2,}(?![\w.])")
-_LIST = re.compile(r" *(?:[^\s,\]]++[\s,]++){3}[^\]]++\]")
+_LIST = re.compile(r" *(?=[-+(.\d]|inf)(?:[^\s,\]]++[\s,]++){3}[^\]]++\]")
 _SPACE = re.compile(r"\s")
 _JUDGED = 40
 # What a line counts for, with a 1 for each number and a 0 for each other cell. The last is little,
@@ -39,10 +39,9 @@ _NAMES = {
 def labelled_list(line: str) -> str | None:
     """The list of a line such as `y[3] = [1, 2, 3, 4]`, if it has one such list and a label."""
     label, bracket, rest = line.rpartition("[")
-    is_last = bracket and label.strip(" [") and _LIST.fullmatch(rest.rstrip("\"';, \n"))
-    return (
-        rest.partition("]")[0] if is_last and not _LIST.search(label.rpartition("[")[2]) else None
-    )
+    if not bracket or not label.strip(" [") or _LIST.match(label.rpartition("[")[2]):
+        return None
+    return rest.partition("]")[0] if _LIST.fullmatch(rest.rstrip("\"';, \n")) else None
 
 
 @dataclass(frozen=True)
@@ -70,14 +69,14 @@ class Dialect:
             cells = [cell.strip().strip("\"'") for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
-        if self.packed > 2 and all(
-            len(c) == self.packed and _BIT_STRING.fullmatch(c) for c in cells
-        ):
+        return self._unpacked(cells) if self.packed else cells
+
+    def _unpacked(self, cells: list[str]) -> list[str]:
+        """Only the last string of a line holds bits, unless all do: `10` may be an id."""
+        places = [i for i, c in enumerate(cells) if len(c) == self.packed and _BITS.fullmatch(c)]
+        if self.packed > 2 and len(places) == len(cells):
             return list("".join(cells))
-        for place in reversed(range(len(cells)) if self.packed else ()):
-            if len(cells[place]) == self.packed and _BIT_STRING.fullmatch(cells[place]):
-                return [*cells[:place], *cells[place], *cells[place + 1 :]]
-        return cells
+        return [part for i, c in enumerate(cells) for part in (c if i in places[-1:] else [c])]
 
     def number(self, cell: str) -> float | complex | None:
         """The value of a cell, or None if it is not a number."""
@@ -135,11 +134,8 @@ def sniff(lines: Sequence[str], length: int | None, bits: bool) -> Dialect:
         width = max(multimode(size for size, _ in rows), default=0)
         # A line with text counts only if it is as wide as the rest, which a title is not.
         share = sum(each for size, each in rows if each == 1 or size == width)
-        fits = (
-            2 * (width >= dialect.packed and width % dialect.packed < 3)
-            if dialect.packed
-            else width == length
-        )
+        is_unpacked = dialect.packed and width >= dialect.packed and width % dialect.packed < 3
+        fits = 2 if is_unpacked else width == length
         return share, fits, -width
 
     dialects = [Dialect(separator, comma) for comma in (False, True) for separator in _NAMES]

@@ -69,7 +69,7 @@ def _check(model: bytes, decoder: BankDecoder) -> None:
     from onnxruntime import InferenceSession
 
     y = Link(decoder.code).draw(_CHECKED_FRAMES, (0.0, 6.0), random_source(0, Stream.PROBE)).y
-    expected = decoder(y)
+    expected = decoder.decode_samples(y)
     try:
         session = InferenceSession(model, providers=["CPUExecutionProvider"])
         parts = [session.run(None, {"y": part.numpy()})[0] for part in (y[:1], y[1:])]

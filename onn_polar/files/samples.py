@@ -60,7 +60,7 @@ def read_samples(
             y = block.astype(np.complex64 if is_complex else np.float32) * np.float32(gain)
         certain = ~(np.abs(y) <= MAX_SAMPLE)
         if input_type == "symbols":
-            why = "only LLRs may pass 1e30 (`input_type=llr`), and raw values need their own type"
+            why = "only LLRs may be infinite or pass 1e30 (`input_type=llr`), or is its type wrong?"
             _refuse_first(certain, block, before, reader.name, why)
         infinite += int(certain.sum())
         before += len(block)

@@ -18,6 +18,7 @@ MAX_LINE = 2**28
 _HEAD_LINES = 60
 _BLOCK_CHARACTERS = 2**22
 _RISING_ROWS = 12  # this many samples are in order once in 479 million times
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")  # without Ctrl-Z and a terminal's escape
 _WHOLE = re.compile(r"\d+")
 _NUMBERED = re.compile(r"\D*\d+")
 _NUMBERED_NAME = re.compile(r"(\D+)(\d+)\W?")
@@ -33,7 +34,7 @@ def read_head(name: str, stream: IO[str], advice: str) -> list[str]:
     head: list[str] = []
     with_digits = 0
     while with_digits < _HEAD_LINES and (line := stream.readline(MAX_LINE)):
-        if re.search(r"[\0-\6]", line[:4096]):
+        if _CONTROL.search(line[:4096]):
             raise InputError(f"{name} is not text or another known format. {advice}")
         if len(line) == MAX_LINE:
             raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, the limit")

@@ -23,8 +23,8 @@ from onn_polar.evaluation.diagnosis import (
     gain_warnings,
     learned_scaling,
     mix_up,
-    signal_warnings,
     warn_of_gain,
+    warn_of_signal,
 )
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import read_checkpoint
@@ -114,19 +114,18 @@ class _Decoding:
         for block, sent in blocks:
             if self.values and not start:
                 warn_of_gain(learned_scaling(decoder), block)
-            if (is_bank or (is_baseline and not start)) and (
-                gain := self._measure(block / divisor)
-            ):
-                found: list[str] = []
+            is_judged = is_bank or (is_baseline and not start)
+            if is_judged and (gain := self._measure(block / divisor)):
+                as_given, where = (
+                    gain.times(divisor),
+                    f"from about frame {start + 1:,}, " * (start > 0),
+                )
                 if known != gain.troubles:
-                    found += gain_warnings(gain.times(divisor), self.is_llr, is_scaled, follows)
+                    for warning in gain_warnings(as_given, self.is_llr, is_scaled, follows):
+                        log.warning(where + warning)
                 if not start:
-                    found += signal_warnings(
-                        decoder.code, self.samples(block), gain, self.trained_db
-                    )
-                for warning in found:
-                    log.warning(f"from about frame {start + 1:,}, " * bool(start) + warning)
-                divisor *= gain.value if follows and gain.is_off else 1
+                    warn_of_signal(decoder.code, self.samples(block), gain, self.trained_db)
+                divisor = as_given.value if follows and gain.is_off else divisor
                 known = gain.is_off and not follows, *gain.troubles[1:]
             start += len(block)
             yield block / divisor, sent
