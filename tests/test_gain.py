@@ -97,10 +97,13 @@ def test_a_gain_that_changes_within_the_file_is_followed(decode, monkeypatch):
     assert "varies from frame to frame" in decode(y * (1 + torch.arange(1000) % 2)[:, None])[1]
 
 
-def test_spikes_get_a_warning(decode):
+def test_spikes_and_a_few_loud_frames_get_a_warning(decode):
     y = frames(CODE, 1000, 5.0).y
     y[:5] *= 100
     assert "clip them" in decode(y)[1]
+    y = frames(CODE, 1000, 12.0).y
+    y[-20:] *= 2
+    assert "varies" in decode(y)[1]
 
 
 def test_logits_as_symbols_are_named_and_a_given_type_is_not_asked_for(decode):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.io import savemat
+from scipy.sparse import csc_matrix
 
 from onn_polar import InputError, PolarCode
 from onn_polar.coding.code import bit_reversal
@@ -38,6 +39,8 @@ def lines(rows):
         ("K = 4\n3\n5\n6\n7", "indices"),
         ("u0,0\nu1,0\nu2,0\nu3,1\nu4,0\nu5,1\nu6,1\nu7,1", "info_mask"),
         (",a0,a1,a2,a3\n0,3,5,6,7", "indices"),
+        ("0\n0\n1\n2\n4", "frozen"),
+        ("0\n0\n0\n0\n1\n0\n1\n1\n1", "info_mask"),
         ("info,3,5,6,7", "indices"),
         ("Polar code, N = 8, K = 4\n3\n5\n6\n7", "indices"),
         (",0\n0,3\n1,5\n2,6\n3,7\n", "indices"),
@@ -105,6 +108,8 @@ def test_a_parity_check_matrix_in_any_basis_and_either_bit_order(write, bit_reve
     matrix = (mixing @ checks % 2)[:, bit_reversal(64) if bit_reversed else range(64)]
     assert not (code.generator().numpy() @ matrix.T % 2).any()
     assert read(write(matrix), 64) == read(write(matrix), 64, bit_reversed=bit_reversed) == code
+    savemat("h.mat", {"H": csc_matrix(matrix.astype(float))})
+    assert code_from_settings(64, info_set="h.mat") == code
     other = read(write(matrix), 64, bit_reversed=not bit_reversed)
     assert other.bit_reversed != bit_reversed
     assert not (other.generator().numpy() @ matrix.T % 2).any()

@@ -94,10 +94,10 @@ def save_archive(path, *names):
                 archive.add(name + suffix, f"{name}/{name}{suffix}")
 
 
-def save_sigmf(path, samples, datatype, annotations=()):
+def save_sigmf(path, samples, datatype, annotations=(), offset=0):
     samples.tofile(Path(path).with_suffix(".sigmf-data"))
     meta = {
-        "global": {"core:datatype": datatype, "core:version": "1.0.0"},
+        "global": {"core:datatype": datatype, "core:version": "1.0.0", "core:offset": offset},
         "captures": [],
         "annotations": list(annotations),
     }
@@ -114,6 +114,10 @@ SAVERS = {
     ),
     "tensor.pt": lambda p: torch.save(torch.tensor(Y, requires_grad=True), p),
     "rows.pt": lambda p: torch.save(list(torch.tensor(Y)), p),
+    "unnamed.npz": lambda p: np.savez(p, *Y),
+    "part.sigmf-meta": lambda p: save_sigmf(
+        p, Y, "rf32_le", [{"core:sample_start": 500, "core:sample_count": Y.size}], 500
+    ),
     "dict.pt": lambda p: torch.save({"step": 3, "rx": {"y": torch.tensor(Y)}}, p),
     "columns.mat": lambda p: savemat(p, {"y": Y.T, "note": "text", "N": 16}),
     "pages.mat": lambda p: savemat(p, {"run": {"y": Y.T.reshape(16, 100, 6, order="F")}}),
@@ -168,11 +172,19 @@ def test_messages_as_one_byte_a_bit(empty_folder, name):
 
 def test_columns_and_sheets_can_be_chosen(cli):
     np.save("wide.npy", np.c_[np.arange(16), Y[:16]])
-    assert "--columns 2:17" in cli(*ML, "--input", "wide.npy", status=2).err
+    assert "or --columns 2:17" in cli(*ML, "--input", "wide.npy", status=2).err
     assert np.array_equal(bits_of(cli(*ML, "--input", "wide.npy", "--columns", "2:17")), BITS[:16])
     save_sheets("two.xlsx", a=Y[:3], b=Y[3:5])
     assert "choose one with --key" in cli(*ML, "--input", "two.xlsx", status=2).err
     assert np.array_equal(bits_of(cli(*ML, "--input", "two.xlsx", "--key", "b")), BITS[3:5])
+
+
+def test_what_was_passed_over_or_is_empty_gets_a_warning(cli):
+    np.savez("near.npz", y=Y.ravel()[:-3], x=np.sign(Y))
+    assert "'y' [9597] has no whole frames" in cli(*ML, "--input", "near.npz").err
+    with h5py.File("part.h5", "w") as file:
+        file.create_dataset("run/y", (200, 16), "f4")[:20] = Y[:20]
+    assert "180 frames are all zeros" in cli(*ML, "--input", "part.h5", "--key", "/run/y").err
 
 
 def test_an_input_that_is_given_twice_is_refused(cli):
@@ -260,6 +272,8 @@ def _cut(name, size):
         ("run.h5", lambda p: _cut(p, 99), "truncated"),
         ("book.xlsx", lambda p: _cut(p, 99), "cannot read"),
         ("aff3ct.chn", lambda p: _cut(p, 64), "truncated"),
+        ("aff3ct.chn", lambda p: _cut(p, Y.nbytes // 2), "truncated"),
+        ("y.tar", lambda p: save_archive(p, "a"), "tar archive"),
         ("two.sigmf", lambda p: save_archive(p, "a", "b"), "several recordings"),
         (
             "short.sigmf-meta",

@@ -206,6 +206,7 @@ def test_other_habits(text, expected):
         "False,True\nTrue,False\n",
         "0\n1\n1\n0\n",
         "01\n10\n",
+        "0\n0\n1\n1\n0\n",
         "id,bits\n0,01\n1,10\n",
         "17 '01'\n4 '10'\n",
         "0,01,ok\n1,10,ok\n",
@@ -237,13 +238,16 @@ def test_messages_are_not_taken_for_a_header_or_an_index(text):
         (" 1.5 2 3 4\n 5 6 7 8\n ", "line 3: the file is truncated"),
         ("".join(f"{snr},1.5,-2,3,4\n" for snr in (3.1, -2.9, 3.3, 2.8)), "layout=columns.*=2:5"),
         ("".join(f"1.5,-2,3,{t},9,{t * t}\n" for t in (1, -3, 2, 5)), "layout=columns"),
-        ("1.5,2,3,4,-9\n-1.5,2,3,4,-9\n", "columns=2:5"),
+        ("1.5,2,3,4,-9\n-1.5,2,3,4,-9\n", "`columns=1:4` or `columns=2:5`"),
         ("[[1.5, 2, 3, 4],\n [5, 6, 7, 8]", "truncated"),
         ("y = [1.5 2 3 4]';", "computes"),
         ("y = -[1.5 2 3 4];", "computes"),
         ("y = reshape([1.5 2 3 4], 2, 2);", "computes"),
         ("np.array([[1.5, 2, 3, 4]]).T", "computes"),
         ("0,a b\n1,a c\n2,a d\n3,a e\n", "not a number"),
+        ("NA,NA,NA,NA\n1.5,2,3,4\n", "line 1: every value is missing"),
+        ("f0,1.5,2,3,4\nf1,5,6,7,8\nf2,\n", "line 3"),
+        ("tx,rx\n" + "1.0,0.9\n-1.0,-1.2\n" * 2, "columns tx, rx"),
         ("[[null, 2, 3, 4]]", "'null' is not a number"),
         ("[[1.5, 2, 3, 4], [5, 6, 7]]", "row 2 has 3 values"),
         ('{"y": [[1.5, 2, 3, 4], [5, 6, 7]], "h": [9, 2, 3, 4]}', "row 2 has 3 values"),
@@ -291,3 +295,9 @@ def test_a_first_row_of_times_is_a_header():
 
 def test_bit_strings_on_one_line():
     assert read(b'["0110", "1011"]', 4, bits=True).tolist() == [[0, 1, 1, 0], [1, 0, 1, 1]]
+
+
+@pytest.mark.parametrize(("gap", "is_named"), [(",,,", True), ("# noise", True), ("", False)])
+def test_rows_that_are_joined_across_a_gap_are_reported(caplog, gap, is_named):
+    assert len(read(f"# y\n1.5,2,3,4\n{gap}\n5,6,7,8\n".encode(), 4)) == 2
+    assert ("such as line 3," in caplog.text) == is_named

@@ -20,6 +20,7 @@ from onn_polar.seeds import Stream, random_source
 
 _TOLERANCE = 1.05
 _MAX_SPREAD = 0.2
+_LOUD, _LOUD_SHARE = 1.25, 0.002
 _FALSE_ALARMS = 1e-4
 _OUTLIER = 8.0  # times the median size
 _HOPELESS_DB = -10.0  # more power than noise has at this Eb/N0 is taken for gain
@@ -125,8 +126,12 @@ def measure_gain(code: PolarCode, y: Tensor) -> Gain | None:
     is_off = float(power.median()) > 1 + noise_variance(_HOPELESS_DB, code.rate) or (
         is_beyond(1) and all(is_beyond(_reading_at_unit_gain(code, p, usable)) for p in powers)
     )
+    # A few loud frames hardly move the spread.
+    errors = (power - means**2).clamp(min=noise_var).div(counts).sqrt()
+    are_loud = (means > _LOUD * value + 4.5 * errors).double().mean() > _LOUD_SHARE
+    varies = spread > _MAX_SPREAD or bool(are_loud)
     has_spikes = largest > _OUTLIER * max(typical, math.sqrt(power.mean()))
-    return Gain(value, noise_var, is_off, spread > _MAX_SPREAD, has_spikes, samples)
+    return Gain(value, noise_var, is_off, varies, has_spikes, samples)
 
 
 def gain_of_llr(code: PolarCode, llr: Tensor, noise_var: float) -> Gain | None:

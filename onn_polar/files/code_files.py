@@ -111,6 +111,11 @@ def _from_table(path: Path, lines: list[str], n: int, knows_k: bool) -> NDArray[
     if len(values) > 1 and len(values[1]) > 1 and values[0] == [sum(map(len, values[1:]))]:
         log.info("%s: the first line is the count of the numbers below", path)
         del values[0]
+    # Pandas heads a lone column with 0, which shows as one too many.
+    is_mask = all(row in ([0], [1]) for row in values)
+    if values[0] == [0] and (len(values) == n + 1 if is_mask else [0] in values[1:]):
+        log.info("%s: the first 0 is a header", path)
+        del values[0]
     is_wrapped = len(set(map(len, values))) > 1
     return np.array([value for row in values for value in row] if is_wrapped else values)
 

@@ -159,6 +159,7 @@ def _hdf5(path: Path, files: ExitStack, matlab: bool = False) -> Any:
 def _mat(path: Path, files: ExitStack) -> Any:
     import h5py
     from scipy.io import loadmat, whosmat
+    from scipy.sparse import issparse
 
     if h5py.is_hdf5(path):
         return _hdf5(path, files, matlab=True)
@@ -166,13 +167,18 @@ def _mat(path: Path, files: ExitStack) -> Any:
     def load(name: str) -> Any:
         return loadmat(path, simplify_cells=True, variable_names=[name])[name]
 
+    def dense(name: str) -> NDArray[Any]:
+        return np.asarray(values.toarray() if issparse(values := load(name)) else values)
+
     arrays = {}
     for name, shape, kind in whosmat(path):
         if kind in ("struct", "cell"):
             arrays[name] = load(name)
+        elif kind == "sparse":
+            arrays[name] = _limited(path, name, shape, 8, partial(dense, name))
         elif kind in ("double", "single", "logical") or "int" in kind:
             size = np.dtype("bool" if kind == "logical" else kind).itemsize
-            arrays[name] = _limited(path, name, shape, size, lambda n=name: np.asarray(load(n)))
+            arrays[name] = _limited(path, name, shape, size, partial(dense, name))
     return arrays
 
 

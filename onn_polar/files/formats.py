@@ -59,7 +59,7 @@ def _start(path: Path) -> bytes:
     if not path.is_file():
         return b""
     with path.open("rb") as stream:
-        return stream.read(256)
+        return stream.read(512)
 
 
 @contextmanager
@@ -122,6 +122,8 @@ def format_of(path: Path, length: int | None = None, bits: bool = False) -> str:
         return _of_archive(path)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is in Excel's old format; save it as .xlsx or CSV")
+    if start[257:262] == b"ustar" and named != "sigmf":
+        raise InputError(f"{path.name} is a tar archive; unpack it, and name one of its files")
     if start.startswith(b"%%MatrixMarket"):
         raise InputError(f"{path} is a Matrix Market file; save it as CSV, .npy or .mat")
     _, declared, filled_by = aff3ct_header(path)

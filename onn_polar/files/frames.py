@@ -78,7 +78,8 @@ class FrameReader(Framing):
 
     def _from_bytes(self, stream: io.BufferedReader, kind: str, notes: list[str]) -> Blocks:
         if kind == "text":
-            yield from self._from_text(as_text(stream), notes)
+            with as_text(stream) as text:
+                yield from self._from_text(text, notes)
         else:
             self._refuse_idle(kind)
             notes.append(kind)
@@ -86,7 +87,8 @@ class FrameReader(Framing):
 
     def _from_dump(self, path: Path, stream: io.BufferedReader, notes: list[str]) -> Blocks:
         frames, length, kind = aff3ct_header(path)
-        if kind is None:
+        # Samples are floats, so a dump that integers would fill has been cut in two.
+        if kind is None or (kind.startswith("int") and not self.bits):
             raise InputError(
                 f"{self.name} is truncated, or is not AFF3CT's: its size does not fit the "
                 f"{frames:,} frames of {length:,} values that it declares"
@@ -113,6 +115,12 @@ class FrameReader(Framing):
             notes += ["text", str(table.dialect)][: 1 + (table.width > 1)]
         notes += table.notes
         yield from self._from_table(table, notes)
+        if table.gaps:
+            log.warning(
+                "%s: lines with no values, such as line %s, were skipped and the rows around them "
+                "joined. If they stand for lost frames or start another table, later frames shift.",
+                *(self.name, ", ".join(map(str, table.gaps))),
+            )
         if table.closing:
             log.info("%s: the text from line %d on was skipped", self.name, table.closing[0])
 
@@ -126,10 +134,10 @@ class FrameReader(Framing):
 
     def _from_table(self, table: Table, notes: list[str]) -> Blocks:
         blocks = table.blocks()
-        if table.starts_with_zero and table.width == 1:
+        if table.starts_with_zero and table.width == 1 and not (self.flat and self.bits):
             values = np.concatenate(list(blocks))
             extra = (len(values) - self.offset) % self.length
-            is_header = extra == 1 or (self.flat and extra > 0)
+            is_header = extra > 0 if self.flat else extra == 1
             notes += ["the first 0 skipped as a header"] * is_header
             blocks = iter([values[is_header:]])
         if table.declared:
@@ -153,6 +161,12 @@ class FrameReader(Framing):
             if len(rows) > self.length:
                 setting = "`offset`" if self.offset else self._flag("layout")
                 raise InputError(f"{setting} does not fit {self.name}, which has a frame per row")
+            is_named = table.names and all(name.isalpha() for name in table.names)
+            if is_named and len(rows) == self.length and not (self.layout or self.flat):
+                raise InputError(
+                    f"{self.name} has the columns {', '.join(table.names)[:200]}. If each is a "
+                    f"frame, give {self._flag('layout=columns')}; else keep only the samples."
+                )
             yield from self._from_matrix(np.stack(rows), notes, is_text=True)
 
     def _from_aff3ct(self, blocks: Blocks, frames: int, length: int, notes: list[str]) -> Blocks:

@@ -41,7 +41,7 @@ def read_samples(
     each bit from a value's sign, where one that has learned its channel takes any offset.
     """
     gain = -scale if check_choice("input_type", input_type, INPUT_TYPES) == "logits" else scale
-    before, infinite, only_bits = 0, 0, True
+    before, infinite, silent, only_bits = 0, 0, 0, True
     for block in regroup(reader, frames):
         _refuse_first(np.isnan(block), block, before, reader.name, "samples must be numbers")
         if only_bits := only_bits and bool(((block == 0) | (block == 1)).all()):  # noqa: SIM102
@@ -63,10 +63,13 @@ def read_samples(
             why = "only LLRs may be infinite or pass 1e30 (`input_type=llr`), or is its type wrong?"
             _refuse_first(certain, block, before, reader.name, why)
         infinite += int(certain.sum())
+        silent += int((~block.any(axis=1)).sum())
         before += len(block)
         yield y
     if only_bits:
         raise _hard_bits(reader.name)
+    if silent and signed and reader.length > 4:
+        log.warning(f"{silent:,} frames are all zeros, so their bits mean nothing")
     if infinite:
         log.info("%d infinite values taken as certain bits", infinite)
 

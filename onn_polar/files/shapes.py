@@ -1,5 +1,6 @@
 """From arrays and runs of values to frames. Nothing is transposed that could be meant as it is."""
 
+import logging
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -13,10 +14,12 @@ from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files import containers
 from onn_polar.files.formats import FORMATS
 
+log = logging.getLogger(__name__)
+
 Blocks: TypeAlias = Iterator[NDArray[Any]]
 
 PIECE = 2**20  # values read at a time
-_PLACE = re.compile(r"(?<![^.])\d+(?![^.])")  # in a list, as part of a dotted name
+_PLACE = re.compile(r"(?:^|\.|arr_|frame_?)(\d+)(?![^.])")  # of an item of a list, in its name
 
 
 def regroup(blocks: Iterable[NDArray[Any]], size: int) -> Blocks:
@@ -138,9 +141,10 @@ class Framing:
         if not arrays:
             raise InputError(f"{self.name} holds no array of numbers")
         listing = ", ".join(f"{name} {list(array.shape)}" for name, array in arrays.items())[:500]
-        if self.key and self.key not in arrays:
+        key = self.key and self.key.strip("/").replace("/", ".")  # HDF5's own spelling
+        if key and key not in arrays:
             raise InputError(f"{self.name} has no array {self.key!r}; it has {listing}")
-        names = [self.key] if self.key else list(arrays)
+        names = [key] if key else list(arrays)
         if len(names) > 1:
             names = [name for name in names if self._could_hold_frames(arrays[name])]
         if len(names) > 1:
@@ -160,6 +164,17 @@ class Framing:
                 f"{self.name} has several arrays that could be the frames "
                 f"({', '.join(names)[:200]}); choose one with {self._flag('key')}"
             )
+        size = math.prod(arrays[names[0]].shape)
+        for name, other in arrays.items() if not (key or self.bits) else ():
+            is_alike = size / 2 < math.prod(other.shape) <= 2 * size
+            if is_alike and not self._could_hold_frames(other) and not other.is_binary():
+                log.warning(
+                    "%s: %r %s has no whole frames, so %r is read",
+                    self.name,
+                    name,
+                    list(other.shape),
+                    names[0],
+                )
         notes += [f"array {names[0]!r}"] * bool(names[0])
         return arrays[names[0]].load()
 
@@ -187,7 +202,8 @@ class Framing:
         if width < self.length or self.prefix or self.columns:
             return ""
         first = width - self.length + 1
-        return f". If a row holds a frame, say where, as in `columns={first}:{width}`"
+        ends = f"`columns=1:{self.length}` or `columns={first}:{width}`"
+        return f". If a row holds a frame, say where, as in {ends}"
 
     def _check_transposed(self, array: NDArray[Any], is_text: bool) -> None:
         """As many rows as a frame has values may also be frames, with more beside them."""

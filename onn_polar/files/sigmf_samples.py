@@ -10,10 +10,6 @@ from numpy.typing import NDArray
 
 from onn_polar.files.containers import reading_as
 
-_TRUNCATED = {
-    "integer number of samples": "it is truncated in the middle of a sample",
-    "ends before the final annotation": "it is truncated: its annotations go on past its samples",
-}
 _UNPACK = "Unpack it with `tar xf`, and name a .sigmf-meta file"
 
 
@@ -28,16 +24,18 @@ def _parts(path: Path) -> list[Any]:
             raise ValueError(f"it holds several recordings ({', '.join(names)}). {_UNPACK}")
     with warnings.catch_warnings(record=True, action="always") as caught:
         recording = sigmf.fromfile(str(path))
-    for sign, cause in _TRUNCATED.items():
-        if any(sign in str(warning.message) for warning in caught or []):
-            raise ValueError(cause)
+    if any("integer number of samples" in str(warning.message) for warning in caught or []):
+        raise ValueError("it is truncated in the middle of a sample")
     if recording.get_global_field("core:num_channels", 1) != 1:
         raise ValueError("it has several channels; save one of them on its own")
     if not recording.data_file or not recording.sample_count:
         raise ValueError("its .sigmf-data file is missing or empty")
     captures = recording.get_captures()
-    if captures and recording.get_capture_start(len(captures) - 1) > recording.sample_count:
-        raise ValueError("it is truncated: its captures go on past its samples")
+    # Indices count from the start of a longer recording, of which this may be a part.
+    length = recording.get_global_field("core:offset", 0) + recording.sample_count
+    for kind, marks in (("captures", captures), ("annotations", recording.get_annotations())):
+        if any(m["core:sample_start"] + m.get("core:sample_count", 0) > length for m in marks):
+            raise ValueError(f"it is truncated: its {kind} go on past its samples")
     if not any(capture.get("core:header_bytes") for capture in captures[is_archive:]):
         return [recording]
     if is_archive:

@@ -19,6 +19,7 @@ _HEAD_LINES = 60
 _BLOCK_CHARACTERS = 2**22
 _RISING_ROWS = 12  # this many samples are in order once in 479 million times
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")  # without Ctrl-Z and a terminal's escape
+_MISSING = re.compile(r"#.*|n/?a|none|null", re.IGNORECASE)
 _WHOLE = re.compile(r"\d+")
 _NUMBERED = re.compile(r"\D*\d+")
 _NUMBERED_NAME = re.compile(r"(\D+)(\d+)\W?")
@@ -81,18 +82,23 @@ class Table:
         self.notes += _counted(0 if self.declared else start, "title or header line")
         self.notes += ["labels skipped"] * bool(labelled_list(head[self._first_line - 1]))
         data = [cells for _, cells in rows[start:]]
+        for number, cells in rows[:start]:
+            if len(cells) == len(data[0]) > 1 and all(map(_MISSING.fullmatch, cells)):
+                raise InputError(f"{name}, line {number}: every value is missing")
         self._cells = Counter(map(len, data)).most_common(1)[0][0]
         if self._cells < length and any(len(cells) == length for cells in data):
             self._cells = length
         if columns and columns.stop > self._cells:
             raise InputError(f"{name} has only {self._cells} columns")
-        self._initials: set[str] = set()  # of the labels at the start of the rows
+        self._labels: set[str] = set()  # at the start of the rows, without their digits
+        self.names: list[str] = []  # of the columns, if a header gives them
         self._index: list[int] = []
         self._columns = columns or self._data_columns([c for c in data if len(c) == self._cells])
         self.width, taken = len(self._columns), self._columns
         self._taken = slice(taken.start, taken.stop) if isinstance(taken, range) else list(taken)
         # Pandas heads a lone column with 0, and only the count tells that from a sample.
-        self.starts_with_zero = data[0] == ["0"] and not bits and self._has_fractions(data[1:])
+        self.starts_with_zero = data[0] == ["0"] and (bits or self._has_fractions(data[1:]))
+        self.gaps: list[int] = []  # the first lines among the rows with a comment or empty cells
         self.closing: list[int] = []  # the numbers of the lines of text after the last row
 
     def _has_fractions(self, rows: list[list[str]]) -> bool:
@@ -157,7 +163,8 @@ class Table:
         def is_text(column: int) -> bool:
             return all(row[column] and self.dialect.number(row[column]) is None for row in rows)
 
-        self._initials = {row[first][0] for row in rows} if is_text(first) else set()
+        self.names = names
+        self._labels = {_WHOLE.sub("", row[first]) for row in rows} if is_text(first) else set()
         groups: dict[str, dict[int, int]] = {}
         for column, name in enumerate(names):
             if match := _NUMBERED_NAME.fullmatch(name):
@@ -184,12 +191,15 @@ class Table:
         is_cut = not line.endswith("\n")
         if not cells and is_cut and self._begins_a_row(line):
             raise InputError(f"{place}: the file is truncated at the start of a row")
+        if not cells and line.strip() and len(self.gaps) < 5:
+            self.gaps.append(number)
         # The header comes again in files that were joined. A lone `0` is data.
         if not cells or (cells in self._preamble and not self._could_be_data(cells)):
             return None
         is_ragged = len(cells) != self._cells and not self.declared
         is_note = self.dialect.is_title(cells, self._cells) and _NOTE.match(line)
-        is_label = is_cut and (len(self._initials) > 1 or cells[0][:1] in self._initials)
+        is_label = any(label.startswith(_WHOLE.sub("", cells[0])) for label in self._labels)
+        is_label |= is_cut and len(self._labels) > 1
         if is_ragged and is_note and not is_label:
             self.closing.append(number)
             return None
