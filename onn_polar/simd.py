@@ -3,6 +3,8 @@
 LLVM's auto-vectoriser neither keeps a tile of accumulators in registers nor vectorises `exp`,
 so the kernels name their vectors. The IR is generic: it becomes one AVX register or two NEON
 registers. Indices are flat offsets into C-contiguous float32 arrays, and are not checked.
+
+`load_wide` and `splat_wide` make vectors of sixteen floats where one register holds that many.
 """
 
 import operator
@@ -18,10 +20,16 @@ import numba
 import torch
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
 LANES = 8
+# Numba keys its cache on these same features, so a cached kernel never meets another value.
+_FEATURES = (
+    get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+)
+WIDE_LANES = 16 if "+avx512f" in _FEATURES.split(",") else LANES
 
 Vector: TypeAlias = Any
 Buffer: TypeAlias = NDArray[Any]
@@ -91,28 +99,29 @@ def threads() -> Iterator[int]:
 
 
 _I32 = ir.IntType(32)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTS = ir.VectorType(_I32, LANES)
 
 
 class _VectorType(types.Type):
-    pass
-
-
-_vector = _VectorType("float32x8")
+    def __init__(self, lanes: int) -> None:
+        super().__init__(f"float32x{lanes}")
+        self.lanes = lanes
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector_type: Any) -> None:
-        super().__init__(manager, vector_type, _FLOATS)
+        super().__init__(manager, vector_type, _floats(vector_type.lanes))
 
 
-def _ints(value: int) -> Any:
-    return ir.Constant(_INTS, [value] * LANES)
+def _floats(lanes: int = LANES) -> Any:
+    return ir.VectorType(ir.FloatType(), lanes)
 
 
-def _lower(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+def _ints(value: int, lanes: int = LANES) -> Any:
+    return ir.Constant(ir.VectorType(_I32, lanes), [value] * lanes)
+
+
+def _lower(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
     """An array as its data pointer, a float as a vector of copies, an integer as an index."""
     if isinstance(kind, types.Array):
         return context.make_array(kind)(context, builder, value).data
@@ -120,36 +129,46 @@ def _lower(context: Any, builder: Any, value: Any, kind: Any) -> Any:
         return context.cast(builder, value, kind, types.intp)
     if isinstance(kind, types.Float):
         single = context.cast(builder, value, kind, types.float32)
-        first = builder.insert_element(ir.Constant(_FLOATS, ir.Undefined), single, _I32(0))
-        return builder.shuffle_vector(first, first, _ints(0))
+        first = builder.insert_element(ir.Constant(_floats(lanes), ir.Undefined), single, _I32(0))
+        return builder.shuffle_vector(first, first, _ints(0, lanes))
     return value
 
 
-def _instruction(result: Any = _vector) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(builder, *operands)` callable from kernels, without the builder."""
+def _instruction(result: Any = None, lanes: int = LANES) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *operands)` callable from kernels, without the builder.
+
+    It returns `result`, or else a vector as long as its operands', or of `lanes` if it has none.
+    """
 
     def define(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            pairs = zip(cgutils.unpack_tuple(builder, arguments[0]), signature.args[0], strict=True)
-            value = emit(builder, *(_lower(context, builder, *pair) for pair in pairs))
-            return context.get_dummy_value() if value is None else value
-
         def infer(_: Any, *operands: Any) -> Any:
-            return result(types.StarArgTuple.from_types(operands)), generate  # type: ignore[attr-defined]
+            vector = next((o for o in operands if isinstance(o, _VectorType)), _VectorType(lanes))
+
+            def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+                given = cgutils.unpack_tuple(builder, arguments[0])
+                pairs = zip(given, signature.args[0], strict=True)
+                value = emit(builder, *(_lower(context, builder, *p, vector.lanes) for p in pairs))
+                return context.get_dummy_value() if value is None else value
+
+            kind = vector if result is None else result
+            return kind(types.StarArgTuple.from_types(operands)), generate  # type: ignore[attr-defined]
 
         return intrinsic(infer)
 
     return define
 
 
-def _address(builder: Any, array: Any, index: Any) -> Any:
-    return builder.bitcast(builder.gep(array, [index]), _FLOATS.as_pointer())
+def _address(builder: Any, array: Any, index: Any, lanes: int) -> Any:
+    return builder.bitcast(builder.gep(array, [index]), _floats(lanes).as_pointer())
 
 
 def _call(builder: Any, name: str, *operands: Any) -> Any:
-    signature = ir.FunctionType(_FLOATS, [_FLOATS] * len(operands))
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v8f32")
-    return builder.call(function, operands)
+    kind = operands[0].type
+    signature = ir.FunctionType(kind, [kind] * len(operands))
+    full_name = f"llvm.{name}.v{kind.count}f32"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, full_name), operands
+    )
 
 
 @_instruction()
@@ -158,21 +177,31 @@ def splat(_: Any, value: Any) -> Any:
     return value
 
 
+@_instruction(lanes=WIDE_LANES)
+def splat_wide(_: Any, value: Any) -> Any:
+    return value
+
+
 @_instruction()
 def load(builder: Any, array: Any, index: Any) -> Any:
-    return builder.load(_address(builder, array, index), align=4)
+    return builder.load(_address(builder, array, index, LANES), align=4)
+
+
+@_instruction(lanes=WIDE_LANES)
+def load_wide(builder: Any, array: Any, index: Any) -> Any:
+    return builder.load(_address(builder, array, index, WIDE_LANES), align=4)
 
 
 @_instruction(types.void)
 def store(builder: Any, array: Any, index: Any, value: Any) -> None:
-    builder.store(value, _address(builder, array, index), align=4)
+    builder.store(value, _address(builder, array, index, value.type.count), align=4)
 
 
 @_instruction()
 def gather(builder: Any, array: Any, base: Any, offsets: Any, index: Any) -> Any:
     """`array[base + offsets[index + lane]]` for each lane."""
     row = builder.gep(array, [base])
-    result = ir.Constant(_FLOATS, ir.Undefined)
+    result = ir.Constant(_floats(), ir.Undefined)
     for lane in range(LANES):
         offset = builder.load(builder.gep(offsets, [builder.add(index, index.type(lane))]))
         value = builder.load(builder.gep(row, [offset]))
@@ -221,38 +250,40 @@ def floor(builder: Any, a: Any) -> Any:
 @_instruction()
 def power_of_two(builder: Any, whole: Any) -> Any:
     """`2 ** whole`, for whole numbers from -126 to 127."""
-    biased = builder.add(builder.fptosi(whole, _INTS), _ints(127))
-    return builder.bitcast(builder.shl(biased, _ints(23)), _FLOATS)
+    biased = builder.add(builder.fptosi(whole, _ints(0).type), _ints(127))
+    return builder.bitcast(builder.shl(biased, _ints(23)), whole.type)
 
 
 @_instruction()
 def exponent(builder: Any, positive: Any) -> Any:
     """`floor(log2(positive))`."""
-    biased = builder.lshr(builder.bitcast(positive, _INTS), _ints(23))
-    return builder.sitofp(builder.sub(biased, _ints(127)), _FLOATS)
+    biased = builder.lshr(builder.bitcast(positive, _ints(0).type), _ints(23))
+    return builder.sitofp(builder.sub(biased, _ints(127)), positive.type)
 
 
 @_instruction(types.float32)
 def lane_sum(builder: Any, a: Any) -> Any:
     """The sum of the lanes, by halves."""
     for span in (4, 2, 1):
-        upper = ir.Constant(_INTS, [(lane + span) % LANES for lane in range(LANES)])
+        upper = ir.Constant(_ints(0).type, [(lane + span) % LANES for lane in range(LANES)])
         a = builder.fadd(a, builder.shuffle_vector(a, a, upper))
     return builder.extract_element(a, _I32(0))
 
 
-@_instruction(types.uint8)
+@_instruction(types.int64)
 def sign_bits(builder: Any, a: Any) -> Any:
-    """A byte whose bit `lane` is set where that lane is negative."""
-    negative = builder.icmp_signed("<", builder.bitcast(a, _INTS), _ints(0))
-    return builder.bitcast(negative, ir.IntType(LANES))
+    """A number whose bit `lane` is set where that lane is negative."""
+    zeros = _ints(0, a.type.count)
+    negative = builder.icmp_signed("<", builder.bitcast(a, zeros.type), zeros)
+    return builder.zext(builder.bitcast(negative, ir.IntType(a.type.count)), ir.IntType(64))
 
 
 def _define_operator(name: str, *symbols: Any) -> None:
     apply = _instruction()(lambda builder, a, b: getattr(builder, name)(a, b))
 
     def implement(a: Any, b: Any) -> Any:
-        return (lambda a, b: apply(a, b)) if _vector in (a, b) else None
+        has_vector = isinstance(a, _VectorType) or isinstance(b, _VectorType)
+        return (lambda a, b: apply(a, b)) if has_vector else None
 
     for symbol in symbols:
         overload(symbol, strict=False)(implement)

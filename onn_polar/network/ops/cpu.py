@@ -1,12 +1,12 @@
 """The bank in float32 on the CPU, with the hidden layer kept in registers.
 
-Forward, a tile of 24 rows meets four neurons at a time, and only the sign of each hidden value
-is kept: one bit where autograd keeps 32. The gradient is then a product with a 0/1 matrix, which
-needs no multiplications. For every six rows, all 64 subset sums of e_l z_l go in a table, and a
-neuron's six sign bits pick its entry (the "four Russians" method).
+Forward, a tile of three vectors of rows meets four neurons at a time, and only the sign of each
+hidden value is kept: one bit where autograd keeps 32. The gradient is then a product with a 0/1
+matrix, which needs no multiplications. For every six rows, all 64 subset sums of e_l z_l go in a
+table, and a neuron's six sign bits pick its entry (the "four Russians" method).
 
 Each output and each gradient entry is summed in a fixed order by one thread, so results do not
-depend on the thread count, nor a row's output on the rest of the batch.
+depend on the thread count or the vectors' length, nor a row's output on the rest of the batch.
 """
 
 from typing import Any, TypeAlias
@@ -18,22 +18,26 @@ from torch import Tensor
 
 from onn_polar.network.ops.layout import Layout
 from onn_polar.simd import (
+    WIDE_LANES,
     Buffer,
     Vector,
     compiled,
     fma,
     kernel,
     load,
+    load_wide,
     maximum,
     sign_bits,
-    splat,
+    splat_wide,
     store,
     threads,
 )
 
 Triple: TypeAlias = tuple[Vector, Vector, Vector]
 
-_TILE = 24  # three vectors: rows in the forward pass, columns in the gradient
+_TILE = 3 * WIDE_LANES  # rows
+_BLOCK = 24  # rows and columns that the gradient takes at once, so that its tables fit the L1 cache
+_MASK = np.dtype(np.uint32 if _TILE <= 32 else np.uint64)
 _GROUP = 6  # rows to a table of subset sums
 _NEURONS = 2048  # neurons to a gradient task, whose sums then stay in the L2 cache
 _MAX_MASK_BYTES = 2**29  # past this, the gradient recomputes the signs in pieces
@@ -68,14 +72,14 @@ def _relu3(a: Triple) -> Triple:
 
 @compiled
 def _signs3(a: Triple) -> int:
-    return sign_bits(a[0]) | sign_bits(a[1]) << 8 | sign_bits(a[2]) << 16  # type: ignore[no-any-return]
+    return sign_bits(a[0]) | sign_bits(a[1]) << WIDE_LANES | sign_bits(a[2]) << 2 * WIDE_LANES  # type: ignore[no-any-return]
 
 
 @compiled
 def _forward_tile(w: Buffer, a: Buffer, columns: Buffer, size: int, masks: Buffer) -> Triple:
-    """Sum over the neurons w, for the 24 rows stored by input in `columns`."""
+    """Sum over the neurons w, for the rows stored by input in `columns`."""
     last = len(w) - 1
-    zero = splat(0.0), splat(0.0), splat(0.0)
+    zero = splat_wide(0.0), splat_wide(0.0), splat_wide(0.0)
     total = zero
     for j in range(0, len(w), 4):
         # A width that is no multiple of four repeats its last neuron, with weight zero.
@@ -83,7 +87,11 @@ def _forward_tile(w: Buffer, a: Buffer, columns: Buffer, size: int, masks: Buffe
         j2, j3 = np.uintp(min(j + 2, last)), np.uintp(min(j + 3, last))
         h0 = h1 = h2 = h3 = zero
         for i in range(size):
-            z = _load3(columns, i * _TILE)
+            z = (
+                load_wide(columns, i * _TILE),
+                load_wide(columns, i * _TILE + WIDE_LANES),
+                load_wide(columns, i * _TILE + 2 * WIDE_LANES),
+            )
             h0 = _fma3(w[j0, i], z, h0)
             h1 = _fma3(w[j1, i], z, h1)
             h2 = _fma3(w[j2, i], z, h2)
@@ -105,15 +113,19 @@ def _forward(
 ) -> None:
     scale = np.float32(weight.shape[1] ** -0.5)
     for member in prange(team):
-        columns = np.empty((z.shape[1], _TILE), np.float32)
+        space = np.empty(z.shape[1] * _TILE + WIDE_LANES, np.float32)
+        # Aligned, since a load across two cache lines costs double.
+        columns = space[-(np.intp(space.ctypes.data) // 4) % WIDE_LANES :]
         sums = np.empty(_TILE, np.float32)
         # Dealing the tiles in turn balances nets of different sizes.
         for tile in range(member, len(tiles), team):
             net, size, first, count = tiles[tile]
             for row in range(_TILE):
                 for i in range(size):
-                    columns[i, row] = z[first + min(row, count - 1), i]
-            _store3(sums, 0, _forward_tile(weight[net], signs[net], columns, size, masks[tile]))
+                    columns[i * _TILE + row] = z[first + min(row, count - 1), i]
+            total = _forward_tile(weight[net], signs[net], columns, size, masks[tile])
+            for part in range(3):
+                store(sums, part * WIDE_LANES, total[part])
             for row in range(count):
                 out[first + row] = sums[row] * scale
 
@@ -121,30 +133,30 @@ def _forward(
 @compiled
 def _fill_tables(tables: Buffer, z: Buffer, errors: Buffer, column: int, size: int) -> None:
     """tables[g, b] = the sum of e_l z_l over the rows l of group g whose bit in b is set."""
-    for row in range(_TILE):
+    for row in range(_BLOCK):
         group, bit = row // _GROUP, 1 << row % _GROUP
-        for i in range(_TILE):
+        for i in range(_BLOCK):
             inside = row < len(z) and column + i < size
             tables[group, bit, i] = errors[row] * z[row, column + i] if inside else 0
-        base = (group << _GROUP) * _TILE
-        term = _load3(tables, base + bit * _TILE)
+        base = (group << _GROUP) * _BLOCK
+        term = _load3(tables, base + bit * _BLOCK)
         for rest in range(1, bit):
             _store3(
                 tables,
-                base + (bit + rest) * _TILE,
-                _add3(term, _load3(tables, base + rest * _TILE)),
+                base + (bit + rest) * _BLOCK,
+                _add3(term, _load3(tables, base + rest * _BLOCK)),
             )
 
 
 @compiled
-def _add_subsets(sums: Buffer, tables: Buffer, masks: Buffer) -> None:
+def _add_subsets(sums: Buffer, tables: Buffer, masks: Buffer, first_row: int) -> None:
     for j in range(len(masks)):
-        active = ~np.intp(masks[j])
-        total = _load3(sums, j * _TILE)
-        for group in range(_TILE // _GROUP):
+        active = ~np.intp(masks[j]) >> first_row
+        total = _load3(sums, j * _BLOCK)
+        for group in range(_BLOCK // _GROUP):
             entry = group << _GROUP | active >> group * _GROUP & (1 << _GROUP) - 1
-            total = _add3(total, _load3(tables, entry * _TILE))
-        _store3(sums, j * _TILE, total)
+            total = _add3(total, _load3(tables, entry * _BLOCK))
+        _store3(sums, j * _BLOCK, total)
 
 
 @kernel
@@ -161,21 +173,23 @@ def _gradient(
     width = signs.shape[1]
     scale = np.float32(width**-0.5)
     for member in prange(team):
-        tables = np.zeros((_TILE // _GROUP, 1 << _GROUP, _TILE), np.float32)
-        sums = np.empty((min(_NEURONS, width), _TILE), np.float32)
+        tables = np.zeros((_BLOCK // _GROUP, 1 << _GROUP, _BLOCK), np.float32)
+        sums = np.empty((min(_NEURONS, width), _BLOCK), np.float32)
         for task in range(member, len(tasks), team):
             first_tile, end_tile, neuron, column = tasks[task]
             net, size = tiles[first_tile, 0], tiles[first_tile, 1]
             end = min(neuron + _NEURONS, width)
             sums.fill(0)
             for tile in range(first_tile, end_tile):
-                rows = slice(tiles[tile, 2], tiles[tile, 2] + tiles[tile, 3])
-                _fill_tables(tables, z[rows], errors[rows], column, size)
-                _add_subsets(sums, tables, masks[tile, neuron:end])
+                first, count = tiles[tile, 2], tiles[tile, 3]
+                for row in range(0, count, _BLOCK):
+                    rows = slice(first + row, first + min(row + _BLOCK, count))
+                    _fill_tables(tables, z[rows], errors[rows], column, size)
+                    _add_subsets(sums, tables, masks[tile, neuron:end], row)
             for j in range(end - neuron):
                 factor = signs[net, neuron + j] * scale
                 target = result[net, neuron + j, column:]
-                for i in range(min(_TILE, size - column)):
+                for i in range(min(_BLOCK, size - column)):
                     target[i] += factor * sums[j, i]
 
 
@@ -196,7 +210,7 @@ def _tasks(tiles: Buffer, width: int) -> Buffer:
         (first, end, neuron, column)
         for neuron in range(0, width, _NEURONS)
         for first, end in zip(firsts, [*firsts[1:], len(tiles)], strict=False)
-        for column in range(0, tiles[first, 1], _TILE)
+        for column in range(0, tiles[first, 1], _BLOCK)
     ]
     return np.array(tasks, np.int64).reshape(-1, 4)
 
@@ -209,7 +223,7 @@ def _run_forward(
     weight: Tensor, signs: Tensor, z: Tensor, tiles: Buffer, keep_masks: bool
 ) -> tuple[Tensor, Buffer]:
     outputs = z.new_empty(len(z))
-    masks = np.empty((len(tiles), weight.shape[1] * keep_masks), np.uint32)
+    masks = np.empty((len(tiles), weight.shape[1] * keep_masks), _MASK)
     w, a, rows, out = _buffers(weight, signs, z, outputs)
     with threads() as team:
         _forward(w, a, rows, tiles, out, masks, team)
@@ -221,7 +235,7 @@ def forward(
 ) -> tuple[Tensor, Buffer | None]:
     """The outputs, and the sign masks if they are needed and small enough to keep."""
     tiles = _tiles(layout)
-    keep = training and 4 * len(tiles) * weight.shape[1] <= _MAX_MASK_BYTES
+    keep = training and _MASK.itemsize * len(tiles) * weight.shape[1] <= _MAX_MASK_BYTES
     outputs, masks = _run_forward(weight, signs, z, tiles, keep)
     return outputs, masks if keep else None
 
@@ -234,7 +248,7 @@ def gradient(
     result = torch.zeros_like(weight, memory_format=torch.contiguous_format)
     a, rows, e, out = _buffers(signs, z, errors, result)
     all_tiles = _tiles(layout)
-    piece = max(1, _MAX_MASK_BYTES // (4 * width))
+    piece = max(1, _MAX_MASK_BYTES // (_MASK.itemsize * width))
     for first in range(0, len(all_tiles), piece):
         tiles = all_tiles[first : first + piece]
         masks = _run_forward(weight, signs, z, tiles, True)[1] if kept is None else kept
