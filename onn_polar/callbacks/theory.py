@@ -42,7 +42,7 @@ def _obstacle(trainer: Trainer, module: Any) -> str | None:
                 trainer.gradient_clip_val,
             ]
         ),
-        "they are for the squared loss (8)": settings["features"] == "guided"
+        "they are for the squared loss (8)": settings["loss"] != "mse"
         or any(is_overridden(name, module, BitwiseONNModule) for name in _LOSS_METHODS),
     }
     return next((reason for reason, applies in obstacles.items() if applies), None)

@@ -56,7 +56,10 @@ class Checkpoint:
     @property
     def model(self) -> dict[str, Any]:
         """The arguments of the Lightning module."""
-        return self.header["model"]["parameters"]
+        saved = self.header["model"]["parameters"]
+        if "features" in saved and "loss" not in saved:  # from before the loss was a choice
+            return saved | {"loss": BUILT_IN.get(saved["features"], Features).loss_name}
+        return saved
 
     @property
     def data(self) -> dict[str, Any]:
@@ -165,6 +168,7 @@ class Checkpoint:
         else:
             self.settings_for(set())
             inputs = self.features(features, option)(self.code)
+            inputs.use_loss(self.model["loss"])
             if constants := self.header.get("input_constants"):
                 inputs.restore(constants)
             trained = bool(self.model.get("train_second_layer"))

@@ -35,7 +35,8 @@ KNOWN = {
     "channel": dict.fromkeys(PRESETS, " ".join(STANDARD_PARAMETERS))
     | {RECORDED: "complex fingerprints signature"},
     "model": {
-        BANK: f"{_ANY_MODEL} features bits init_scale paired_init gpu_precision train_second_layer",
+        BANK: f"{_ANY_MODEL} features loss bits init_scale paired_init gpu_precision "
+        "train_second_layer",
         RECEIVER: f"{_ANY_MODEL} window memory list_size prior",
     },
     "data": {

@@ -30,6 +30,7 @@ def weight_arrays(bank: BaseBank) -> dict[str, Any]:
         "sizes": np.array(bank.sizes),
         "inputs": np.array([" ".join(bank.features.input_names(*net)) for net in nets]),
         "features": features_name(type(bank.features)),
+        "loss": bank.features.loss_name,
         "info_set": np.array(bank.bits),
         "generator": bank.code.generator().numpy(),
     }

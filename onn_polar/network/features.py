@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from onn_polar.coding.code import PolarCode, multiply_mod2
-from onn_polar.errors import InputError
+from onn_polar.errors import InputError, check_choice
+from onn_polar.network.losses import LOSSES
 
 
 class Query(NamedTuple):
@@ -58,6 +59,7 @@ class Features:
     training_ebno_db = (-2.0, 8.0)
     trains_on_true_bits = False
     assumes_awgn = False  # true of inputs that lose what another channel tells about the bits
+    loss_name = "mse"
 
     def __init__(self, code: PolarCode) -> None:
         self.code = code
@@ -93,17 +95,28 @@ class Features:
         """Messages decoded without the nets, and the frames on which a net would be asked."""
         return None
 
+    def use_loss(self, name: str | None) -> None:
+        """Train by this loss, and read scores accordingly. None keeps the class's own."""
+        if name in (None, self.loss_name):
+            return
+        kind, methods = type(self), ("loss", "estimate", "log_odds")
+        has_own = any(getattr(kind, each) is not getattr(Features, each) for each in methods)
+        name = check_choice("loss", name, tuple(LOSSES))
+        if has_own or kind.loss_name != Features.loss_name:
+            raise InputError(f"{kind.__name__} inputs have a loss of their own, not {name}")
+        self.loss_name = name
+
     def estimate(self, scores: Tensor) -> Tensor:
         """The estimates of the target (3) that the scores stand for."""
-        return scores
+        return LOSSES[self.loss_name].estimate(scores)
 
     def log_odds(self, scores: Tensor) -> Tensor:
-        """log P(1)/P(0). A regression output is noisy near +-1, so it is never quite certain."""
-        return 2 * scores.clamp(-0.99, 0.99).atanh() + 10 * (scores - scores.clamp(-0.99, 0.99))
+        """log P(1)/P(0)."""
+        return LOSSES[self.loss_name].log_odds(scores)
 
     def loss(self, scores: Tensor, targets: Tensor) -> Tensor:
-        """The terms of the loss (8)."""
-        return 0.5 * (scores - targets) ** 2
+        """Each score's term of the loss."""
+        return LOSSES[self.loss_name].terms(scores, targets)
 
     def message_bits(self, prefix: Tensor) -> Tensor:
         """The columns of a prefix that are not frozen."""

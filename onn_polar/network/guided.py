@@ -17,7 +17,6 @@ import numpy as np
 import torch
 from scipy.special import ndtr
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from onn_polar.channels.snr import noise_variance, parse_interval
 from onn_polar.coding.code import PolarCode
@@ -103,6 +102,7 @@ class Guided(Features):
 
     trains_on_true_bits = True
     assumes_awgn = True
+    loss_name = "logistic"
 
     def __init__(self, code: PolarCode) -> None:
         super().__init__(code)
@@ -167,13 +167,3 @@ class Guided(Features):
         u, leaves, rest = _complete(self.code, y, None)
         room = rest.clamp_(max=self.gate).sub_(leaves.abs_()).mul_(self._is_message.to(y.device))
         return u[:, self.code.info_set], (room.amax(dim=1) > 0).nonzero()[:, 0]
-
-    def estimate(self, scores: Tensor) -> Tensor:
-        return torch.tanh(scores / 2)
-
-    def log_odds(self, scores: Tensor) -> Tensor:
-        return scores
-
-    def loss(self, scores: Tensor, targets: Tensor) -> Tensor:
-        chances = (1 + targets.to(scores.dtype)) / 2
-        return binary_cross_entropy_with_logits(scores, chances, reduction="none")

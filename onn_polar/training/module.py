@@ -42,7 +42,7 @@ def paper_step_size(width: int) -> float:
 
 
 class BitwiseONNModule(DecoderModule):
-    """One two-layer ReLU net per message bit, each trained on its own loss (8).
+    """One two-layer ReLU net per message bit, each trained on its own loss.
 
     A subclass can override `loss_terms`, `build_net` and `configure_optimizers`.
 
@@ -74,12 +74,14 @@ class BitwiseONNModule(DecoderModule):
         train_second_layer: Train the a_j too, from +-1. The paper's theory keeps them fixed.
         values: For a channel other than AWGN, the real values received for each bit. By default,
             as many as the data has.
+        loss: `mse`, the paper's (8), or `logistic`, for which a net's output is a log-odds. By
+            default `mse`, but guided inputs have `logistic` only.
     """
 
     checkpoint_name = BANK
     fixed_settings = (
         *("n", "k", "info_set", "bit_reversed"),
-        *("width", "features", "bits", "train_second_layer", "optimizer", "values"),
+        *("width", "features", "bits", "train_second_layer", "optimizer", "values", "loss"),
     )
     starting_settings = ("init_scale", "paired_init")
     headline = "sequential"
@@ -109,11 +111,13 @@ class BitwiseONNModule(DecoderModule):
         momentum: float | None = None,
         train_second_layer: bool = False,
         values: int | None = None,
+        loss: str | None = None,
     ) -> None:
         code = code_from_settings(
             n, k, construction, design_ebno_db, info_set, info_set_format, bit_reversed or None
         )
-        inputs = features_class(features)
+        inputs = features_class(features)(code)
+        inputs.use_loss(loss)
         settings = {
             "n": code.n,
             "k": code.k,
@@ -122,7 +126,8 @@ class BitwiseONNModule(DecoderModule):
             "info_set": code.info_set,
             "bit_reversed": code.bit_reversed,
             "width": check_integer("width", width, 1),
-            "features": features_name(inputs),
+            "features": features_name(type(inputs)),
+            "loss": inputs.loss_name,
             "bits": None,
             "init_scale": check_positive("init_scale", init_scale),
             "paired_init": bool(paired_init),
@@ -135,7 +140,7 @@ class BitwiseONNModule(DecoderModule):
             optimizer, lr, schedule, warmup_steps, weight_decay, adam_eps, momentum
         )
         super().__init__(code, settings)
-        self._features, self._bits = inputs(code), bits
+        self._features, self._bits = inputs, bits
         self._build()
         self.net_names = self.bank.bits
         self.label_kinds = ("exact", "list", "bits")[
@@ -204,7 +209,7 @@ class BitwiseONNModule(DecoderModule):
     def loss_terms(self, scores: Tensor, targets: Tensor) -> Tensor:
         """Each frame's loss for each net, [frames, nets]: override this for another loss.
 
-        A target is 2 P(bit = 1) - 1. A score estimates it, or for guided features is a log-odds.
+        A target is 2 P(bit = 1) - 1. A score estimates it, or under `logistic` is a log-odds.
         """
         return self.bank.features.loss(scores, targets)
 
