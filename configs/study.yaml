@@ -5,6 +5,7 @@ seeds_by_width:
   1024: [0, 1, 2]
   2048: [0, 1, 2]
 frames: 50000
+rare: {frames: 120000}
 
 data:
   batch_size: 256

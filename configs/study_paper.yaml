@@ -1,6 +1,7 @@
 # Table I in full: 10^11 samples a run. It needs GPUs, and much time on them.
 widths: [1024, 2048, 4096, 8192, 32768]
 frames: 1000000
+rare: {frames: 1000000}
 advice:
   frames: 1000000
 

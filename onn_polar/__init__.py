@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from onn_polar.files.results import read_results
     from onn_polar.files.samples import read_frames
     from onn_polar.network.features import Features
+    from onn_polar.report.plot import plot
     from onn_polar.training.data import AWGNPolarDataModule, PolarDataModule
     from onn_polar.training.module import BitwiseONNModule
     from onn_polar.training.receiver import ReceiverModule
@@ -44,6 +45,7 @@ __all__ = [
     "Trellis",
     "fit",
     "load_decoder",
+    "plot",
     "read_frames",
     "read_results",
     "run_study",
@@ -67,6 +69,7 @@ _HOMES = {
     "Trellis": "channels.trellis",
     "fit": "workflows.fit",
     "load_decoder": "files.checkpoint",
+    "plot": "report.plot",
     "read_frames": "files.samples",
     "read_results": "files.results",
     "run_study": "workflows.study.run",

@@ -21,6 +21,7 @@ class Stream(IntEnum):
     SIMULATION = 8
     CERTIFICATE = 9
     BASELINE = 10
+    RARE = 11
 
 
 def check_seed(seed: object) -> int:

@@ -113,6 +113,17 @@ def test_the_channels_page(cli, monkeypatch):
     assert search == pytest.approx(ml, rel=0.2)
 
 
+def test_the_plot_and_rare_pages(cli):
+    run_commands(cli, blocks("plot.md", "sh")[0])
+    Path("theirs.csv").write_text(blocks("plot.md", "text")[0])
+    cli("plot", "rare.json", "theirs.csv", "--output", "both.svg")
+    figure = run_python(blocks("plot.md", "python")[0])["figure"]
+    names = [text.get_text() for text in figure.legends[0].get_texts()]
+    assert names == ["SCL, L = 2", "sc", "ml", "union-bound", "theirs"]
+    [row] = run_python(blocks("rare.md", "python")[0])["rows"]
+    assert row["bler"] == pytest.approx(3.56e-9, rel=0.15)
+
+
 def test_the_python_page(cli, monkeypatch):
     monkeypatch.setattr("lightning.pytorch.accelerators.MPSAccelerator.is_available", lambda: True)
     examples, scope = blocks("python.md", "python"), {}

@@ -58,9 +58,10 @@ TABLE = {
     "test": ("--ckpt_path c --data.test_size 9 --output out.json", COUNT, 3, levels, 2, 11),
     "simulate": (
         "--decoders ml c --ebno_db 1:4:1 --max_frames 9 --output out.json",
-        *("onn_polar.evaluation.simulation._tallies", 3),
+        *("onn_polar.evaluation.simulation.count", 3),
         *(lambda: (levels(), Path("out.png").exists()), (2, True), (4, True)),
     ),
+    "plot": ("curve.csv --output old.pdf", "os.fsync", 2, lambda: is_new("old.pdf"), False, True),
     "certify": (
         "--ckpt_path c --ebno_db 1:4:1 --frames 9 --output out.json",
         *("onn_polar.theory.certificate._point", 3, levels, 2, 4),
@@ -130,7 +131,8 @@ def test_every_command_under_every_stop(cli, checkpoint, monkeypatch, name, stop
     options, target, nth, kept, when_stopped, when_whole = TABLE[name]
     shutil.copy(checkpoint, "c")
     np.save("y.npy", np.full((3, 16), -1.0))
-    for path, text in {"study.yaml": STUDY, "old.npy": "old", "old.npz": "old"}.items():
+    old = dict.fromkeys(["old.npy", "old.npz", "old.pdf"], "old")
+    for path, text in {"study.yaml": STUDY, "curve.csv": "1,0.1", **old}.items():
         Path(path).write_text(text)
     number = getattr(signal, stop)
     with monkeypatch.context() as patch, closed_pipe() as pipe:

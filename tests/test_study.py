@@ -13,8 +13,9 @@ from onn_polar.report.study_page import advice
 TINY_STUDY = """
 widths: [16, 64]
 seeds_by_width: {16: [0, 1]}
-ebno_db: [0, 4, 20]
+ebno_db: [0, 4, 9]
 frames: 400
+rare: {frames: 90000, min_errors: 1}
 theorem: {samples: 8, steps: 5}
 advice: {frames: 2000, ebno_db: 1}
 data: {batch_size: 32, val_size: 100, val_ebno_db: 4}
@@ -53,8 +54,14 @@ def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, check
         10,
     ]
     assert [study["runs"][-1][name] for name in ("recipe", "width", "steps")] == ["given", 256, 400]
+    assert [row["method"] for row in study["baselines"][1::2]] == ["count", "count", "rare"]
+    assert [row["ebno_db"] for row in study["runs"][-1]["excess"]] == [0, 4]
     figures = sorted(Path("out/figures").glob("*.csv"))
-    assert [path.name[:5] for path in figures] == [*(f"fig{i:02d}" for i in range(2, 11)), "theor"]
+    assert [path.name[:5] for path in figures] == [
+        *(f"fig{i:02d}" for i in range(2, 11)),
+        "predi",
+        "theor",
+    ]
     assert all(read_rows(path) and path.with_suffix(".pdf").stat().st_size for path in figures)
     aided, sequential = ([row["block_errors"] for row in read_rows(figures[i])] for i in (6, 8))
     assert aided == sequential
@@ -70,7 +77,10 @@ def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, check
     assert "other settings" in cli(*args, status=2).err
 
 
-@pytest.mark.parametrize(("name", "runs"), [("study", 27), ("study_paper", 15)])
+@pytest.mark.parametrize(
+    ("name", "runs"),
+    [("study", 27), ("study_paper", 15), ("study_table1", 6), ("study_momentum", 5)],
+)
 def test_the_shipped_studies_plan(cli, name, runs):
     assert cli(
         "study", "-c", f"configs/{name}.yaml", "--output", "out", "--dry_run"
@@ -83,6 +93,7 @@ def test_the_shipped_studies_plan(cli, name, runs):
     [
         ("frames: 400", "frame: 400", "unknown key 'frame'"),
         ("sgd", "sdg", "sdg"),
+        ("  tuned:", "  tuned: {widths: [32]}", "width 32"),
         ("[16, 64]", "[0]", "widths"),
     ],
 )

@@ -15,7 +15,7 @@ class ErrorRates(Callback):
             return
         curve = [row for row in pl_module.results if row["ebno_db"] is not None]
         for writer in writers(trainer) if curve else []:
-            from onn_polar.report.curves import error_figure
+            from onn_polar.report.plot import error_figure
 
             title = f"{pl_module.code} after {trainer.global_step:,} steps"
             writer.add_figure(

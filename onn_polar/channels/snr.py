@@ -33,6 +33,17 @@ def axis_offset_db(axis: str, rate: float) -> float:
     return 10 * math.log10(factors[check_choice("axis", axis, factors)])
 
 
+def level_columns(level: float, axis: str, rate: float) -> dict[str, float]:
+    """A level that is given on one axis, on all three.
+
+    >>> level_columns(0.0, "snr", rate=0.5)
+    {'ebno_db': 0.0, 'esno_db': -3.010299956639812, 'snr_db': 0.0}
+    """
+    ebno = level - axis_offset_db(axis, rate)
+    columns = {f"{name}_db": ebno + axis_offset_db(name, rate) for name in AXIS_LABELS}
+    return columns | {f"{axis}_db": level}
+
+
 def check_db(name: str, value: object) -> float:
     """A level in dB, given as a number or as text."""
     if isinstance(value, str):

@@ -12,7 +12,8 @@ from onn_polar.errors import InputError
 from onn_polar.workflows.notices import notices
 
 _NUMBERS = re.compile(r"\[?[-+]?\.?\d[-+\d.,:e\s]*\]?")
-_INPUTS = ("--input", "--reference", "--decoders", "--checkpoints", "--data.received")
+_INPUTS = ("--input", "--reference", "--decoders", "--checkpoints", "--data.received", "--labels")
+_LISTS_OF_NAMES = ("--decoders", "--checkpoints", "--labels", "--only")
 
 
 def command_line(command: str, args: Sequence[Any]) -> str:
@@ -30,7 +31,7 @@ def join_numbers(args: Sequence[str]) -> list[str]:
     for arg in args:
         option, has_value, _ = (joined[-1] if joined else "").partition("=")
         takes_a_list = option.endswith(("_db", "info_set", ".bits", "seeds", "widths"))
-        is_open = option.startswith("--") and option not in ("--decoders", "--checkpoints")
+        is_open = option.startswith("--") and option not in _LISTS_OF_NAMES
         if is_open and _NUMBERS.fullmatch(arg) and (takes_a_list or not has_value):
             joined[-1] = joined[-1].rstrip(",") + ("," if has_value else "=") + arg
         else:

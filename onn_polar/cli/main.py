@@ -18,6 +18,7 @@ COMMANDS = {
     "predict": "decode received frames from a file",
     "transmit": "write noisy frames and their messages",
     "simulate": "compare decoders on the same frames",
+    "plot": "draw result files and published curves in one figure",
     "certify": "bound a checkpoint's error rates at a stated confidence",
     "study": "train a sweep of widths and draw the paper's figures",
     "export": "write a trained decoder as ONNX, or its weights as arrays",

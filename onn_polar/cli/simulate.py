@@ -9,6 +9,7 @@ _DECODERS = """decoders:
   sc, scl<L>        exact updates; add -minsum for min-sum ones
   ml                enumeration, for K <= 20
   ml-bound          frames on which another decoder found a likelier word than the one sent
+  union-bound       on ML's BLER, for K or N - K <= 24; normal-approximation, for any code
   PATH              a checkpoint; PATH@list<L> with a list, PATH@oracle with the true prefix,
                     PATH@scl<L> a receiver without its search
 on a channel other than AWGN:
@@ -26,6 +27,10 @@ def main(args: list[str]) -> None:
     levels("--ebno_db", help="levels of Eb/N0: numbers, or start:stop:step")
     levels("--esno_db", help="levels of Es/N0 = R Eb/N0 instead")
     levels("--snr_db", help="levels of 1/variance = 2 R Eb/N0 instead")
+    add("--labels", nargs="+", help="a name for each decoder, in rows and legends")
+    add("--method", default="count", help="count (default), or rare to estimate very low rates")
+    add("--precision", type=float, help="how near a rare estimate's 95%% interval must be (0.1)")
+    parser.add_switch("--resume", "add levels, decoders or frames to --output")
     add("--target_errors", type=count, default=200, help="block errors of the best decoder (200)")
     add("--max_frames", type=count, default=1_000_000, help="the cap at each level (1000000)")
     add("--seed", type=count, default=0)
@@ -75,6 +80,8 @@ def _run(options: dict[str, Any]) -> None:
         for path in state.written:
             screen.print(f"Wrote {path}", soft_wrap=True)
     if stop:
-        done = len({row["ebno_db"] for row in state.rows}) if state else 0
+        done = len({r[f"{state.axis}_db"] for r in state.rows} & {*state.levels}) if state else 0
         screen.print(f"Interrupted: kept {done} of {len(state.levels) if state else 0} levels.")
+        if options["output"]:
+            screen.print("Add --resume to go on from there.")
         raise stop

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -17,6 +18,11 @@ from onn_polar.errors import InputError
 from onn_polar.seeds import Stream, random_source
 
 Level: TypeAlias = float | tuple[float, float]  # Eb/N0 in dB, or a range that is drawn uniformly
+
+
+def level_key(ebno_db: Level) -> int:
+    """A whole number for a level. Levels with one key have the same frames."""
+    return round((float(np.mean(ebno_db)) + 1000) * 1e6)
 
 
 class Frames(NamedTuple):
@@ -79,21 +85,42 @@ class Link:
         low, high = ebno_db if isinstance(ebno_db, tuple) else (ebno_db, ebno_db)
         messages, noise, place = self._random_parts(count, rng, device)
         noise_var = noise_variance(low + (high - low) * place, self.code.rate)
-        x = multiply_mod2(messages, self.code.generator(messages.device))
-        noise.mul_(noise_var.sqrt()[:, None])
-        y = self._checked(self.channel.transmit((1 - 2 * x).float(), noise, noise_var, rng), x)
+        y = self.receive(
+            self.symbols(messages), noise.mul_(noise_var.sqrt()[:, None]), noise_var, rng
+        )
         return Frames(y.to(device), messages.to(device), noise_var.to(device))
 
-    def blocks(self, count: int, ebno_db: Level, seed: int, stream: Stream) -> Iterator[Frames]:
-        """`count` frames in blocks that start small and double.
+    def symbols(self, messages: Tensor) -> Tensor:
+        return (1 - 2 * multiply_mod2(messages, self.code.generator(messages.device))).float()
+
+    def receive(
+        self, symbols: Tensor, noise: Tensor, noise_var: Tensor, rng: np.random.Generator
+    ) -> Tensor:
+        """What the channel makes of them. It may write to `noise`."""
+        return self._checked(self.channel.transmit(symbols, noise, noise_var, rng), symbols)
+
+    def blocks(
+        self, count: int, ebno_db: Level, seed: int, stream: Stream, start: int = 0
+    ) -> Iterator[Frames]:
+        """The frames from number `start` up to `count`, in blocks that start small and double.
 
         The frames depend on the link, level, seed and stream alone: a smaller count gives the
         first frames of a larger one, and each level has noise of its own.
         """
-        level = round((float(np.mean(ebno_db)) + 1000) * 1e6)
-        largest = min(32768, 2**21 // self.code.n)
-        block, size = 0, 1024
-        while count > 0:
-            frames = self.draw(size, ebno_db, random_source(seed, stream, level, block))
-            yield Frames(*(part[:count] for part in frames))
-            block, count, size = block + 1, count - size, min(2 * size, largest)
+        for block, (first, end) in enumerate(pairwise(self._block_edges())):
+            if max(first, start) >= count:
+                return
+            if end > start:
+                source = random_source(seed, stream, level_key(ebno_db), block)
+                wanted = slice(max(start - first, 0), count - first)
+                yield Frames(*(part[wanted] for part in self.draw(end - first, ebno_db, source)))
+
+    def _block_edges(self) -> Iterator[int]:
+        edge, size = 0, 1024
+        while True:
+            yield edge
+            edge, size = edge + size, min(2 * size, 32768, 2**21 // self.code.n)
+
+    def ends_block(self, count: int) -> bool:
+        """Whether this many frames are a whole number of `blocks`."""
+        return next(edge for edge in self._block_edges() if edge >= count) == count

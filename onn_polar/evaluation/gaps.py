@@ -3,8 +3,13 @@
 import math
 from itertools import pairwise
 
-from onn_polar.evaluation.simulation import ML_BOUND
+from onn_polar.evaluation.counting import ML_BOUND
 from onn_polar.evaluation.tally import Row
+
+
+def is_reference(row: Row) -> bool:
+    """Whether the row is from a formula."""
+    return row.get("method") in ("bound", "approximation")
 
 
 def curves(rows: list[Row]) -> dict[str, list[Row]]:
@@ -28,8 +33,9 @@ def crossing_db(curve: list[Row], bler: float) -> float | None:
 
 def gaps_db(rows: list[Row], bler: float) -> list[Row]:
     """Each decoder's crossing and its gap to the best decoder, or None where unknown."""
-    found = curves(rows)
-    found.pop(ML_BOUND, None)
+    found = curves(
+        [r for r in rows if not is_reference(r) and ML_BOUND not in (r["decoder"], r.get("source"))]
+    )
     levels = {name: crossing_db(curve, bler) for name, curve in found.items()}
     best = min((level for level in levels.values() if level is not None), default=math.nan)
     # A curve that is under the target with no crossing may be the best, at an unknown level.

@@ -1,43 +1,47 @@
-"""Monte Carlo error rates of several decoders on the same frames."""
+"""Error rates of several decoders, level by level."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
-import torch
-
 from onn_polar.channels.registry import ChannelLike
-from onn_polar.channels.snr import axis_offset_db, noise_variance, parse_points
+from onn_polar.channels.snr import axis_offset_db, level_columns, parse_points
 from onn_polar.coding.code import PolarCode
-from onn_polar.coding.link import Link
-from onn_polar.errors import InputError, check_integer
-from onn_polar.evaluation.tally import AnyDecoder, Row, Tally, block_rates
+from onn_polar.coding.link import Link, level_key
+from onn_polar.errors import InputError, check_choice, check_integer, check_positive
+from onn_polar.evaluation.counting import ML_BOUND, Job, count
+from onn_polar.evaluation.rare import estimate
+from onn_polar.evaluation.tally import AnyDecoder, Row
 from onn_polar.network.decoding import OracleAided
 from onn_polar.receiver.baselines import channel_for, on_channel
-from onn_polar.receiver.exact import beats_sent, check_likelihood
-from onn_polar.seeds import Stream, check_seed
+from onn_polar.receiver.exact import check_likelihood
+from onn_polar.seeds import check_seed
 
-ML_BOUND = "ml-bound"
+_PRECISION = 0.1
+
+# From the decoders, an Eb/N0 and its earlier rows by name, to its rows as they grow.
+_Method = Callable[[Job, dict[str, AnyDecoder], float, dict[str, Row]], Iterator[dict[str, Row]]]
 
 
-def _tallies(
-    link: Link,
-    decoders: Mapping[str, AnyDecoder],
-    ebno_db: float,
-    max_frames: int,
-    seed: int,
-    systematic: bool,
-    ml_bound: bool,
-) -> Iterator[tuple[dict[str, Row], int]]:
-    """After each block of frames: every decoder's rates so far, and the ML bound's count."""
-    tally, ml_errors = Tally(link.code, systematic), 0
-    noise_var = noise_variance(ebno_db, link.code.rate)
-    for frames in link.blocks(max_frames, ebno_db, seed, Stream.SIMULATION):
-        beaten = torch.zeros(len(frames.y), dtype=torch.bool)
-        found = tally.decode(decoders, frames.y, frames.messages, noise_var)
-        for decoded in found.values() if ml_bound else ():
-            beaten[beats_sent(link, frames, decoded)] = True
-        ml_errors += int(beaten.sum())
-        yield {name: tally.rates(name) for name in decoders}, ml_errors
+def _method(name: str, precision: float | None, ml_bound: bool) -> _Method:
+    if check_choice("method", name, ("count", "rare")) == "count":
+        if precision is not None:
+            raise InputError("precision is for the method rare; a count stops at target_errors")
+        return count
+    if ml_bound:
+        raise InputError(f"{ML_BOUND} is a count, and the method rare has none; try union-bound")
+    wanted = _PRECISION if precision is None else check_positive("precision", precision, 1)
+    return partial(estimate, precision=wanted)
+
+
+def _earlier_at(rows: list[Row], ebno_db: float, method: str) -> dict[str, Row]:
+    found = {r["decoder"]: r for r in rows if level_key(r["ebno_db"]) == level_key(ebno_db)}
+    if any((row.get("precision") is None) != (method == "count") for row in found.values()):
+        raise InputError(
+            f"the earlier rows at Eb/N0 = {ebno_db:.4g} dB are not by the method {method}. Leave "
+            "that level out, or write another file: plot merges them."
+        )
+    return found
 
 
 def _check_decoders(code: PolarCode, decoders: Mapping[str, AnyDecoder]) -> None:
@@ -64,6 +68,9 @@ def simulate(
     systematic: bool = False,
     progress: Callable[[list[Row]], None] | None = None,
     channel: ChannelLike | None = None,
+    method: str = "count",
+    precision: float | None = None,
+    resume: Iterable[Row] = (),
 ) -> list[Row]:
     """Send random messages and return one dict per level and decoder; see docs/simulate.md.
 
@@ -77,6 +84,10 @@ def simulate(
     `channel` is a name, a dict or a `Channel`, by default AWGN; see docs/channels.md. A function
     gets its frames as they come, `MLDecoder` uses its likelihood, and SC and SCL get each bit's
     best sample.
+
+    `method="rare"` estimates rates that are too low to count. It stops once the BLER's interval is
+    within `precision` (0.1) of it, or a decoder has met `max_frames` frames; see docs/rare.md.
+    `resume` takes earlier rows of these decoders, code, channel and seed, and goes on from them.
 
     >>> from onn_polar import SCDecoder
     >>> code = PolarCode.construct(16, 8)
@@ -94,29 +105,21 @@ def simulate(
     if ml_bound:
         check_likelihood(link, ML_BOUND)
     fitted = {name: on_channel(name, decoder, link) for name, decoder in decoders.items()}
+    run, job = (
+        _method(method, precision, ml_bound),
+        Job(link, seed, systematic, target_errors, max_frames, ml_bound),
+    )
+    offset, earlier = axis_offset_db(axis, code.rate), list(resume)
+    levels = {
+        level: _earlier_at(earlier, level - offset, method)
+        for level in parse_points("ebno_db", ebno_db)
+    }
     finished: list[Row] = []
-    for level in parse_points("ebno_db", ebno_db):
-        ebno = level - axis_offset_db(axis, code.rate)
-        point = {
-            f"{name}_db": level if name == axis else ebno + axis_offset_db(name, code.rate)
-            for name in ("ebno", "esno", "snr")
-        }
-        for rates, ml_errors in _tallies(
-            link, fitted, ebno, max_frames, seed, systematic, ml_bound
-        ):
-            best = min(rates.values(), key=lambda row: row["block_errors"])
-            stopped_by = "frames" if best["frames"] == max_frames else None
-            if best["block_errors"] >= target_errors:
-                stopped_by = "errors"
-            if ml_bound:
-                rates[ML_BOUND] = dict.fromkeys(best) | block_rates(best["frames"], ml_errors)
-            rows = [
-                {"decoder": name, **point, **row, "stopped_by": stopped_by}
-                for name, row in rates.items()
-            ]
+    for level, known in levels.items():
+        point = level_columns(level, axis, code.rate)
+        for found in run(job, fitted, point["ebno_db"], known):
+            rows = [{"decoder": name, **point} | row | point for name, row in found.items()]
             if progress:
                 progress(finished + rows)
-            if stopped_by:
-                finished += rows
-                break
+        finished += rows
     return finished

@@ -18,7 +18,7 @@ Row: TypeAlias = dict[str, Any]  # one line of a table, by column name
 AnyDecoder: TypeAlias = Callable[[Tensor, Any], Any] | OracleAided
 
 # A decoder's counts start with these, and end with the errors of each message bit.
-_TOTALS = (
+TOTALS = (
     "frames",
     "block_errors",
     "bit_errors",
@@ -35,7 +35,7 @@ def block_rates(frames: int, errors: int) -> Row:
     return {"frames": frames, "block_errors": errors, **rates}
 
 
-def _decoded(name: str, decoder: AnyDecoder, y: Tensor, sent: Tensor, noise_var: Any) -> Tensor:
+def decoded_by(name: str, decoder: AnyDecoder, y: Tensor, sent: Tensor, noise_var: Any) -> Tensor:
     """The decoder's messages, checked, since a stray shape would broadcast into wrong counts."""
     if isinstance(decoder, OracleAided):
         return decoder.decide(y, sent)
@@ -74,6 +74,13 @@ class Tally:
     def _include(self, name: str, counts: Tensor) -> None:
         self._counts[name] = self._counts.get(name, 0) + counts
 
+    def frames(self, name: str) -> int:
+        return int(self._counts[name][0]) if name in self._counts else 0
+
+    def restore(self, name: str, totals: Mapping[str, int]) -> None:
+        """Go on from a row that holds `totals`. The errors of each bit start again at 0."""
+        self._include(name, torch.tensor([totals[each] for each in TOTALS] + [0] * self.code.k))
+
     def add(self, name: str, sent: Tensor, decoded: Tensor) -> None:
         """Count one decoder's messages [frames, k] against those sent."""
         wrong = sent ^ decoded
@@ -87,7 +94,9 @@ class Tally:
         self, decoders: Mapping[str, AnyDecoder], y: Tensor, sent: Tensor, noise_var: Any = None
     ) -> dict[str, Tensor]:
         """Give every decoder these frames, count its errors, and return its messages."""
-        found = {name: _decoded(name, each, y, sent, noise_var) for name, each in decoders.items()}
+        found = {
+            name: decoded_by(name, each, y, sent, noise_var) for name, each in decoders.items()
+        }
         for name, bits in found.items():
             self.add(name, sent, bits)
         return found
@@ -101,14 +110,14 @@ class Tally:
         return total
 
     def errors_per_bit(self, name: str) -> list[int]:
-        return self._counts[name][len(_TOTALS) :].tolist()
+        return self._counts[name][len(TOTALS) :].tolist()
 
-    def _totals(self, name: str) -> dict[str, int]:
-        return dict(zip(_TOTALS, self._counts[name].tolist(), strict=False))
+    def totals(self, name: str) -> dict[str, int]:
+        return dict(zip(TOTALS, self._counts[name].tolist(), strict=False))
 
     def rates(self, name: str) -> Row:
         """Counts, rates and two-sided 95% intervals."""
-        totals = self._totals(name)
+        totals = self.totals(name)
         frames = totals["frames"]
         row = block_rates(frames, totals["block_errors"])
         for prefix, bits in (("", self.code.k), ("codeword_", self.code.n)):
@@ -122,7 +131,7 @@ class Tally:
     def to_dict(self) -> dict[str, Any]:
         """Everything, as plain values that JSON holds exactly."""
         counts = {
-            name: self._totals(name) | {"errors_per_bit": self.errors_per_bit(name)}
+            name: self.totals(name) | {"errors_per_bit": self.errors_per_bit(name)}
             for name in self._counts
         }
         return {"code": self.code.parameters, "systematic": self.systematic, "counts": counts}
@@ -131,6 +140,6 @@ class Tally:
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         tally = cls(PolarCode(**saved["code"]), saved["systematic"])
         for name, counts in saved["counts"].items():
-            values = [*(counts[total] for total in _TOTALS), *counts["errors_per_bit"]]
+            values = [*(counts[total] for total in TOTALS), *counts["errors_per_bit"]]
             tally._include(name, torch.tensor(values))
         return tally

@@ -21,8 +21,8 @@ _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _CODE_COLUMNS = ("n", "k", "info_set", "bit_reversed")
 _SOURCE_COLUMNS = ("onn_polar_version", "command", "channel", "recording", "assumption")
 _ABOUT_COLUMNS = ("format_version", "seed", "systematic", *_SOURCE_COLUMNS)
-_TEXT_COLUMNS = ("decoder", "stopped_by", *_SOURCE_COLUMNS)
-_COUNT_COLUMNS = ("frames", "n", "k", "seed", "format_version")
+_TEXT_COLUMNS = ("decoder", "stopped_by", "source", "identity", "warning", *_SOURCE_COLUMNS)
+_COUNT_COLUMNS = ("frames", "max_frames", "repeats", "n", "k", "seed", "format_version")
 
 
 def provenance(
@@ -99,9 +99,9 @@ def _value(column: str, cell: str, decimal_comma: bool) -> Any:
         return [int(word) for word in cell.split()]
     if column in ("bit_reversed", "systematic"):
         return {"true": True, "false": False}[cell.lower()]
-    if column in _COUNT_COLUMNS or column.endswith("_errors"):
+    if column in _COUNT_COLUMNS or column.endswith(("_errors", "_squares")):
         return int(cell.removesuffix(".0"))  # as pandas saves a column that has gaps
-    if column.endswith(("_db", "_low", "_high", "ber", "bler")):
+    if column.endswith(("_db", "_low", "_high", "ber", "bler", "precision")):
         return float(cell.replace(",", ".") if decimal_comma else cell)
     return cell
 

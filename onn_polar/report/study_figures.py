@@ -1,25 +1,37 @@
-"""The paper's Figures 2 to 10, and the check of Theorem 3.1, each with the rows that it shows."""
+"""The paper's Figures 2 to 10 and two checks of theory, one column wide, each with its rows."""
 
 import math
 from collections.abc import Iterator
 from itertools import cycle
 from typing import Any, NamedTuple, TypedDict
 
+import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from onn_polar.evaluation.intervals import clopper_pearson
 from onn_polar.evaluation.tally import Row
-from onn_polar.report.curves import COLOURS, MARKERS, draw_rate, finish_rate_axes
+from onn_polar.report.curves import (
+    COLOURS,
+    COLUMN_INCHES,
+    MARKERS,
+    PrintFigure,
+    draw_rate,
+    finish_rate_axes,
+    marks,
+)
 
-_BASELINES = {"SC": {"color": "0.5", "linestyle": "--"}, "ML": {"color": "black", "linestyle": ":"}}
+_BASELINES: dict[str, dict[str, Any]] = {
+    "SC": {"color": "0.6", "linestyle": "--"},
+    "ML": {"color": "black", "linestyle": ":"},
+}
+_LARGEST_MISS = 1.5  # the band around a perfect prediction
 
 
 class Sheet(NamedTuple):
     name: str
     title: str
-    figure: Figure
+    figure: PrintFigure
     rows: list[Row]
 
 
@@ -44,6 +56,16 @@ def _budget(runs: list[Row]) -> str:
     return " or ".join(f"{steps:,} steps of {batch:,} samples" for steps, batch in budgets)
 
 
+def _sheet(
+    rows: int, columns: int = 1, height: float = 1.9, **sharing: Any
+) -> tuple[PrintFigure, Any]:
+    figure = PrintFigure(figsize=(COLUMN_INCHES, 0.5 + height * rows), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False, **sharing)
+    for axes in grid.flat:
+        axes.grid(alpha=0.3)
+    return figure, grid
+
+
 class StudyFigures:
     """Draws `study.json`. A width has one colour and marker throughout; further seeds are thin."""
 
@@ -62,27 +84,22 @@ class StudyFigures:
     def _style(self, run: Row) -> dict[str, Any]:
         seeds = [r["seed"] for r in self.recipes[run["recipe"]] if r["width"] == run["width"]]
         if run["seed"] == min(seeds):
-            return {**self.styles[run["width"]], "markersize": 3.5, "linewidth": 1.2}
-        return {"color": self.styles[run["width"]]["color"], "linewidth": 0.5, "alpha": 0.7}
+            return {**self.styles[run["width"]], "markersize": 3, "linewidth": 0.9}
+        return {"color": self.styles[run["width"]]["color"], "linewidth": 0.4, "alpha": 0.7}
 
     def _panels(
-        self, rows: int = 1, sharey: bool = True
-    ) -> tuple[Figure, list[tuple[list[Axes], list[Row]]]]:
-        """One column of axes per recipe, titled with its training budget."""
-        size = (max(3.3 * len(self.recipes), 7), 1 + 2.9 * rows)
-        figure = Figure(figsize=size, layout="constrained")
-        grid = figure.subplots(rows, len(self.recipes), sharex="row", sharey=sharey, squeeze=False)
-        for axes, (name, runs) in zip(grid[0], self.recipes.items(), strict=True):
-            axes.set_title(f"{name}\n{_budget(runs)}", fontsize=10, parse_math=False)
-        for axes in grid.flat:
-            axes.grid(alpha=0.3)
-        return figure, list(zip(grid.T.tolist(), self.recipes.values(), strict=True))
+        self, columns: int = 1, height: float = 1.9, sharey: bool = True
+    ) -> tuple[PrintFigure, list[tuple[list[Axes], list[Row]]]]:
+        """One row of axes per recipe, titled with its training budget."""
+        figure, grid = _sheet(len(self.recipes), columns, height, sharex="col", sharey=sharey)
+        for axes, (name, runs) in zip(grid[:, 0], self.recipes.items(), strict=True):
+            title = axes.set_title(f"{name}: {_budget(runs)}", loc="left", size=7, parse_math=False)
+            title.set_wrap(True)
+        return figure, list(zip(grid.tolist(), self.recipes.values(), strict=True))
 
-    def _legend(self, figure: Figure, **others: dict[str, Any]) -> None:
-        styles = {f"B = {width}": style for width, style in self.styles.items()} | others
-        handles = [Line2D([], [], markersize=4, **style) for style in styles.values()]
-        figure.legend(
-            handles, styles, loc="outside lower center", ncols=8, fontsize=9, columnspacing=1.2
+    def _legend(self, figure: PrintFigure, others: dict[str, Any]) -> None:
+        figure.add_legend(
+            {f"B = {b}": Line2D([], [], **s) for b, s in self.styles.items()} | others
         )
 
     def _history(self, name: str, title: str, field: str, label: str, *across: str) -> Sheet:
@@ -102,16 +119,18 @@ class StudyFigures:
                     axes.plot(*line, markevery=max(1, len(points) // 8), **self._style(run))
                     axes.set(xlabel={"step": "step", "seconds": "training time (s)"}[x])
                     axes.set(yscale="log" if value == "loss" and points else "linear")
-        for axes in panels[0][0]:
-            axes.set_ylabel(label)
-        self._legend(figure)
+            column[0].set_ylabel(label)
+            for axes in column:
+                axes.label_outer()
+                axes.locator_params("x", nbins=6 // len(across))
+        self._legend(figure, {})
         return Sheet(name, f"{title}, bit {self.last_bit}", figure, rows)
 
     def _margins(self) -> Sheet:
         rows = self.study["margins"]
         thresholds = sorted({row["rho"] for row in rows})
-        figure = Figure(figsize=(9.9, 4), layout="constrained")
-        for axes, rho in zip(figure.subplots(1, len(thresholds)), thresholds, strict=True):
+        figure, grid = _sheet(len(thresholds))
+        for axes, rho in zip(grid.flat, thresholds, strict=True):
             shown = [row for row in rows if row["rho"] == rho and row["count"] and row["ga"]]
             low = min((min(row["ga"], row["measured"]) for row in shown), default=1e-3) / 4
             axes.loglog([low, 1], [low, 1], color="0.5", linewidth=0.8)
@@ -127,12 +146,11 @@ class StudyFigures:
                     xytext=(-9, 4) if index % 2 else (9, -9),
                     textcoords="offset points",
                     ha="center",
-                    fontsize=8,
+                    fontsize=7,
                 )
             axes.set(
                 title=f"rho = {rho:g}", xlabel="Gaussian approximation (57)", ylabel="measured"
             )
-            axes.grid(alpha=0.3)
         where = f"{self.settings['analysis']['ebno_db']:g} dB, {rows[0]['frames']:,} frames"
         return Sheet(
             "fig05_low_margin",
@@ -168,7 +186,7 @@ class StudyFigures:
                 base = [below + height for below, height in zip(base, heights, strict=True)]
             errors, sharp = ([term[field] for term in terms] for field in ("error", "sharp_bound"))
             axes.plot(
-                bits, sharp, "_", color="black", markersize=14, mew=1.5, label="sharp bound (S)"
+                bits, sharp, "_", color="black", markersize=12, mew=1.2, label="sharp bound (S)"
             )
             style = self.styles[run["width"]]
             axes.plot(
@@ -176,25 +194,25 @@ class StudyFigures:
                 errors,
                 linestyle="",
                 mec="white",
+                markersize=5,
                 label=f"measured Pe, B = {run['width']}",
                 **style,
             )
             axes.axhline(0.5, color="black", linestyle=":", linewidth=1, label="guessing")
-            axes.set(xlabel="bit", axisbelow=True)
-        first = panels[0][0][0]
-        first.set_ylabel("error probability")
+            axes.set(xlabel="bit", ylabel="error probability", axisbelow=True)
+            axes.label_outer()
         named = {
             label: handle
             for [axes], _ in panels
             for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
-        figure.legend(named.values(), named, loc="outside lower center", ncols=6, fontsize=9)
+        figure.add_legend(named)
         level = self.settings["analysis"]["ebno_db"]
         title = f"The terms of (48) at rho = {rho:g} and {level:g} dB, widest net"
         return Sheet("fig06_decomposition", title, figure, rows)
 
     def _rates(self, number: int, mode: str, rate: str) -> Sheet:
-        figure, panels = self._panels()
+        figure, panels = self._panels(height=2.6)
         rows = list(self.study["baselines"])
         for [axes], runs in panels:
             for run in runs:
@@ -211,51 +229,63 @@ class StudyFigures:
         for [axes], _ in panels:
             finish_rate_axes(axes, rate)
             axes.label_outer()
-        self._legend(figure, **_BASELINES)
+        lines = {name: Line2D([], [], **style) for name, style in _BASELINES.items()}
+        self._legend(figure, lines | marks(rows, rate))
         title = f"{'Oracle-aided' if mode == 'oracle' else 'Sequential'} {rate.upper()}"
-        title += f", {self.settings['frames']:,} frames a point, 95% bars"
+        title += f", {self.settings['frames']:,} frames a count, 95% bars"
         title += "; SC and ML have no oracle" * (mode == "oracle" and rate == "ber")
         return Sheet(f"fig{number:02d}_{mode}_{rate}", title, figure, rows)
 
     def _theorem(self) -> Sheet:
         rows = self.study["theorem"]
         rules = list(dict.fromkeys(row["step_rule"] for row in rows))
-        figure = Figure(figsize=(9.9, 6.8), layout="constrained")
-        for (top, bottom), rule in zip(figure.subplots(2, len(rules)).T, rules, strict=True):
+        figure, grid = _sheet(len(rules), 2, 1.6)
+        for (left, right), rule in zip(grid, rules, strict=True):
             for width in self.settings["widths"]:
                 run = [row for row in rows if (row["step_rule"], row["width"]) == (rule, width)]
                 steps = [row["step"] for row in run]
                 measured = {
                     **self.styles[width],
                     "markevery": max(1, len(run) // 6),
-                    "markersize": 3.5,
+                    "markersize": 2.5,
                 }
-                thin = {"color": measured["color"], "linewidth": 1}
+                thin = {"color": measured["color"], "linewidth": 0.8}
                 for field, style in (
                     ("mse", measured),
                     ("mse_bound", thin | {"ls": "--"}),
                     ("mse_linearised", thin | {"ls": ":"}),
                 ):
-                    top.plot(
+                    left.plot(
                         steps,
                         [10 * math.log10(max(row[field] / run[0]["mse"], 1e-30)) for row in run],
                         **style,
                     )
-                bottom.semilogy(steps, [row["drift"] or math.nan for row in run], **measured)
-                bottom.semilogy(steps, [row["drift_radius"] for row in run], ls="--", **thin)
-            top.set_title(f"{rule}: {run[0]['step_size']:.3g}", fontsize=10)
-            top.set_ylabel("MSE over its start (dB)")
-            bottom.set(xlabel="step", ylabel="largest drift of a neuron")
-            top.grid(alpha=0.3)
-            bottom.grid(alpha=0.3)
-        lines = {
-            "(30), (31)": {"color": "0.3", "ls": "--"},
-            "linearised": {"color": "0.3", "ls": ":"},
-        }
-        self._legend(figure, **lines)
+                right.semilogy(steps, [row["drift"] or math.nan for row in run], **measured)
+                right.semilogy(steps, [row["drift_radius"] for row in run], ls="--", **thin)
+            left.set_title(f"{rule}: {run[0]['step_size']:.3g}", loc="left", size=7)
+            left.set(xlabel="step", ylabel="MSE over its start (dB)")
+            right.set(xlabel="step", ylabel="largest drift")
+        lines = {"(30), (31)": "--", "linearised": ":"}
+        self._legend(figure, {n: Line2D([], [], color="0.3", ls=s) for n, s in lines.items()})
         samples = self.settings["theorem"]["samples"]
         title = f"Theorem 3.1: full-batch descent on {samples} samples, bit {self.last_bit}"
         return Sheet("theorem_3_1", title, figure, rows)
+
+    def _prediction(self) -> Sheet:
+        figure, panels = self._panels(height=2.4)
+        rows = [_about(run) | row for run in self.study["runs"] for row in run.get("excess", [])]
+        sizes = [row["measured"] for row in rows if row["measured"] > 0] or [1.0]
+        ends = np.array([min(sizes) / 2, min(2 * max(sizes), 1.0)])
+        for [axes], runs in panels:
+            axes.loglog(ends, ends, color="0.5", linewidth=0.6)
+            band = axes.fill_between(ends, ends / _LARGEST_MISS, ends * _LARGEST_MISS, color="0.9")
+            for run in runs:
+                points = [(row["measured"], row["predicted"]) for row in run.get("excess", [])]
+                axes.plot(*zip(*points, strict=True), **self._style(run))
+            axes.set(xlabel="measured BLER less ML's", ylabel="predicted")
+            axes.label_outer()
+        self._legend(figure, {f"within {_LARGEST_MISS:g} times": band})
+        return Sheet("prediction", "The approximate predictor, at levels up to 6 dB", figure, rows)
 
     def sheets(self) -> Iterator[Sheet]:
         yield self._history(
@@ -274,3 +304,4 @@ class StudyFigures:
         ):
             yield self._rates(number, mode, rate)
         yield self._theorem()
+        yield self._prediction()

@@ -6,18 +6,21 @@ from html import escape
 from pathlib import Path
 from string import Template
 
+from matplotlib import rc_context
+
 from onn_polar.files.paths import write_text
 from onn_polar.files.results import write_csv
 from onn_polar.report.certificates import limit_text
-from onn_polar.report.curves import save_figure
-from onn_polar.report.study_figures import Study, StudyFigures
+from onn_polar.report.curves import PRINT_STYLE, save_figure
+from onn_polar.report.study_figures import Sheet, Study, StudyFigures
 
 _PAGE = Template("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>$title</title>
 <style>
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
-img { display: block; width: 100%; margin: 2rem 0; break-inside: avoid }
+figure { display: inline-block; width: 28rem; margin: 1rem; vertical-align: top }
+img { width: 100% }
 pre { white-space: pre-wrap }
 table { border-collapse: collapse; font-size: 85%; margin-bottom: 1rem }
 th, td { padding: .15rem .6rem; text-align: right; border-bottom: 1px solid #ddd }
@@ -86,23 +89,26 @@ def _runs_table(study: Study) -> str:
     return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
 
+def _written(sheet: Sheet, folder: Path) -> str:
+    """Write a figure's files, and return it as HTML. Its title is left to a caption."""
+    stem = folder / sheet.name
+    for suffix in (".pdf", ".png"):
+        save_figure(sheet.figure, stem.with_suffix(suffix))
+    write_csv(stem.with_suffix(".csv"), sheet.rows)
+    image = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
+    number = f"Figure {int(sheet.name[3:5])}. " if sheet.name.startswith("fig") else ""
+    picture = f'<img alt="{escape(sheet.title)}" src="data:image/png;base64,{image}">'
+    return f"<figure>{picture}{_tag('figcaption', number + sheet.title)}</figure>"
+
+
 def write_report(study: Study, output: Path) -> None:
     """figures/<name>.pdf, .png and .csv, and report.html."""
     code, settings = study["code"], study["settings"]
     title = f"Width study of the ({code['n']},{code['k']}) polar code"
     body = [_tag("h1", title), _tag("pre", study["command"])]
-    body.append(
-        _tag("p", "Thin lines are further seeds. Points without errors are left off the log axes.")
-    )
-    for sheet in StudyFigures(study).sheets():
-        number = f"Figure {int(sheet.name[3:5])}. " if sheet.name.startswith("fig") else ""
-        sheet.figure.suptitle(number + sheet.title, fontsize=11)
-        stem = output / "figures" / sheet.name
-        for suffix in (".pdf", ".png"):
-            save_figure(sheet.figure, stem.with_suffix(suffix))
-        write_csv(stem.with_suffix(".csv"), sheet.rows)
-        image = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
-        body.append(f'<img alt="{escape(sheet.title)}" src="data:image/png;base64,{image}">')
+    body.append(_tag("p", "Thin lines are further seeds. Open markers are rare-event estimates."))
+    with rc_context(PRINT_STYLE):
+        body += [_written(sheet, output / "figures") for sheet in StudyFigures(study).sheets()]
     question, *answers = advice(study)
     body += [
         _tag("h2", f"Certificates at {settings['advice']['ebno_db']:g} dB"),

@@ -1,4 +1,4 @@
-"""Results as terminal tables. Every rate stands beside its count."""
+"""Results as terminal tables. Every rate stands beside its count, or is called an estimate."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,10 @@ from rich.text import Text
 
 from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
 from onn_polar.evaluation.gain_range import GainRange
+from onn_polar.evaluation.gaps import is_reference
 from onn_polar.evaluation.tally import Row
+
+_NOT_COUNTED = {"rare": "estimate", "bound": "bound", "approximation": "approximation"}
 
 
 def console(stderr: bool = False) -> Console:
@@ -42,7 +45,9 @@ def bler_text(row: Row) -> str:
     >>> bler_text({"frames": 1000, "block_errors": 0, "bler_high": 0.00368})
     '0 in 1,000, below 3.7e-03'
     """
-    if not row["block_errors"]:
+    if is_reference(row):
+        return number(row["bler"])
+    if row["block_errors"] == 0:
         return f"0 in {row['frames']:,}, below {row['bler_high']:.1e}"
     return f"{row['bler']:.3e} [{row['bler_low']:.2e}, {row['bler_high']:.2e}]"
 
@@ -68,17 +73,18 @@ def rates_table(
     """
 
     def cells(row: Row) -> list[str]:
-        level, bit_errors = row[f"{axis}_db"], row["bit_errors"]
+        level, bit_errors = row[f"{axis}_db"], row.get("bit_errors")
         line = [
             "training" if level is None else f"{level:g}",
             str(row["decoder"]),
-            f"{row['frames']:,}",
-            f"{row['block_errors']:,}",
+            "" if is_reference(row) else f"{row['frames']:,}",
+            _NOT_COUNTED.get(row.get("method", "")) or f"{row['block_errors']:,}",
             bler_text(row),
             "" if bit_errors is None else f"{bit_errors:,}",
         ]
         for name in ("ber", "codeword_ber")[: 1 + codeword]:
-            line.append(f"< {row[name + '_high']:.1e}" if row[name] == 0 else number(row[name]))
+            rate = row.get(name)
+            line.append(f"< {row[name + '_high']:.1e}" if rate == 0 else number(rate))
         return line
 
     headers = [AXIS_LABELS[axis], "decoder", "frames", "block errors", "BLER [95% interval]"]

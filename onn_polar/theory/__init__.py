@@ -38,6 +38,13 @@ from onn_polar.theory.margins import (
     ga_means,
     llr_threshold,
 )
+from onn_polar.theory.prediction import predicted_excess
+from onn_polar.theory.references import (
+    normal_approximation,
+    reference_rows,
+    union_bound,
+    weight_enumerator,
+)
 from onn_polar.theory.result import Result
 
 __all__ = [
@@ -63,11 +70,16 @@ __all__ = [
     "llr_threshold",
     "mse_bound",
     "mse_bound_db",
+    "normal_approximation",
     "oracle_ber_bound",
     "population_bound",
+    "predicted_excess",
+    "reference_rows",
     "required_width",
     "sequential_ber_bound",
     "sharp_bit_error_bound",
     "stability_radius",
     "stable_step",
+    "union_bound",
+    "weight_enumerator",
 ]

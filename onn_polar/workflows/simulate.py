@@ -1,7 +1,7 @@
 """`simulate`: compare decoders by name, in files that are rewritten after every level."""
 
 import logging
-import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,35 +15,25 @@ from onn_polar.coding.code import PolarCode
 from onn_polar.coding.link import Link
 from onn_polar.errors import InputError, check_positive
 from onn_polar.evaluation import simulation
+from onn_polar.evaluation.counting import ML_BOUND
 from onn_polar.evaluation.gaps import gaps_db
-from onn_polar.evaluation.simulation import ML_BOUND
-from onn_polar.evaluation.tally import AnyDecoder, Row
+from onn_polar.evaluation.rare import EstimateWarning
+from onn_polar.evaluation.tally import Row
 from onn_polar.files.checkpoint import Checkpoint, read_checkpoint
 from onn_polar.files.checkpoint_format import RECEIVER
 from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
-from onn_polar.files.results import check_suffix, provenance, write_rows
-from onn_polar.network.decoding import BankDecoder, OracleAided
-from onn_polar.receiver.baselines import FITTED, KNOWN, channel_baseline
+from onn_polar.files.results import check_suffix, provenance
+from onn_polar.network.decoding import BankDecoder
 from onn_polar.receiver.search import Receiver
-from onn_polar.report.curves import SUFFIXES, error_figure, save_figure
+from onn_polar.report.curves import SUFFIXES, save_figure
+from onn_polar.report.plot import error_figure
 from onn_polar.stopping import STOPS
-from onn_polar.workflows.choices import (
-    BASELINE,
-    BASELINE_NAMES,
-    CodeOptions,
-    baseline,
-    chosen_channel,
-    chosen_code,
-    code_files,
-)
+from onn_polar.theory.references import REFERENCES, reference_rows
+from onn_polar.workflows import named
+from onn_polar.workflows.choices import CodeOptions, chosen_channel, chosen_code, code_files
+from onn_polar.workflows.ledger import Ledger
 
 log = logging.getLogger(__name__)
-
-_CHECKPOINT = re.compile(
-    r"(?P<path>.*?)(?:@(?:(?P<mode>list|scl)(?P<size>\d+)|(?P<oracle>oracle)))?", re.DOTALL
-)
-_KINDS = (*FITTED, *KNOWN)
-_ON_CHANNEL = re.compile(rf"(?P<kind>{'|'.join(_KINDS)})(?P<size>\d+)", re.IGNORECASE)
 
 
 @dataclass
@@ -60,32 +50,38 @@ class Comparison:
     written: list[PathLike] = field(default_factory=list)
 
 
-def _checkpoint(name: str) -> Checkpoint:
-    parts = _CHECKPOINT.fullmatch(name)
-    assert parts
-    if not Path(parts["path"]).expanduser().exists():
-        raise InputError(
-            f"the decoder {name!r} is no existing checkpoint (which may end in @list<L>, @scl<L> "
-            f"or @oracle), nor one of {BASELINE_NAMES}, {ML_BOUND}, {'<L>, '.join(_KINDS)}<L>"
-        )
-    return read_checkpoint(parts["path"])
+def _sources(
+    decoders: Sequence[PathLike], labels: Sequence[str] | None, ledger: Ledger
+) -> dict[str, str]:
+    """Each curve's name by its label. A resumed file keeps its curves, and their labels."""
+    names, earlier = list(map(str, decoders)), ledger.sources
+    known = {name: label for label, name in earlier.items()}
+    if labels is None:
+        labels = [known.get(name, name) for name in names]
+    elif (
+        len(labels) != len(names)
+        or len(set(labels)) < len(names)
+        or not all(map(str.strip, labels))
+    ):
+        raise InputError(f"`labels` must be {len(names)} different names, one for each decoder")
+    for label, name in zip(labels, names, strict=True):
+        if label == ML_BOUND != name:
+            raise InputError(f"the label {ML_BOUND} is taken by the bound's own rows")
+        if label not in earlier and name in known and known[name] not in labels:
+            ledger.relabel(known[name], label)
+    given = dict(zip(labels, names, strict=True))
+    return given if given.keys() >= ledger.sources.keys() else ledger.sources | given
 
 
-def _trained(name: str, load: Callable[[int | None], BankDecoder | Receiver]) -> AnyDecoder:
-    parts = _CHECKPOINT.fullmatch(name)
-    assert parts
-    decoder = load(None if parts["size"] is None else int(parts["size"]))
-    if isinstance(decoder, BankDecoder) and parts["mode"] != "scl":
-        return OracleAided(decoder.bank) if parts["oracle"] else decoder
-    if isinstance(decoder, Receiver) and not parts["oracle"]:
-        return Receiver(decoder.code, decoder.model, decoder.list_size, parts["mode"] != "scl")
-    raise InputError(f"{name}: @oracle is for a bank, and @scl<L> for a receiver")
-
-
-def _baseline(name: str, link: Link, seed: int) -> AnyDecoder:
-    if match := _ON_CHANNEL.fullmatch(name):
-        return channel_baseline(match["kind"].lower(), link, int(match["size"]), seed)
-    return baseline(name, link.code)
+def _references(sources: dict[str, str], link: Link, levels: list[float], axis: str) -> list[Row]:
+    wanted = {label: name for label, name in sources.items() if name in REFERENCES}
+    if wanted and not is_awgn(link.channel):
+        raise InputError(f"{min(wanted.values())} is for AWGN, not for {link.channel}")
+    return [
+        row | {"decoder": label, "stopped_by": None}
+        for label, name in wanted.items()
+        for row in reference_rows(name, link.code, levels, axis)
+    ]
 
 
 def _levels(**given: Any) -> tuple[str, list[float]]:
@@ -122,23 +118,30 @@ def simulate(
     features: type | str | None = None,
     model: type | str | None = None,
     systematic: bool = False,
+    method: str = "count",
+    precision: float | None = None,
+    labels: Sequence[str] | None = None,
+    resume: bool = False,
     command: str = "",
     progress: Callable[[Comparison], None] = lambda _: None,
     **code_options: Unpack[CodeOptions],
 ) -> Comparison:
     """`onn_polar.simulate` for baselines' names and checkpoints' paths, with its files.
 
-    `progress` is called at the start and after each block. A stop keeps the finished levels.
+    `progress` is called at the start and after each block. A stop keeps all that was counted.
     """
     axis, levels = _levels(ebno=ebno_db, esno=esno_db, snr=snr_db)
     check_positive("`gap_bler`", gap_bler, 1)
-    names = [str(name) for name in decoders if name != ML_BOUND]
-    if not names:
-        raise InputError(f"{ML_BOUND} needs a decoder beside it, such as scl32")
+    plots, ledger = _plots(output, plot), Ledger(output, resume)
+    sources = _sources(decoders, labels, ledger)
+    if all(name in named.CURVES for name in sources.values()):
+        raise InputError(
+            f"{next(iter(sources.values()), ML_BOUND)} needs a decoder beside it, such as scl32"
+        )
     trained = {
-        name: _checkpoint(name)
-        for name in names
-        if not BASELINE.fullmatch(name) and not _ON_CHANNEL.fullmatch(name)
+        label: named.named_checkpoint(name)
+        for label, name in sources.items()
+        if named.is_checkpoint(name)
     }
     checkpoints = [*([read_checkpoint(ckpt_path)] if ckpt_path else []), *trained.values()]
     # A receiver takes any code, so a bank beside it has the say.
@@ -152,61 +155,85 @@ def simulate(
         own = code if checkpoint.kind == RECEIVER else None
         return checkpoint.decoder(list_size if size is None else size, features, model, own)
 
-    named = {
-        name: _trained(name, partial(load, trained[name]))
-        if name in trained
-        else _baseline(name, link, seed)
-        for name in names
+    built = {
+        label: named.trained_decoder(name, partial(load, trained[label]))
+        if label in trained
+        else named.baseline_decoder(name, link, seed)
+        for label, name in sources.items()
+        if name not in named.CURVES
     }
-    plots = _plots(output, plot)
+    references = _references(sources, link, levels, axis)
     check_outputs([output, *plots], [*(c.path for c in checkpoints), *code_files(code_options)])
-    about = provenance(code, seed, command, link.channel) | {"systematic": systematic}
+    identities = {
+        label: named.identity(name, trained.get(label), built.get(label))
+        for label, name in sources.items()
+    }
+    ledger.begin(
+        provenance(code, seed, command, link.channel) | {"systematic": systematic}, identities
+    )
+    bound = next((label for label, name in sources.items() if name == ML_BOUND), None)
     state = Comparison(code, axis, levels, str(link.channel))
+    finished: list[Row] = []
 
-    def claim(path: PathLike) -> PathLike:
-        if path not in state.written:
-            keep_earlier(path)
-            state.written.append(path)
-        return path
+    def labelled(row: Row) -> Row:
+        label = bound if bound and row["decoder"] == ML_BOUND else row["decoder"]
+        return row | {"decoder": label, "source": sources[label], "identity": identities[label]}
 
     def save() -> None:
+        state.rows = ledger.merged(finished)
         state.gaps = gaps_db(state.rows, gap_bler)
-        if output and state.rows:
-            write_rows(claim(output), state.rows, about, axis=axis, gaps=state.gaps)
+        if output and finished:
+            ledger.write(state.rows, axis=axis, gaps=state.gaps)
+            state.written[:1] = [output]
+        ledger.note(finished, state.running, at_once=True)
 
     def after_block(rows: list[Row]) -> None:
-        if rows[-1]["stopped_by"]:
-            state.rows = rows
+        if (last := rows[-1])["stopped_by"]:
+            done = [labelled(row) for row in rows]
+            done += [
+                labelled(r) for r in references if any(r["ebno_db"] == d["ebno_db"] for d in rows)
+            ]
+            finished[:] = sorted(done, key=lambda row: levels.index(row[f"{axis}_db"]))
+            state.running = []
             save()
-        state.running = rows[len(state.rows) :]
+            if last.get("warning"):
+                log.warning("%s at %g dB: %s", last["decoder"], last[f"{axis}_db"], last["warning"])
+        else:
+            state.running = [labelled(row) for row in rows if not row["stopped_by"]]
+            ledger.note(finished, state.running, at_once=False)
         progress(state)
 
     def draw() -> None:
-        for path in plots if state.rows else []:
-            save_figure(
-                error_figure(
-                    state.rows,
-                    f"{code} polar code" + f" on {link.channel}" * (not is_awgn(link.channel)),
-                    axis,
-                ),
-                claim(path),
-            )
+        title = f"{code} polar code" + f" on {link.channel}" * (not is_awgn(link.channel))
+        for path in plots if finished else []:
+            if path not in state.written:
+                keep_earlier(path)
+                state.written.append(path)
+            save_figure(error_figure(state.rows, title, axis), path)
 
     progress(state)
     try:
-        simulation.simulate(
-            code,
-            named,
-            levels,
-            target_errors=target_errors,
-            max_frames=max_frames,
-            seed=seed,
-            axis=axis,
-            ml_bound=ML_BOUND in decoders,
-            systematic=systematic,
-            progress=after_block,
-            channel=link.channel,
-        )
+        with warnings.catch_warnings(action="ignore", category=EstimateWarning):
+            simulation.simulate(
+                code,
+                built,
+                levels,
+                target_errors=target_errors,
+                max_frames=max_frames,
+                seed=seed,
+                axis=axis,
+                ml_bound=bound is not None,
+                systematic=systematic,
+                progress=after_block,
+                channel=link.channel,
+                method=method,
+                precision=precision,
+                resume=[
+                    row | {"decoder": ML_BOUND} if row["decoder"] == bound else row
+                    for row in ledger.earlier
+                    if sources[row["decoder"]] not in REFERENCES
+                ],
+            )
         draw()
     except STOPS:
         save()

@@ -13,6 +13,7 @@ from onn_polar.coding.code import PolarCode
 from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.successive import SCDecoder
+from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.evaluation.simulation import simulate
 from onn_polar.evaluation.tally import AnyDecoder, Row
 from onn_polar.files.checkpoint import read_checkpoint
@@ -20,22 +21,57 @@ from onn_polar.network.decoding import BankDecoder, OracleAided, oracle_scores
 from onn_polar.seeds import Stream
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.descent import descend, small_problem
+from onn_polar.theory.prediction import FEWEST_FRAMES, measured_excess, near_boundary
 
 _MARGIN_THRESHOLDS = (0.2, 0.6, 0.9)
+_PREDICTED_UP_TO_DB = 6.0  # beyond it, too few frames are near the boundary
 
 
 def _curves(
     code: PolarCode, decoders: dict[str, AnyDecoder], settings: Mapping[str, Any]
 ) -> list[Row]:
-    frames = settings["frames"]
-    limits = {"max_frames": frames, "target_errors": frames + 1, "seed": settings["seed"]}
-    return simulate(code, decoders, settings["ebno_db"], **limits)
+    """Counts or, for a decoder with too few errors at a level, estimates."""
+    frames, rare, seed = settings["frames"], settings["rare"], settings["seed"]
+    counts = simulate(
+        code, decoders, settings["ebno_db"], max_frames=frames, target_errors=frames + 1, seed=seed
+    )
+
+    def best(row: Row) -> Row:
+        if not rare["frames"] or row["block_errors"] >= rare["min_errors"]:
+            return row
+        one = {row["decoder"]: decoders[row["decoder"]]}
+        limits = {"max_frames": rare["frames"], "precision": rare["precision"]}
+        [found] = simulate(code, one, row["ebno_db"], method="rare", seed=seed, **limits)
+        return found if found["method"] == "rare" or found["frames"] > frames else row
+
+    return list(map(best, counts))
+
+
+def _frames(code: PolarCode, level: float, settings: Mapping[str, Any], stream: Stream) -> Frames:
+    blocks = Link(code).blocks(settings["frames"], level, settings["seed"], stream)
+    return Frames(*(torch.cat(part) for part in zip(*blocks, strict=True)))
 
 
 def _analysis_frames(code: PolarCode, settings: Mapping[str, Any]) -> Frames:
-    level = settings["analysis"]["ebno_db"]
-    blocks = Link(code).blocks(settings["frames"], level, settings["seed"], Stream.TEST)
-    return Frames(*(torch.cat(part) for part in zip(*blocks, strict=True)))
+    return _frames(code, settings["analysis"]["ebno_db"], settings, Stream.TEST)
+
+
+def _prediction(decoder: BankDecoder, level: float, settings: Mapping[str, Any]) -> Row:
+    """The excess over ML's BLER: predicted from some frames, and measured on others."""
+    code = decoder.code
+    seen = _frames(code, level, settings, Stream.TEST)
+    log_odds = posterior_log_odds(code, *seen, None)
+    near = near_boundary(log_odds).any(dim=1)
+    scores = oracle_scores(decoder.bank, seen.y[near], seen.messages[near])
+    frames = _frames(code, level, settings, Stream.SIMULATION)
+    best = MLDecoder(code)(frames.y)
+    excess, error = measured_excess(code, frames, decoder.decode_samples(frames.y), best)
+    return {
+        "ebno_db": level,
+        "predicted": theory.predicted_excess(code, level, scores, log_odds[near]).value,
+        "measured": excess,
+        "standard_error": error,
+    }
 
 
 def _history(folders: list[Path], bit: int) -> list[Row]:
@@ -57,7 +93,7 @@ def _history(folders: list[Path], bit: int) -> list[Row]:
 
 
 def bank(path: Path, features: object, folders: list[Path], settings: Mapping[str, Any]) -> Row:
-    """One checkpoint's training history, error curves, terms of (48), and certificate."""
+    """One checkpoint's training history, error curves, terms of (48), certificate and excess."""
     decoder = BankDecoder(read_checkpoint(path).bank(features))
     code, nets = decoder.code, decoder.bank
     frames = _analysis_frames(code, settings)
@@ -72,6 +108,11 @@ def bank(path: Path, features: object, folders: list[Path], settings: Mapping[st
             for bit, row in zip(code.info_set, terms, strict=True)
         ],
         "certificate": certificate,
+        "excess": [
+            _prediction(decoder, level, settings)
+            for level in settings["ebno_db"]
+            if level <= _PREDICTED_UP_TO_DB and settings["frames"] >= FEWEST_FRAMES
+        ],
     }
 
 

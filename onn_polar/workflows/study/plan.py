@@ -33,6 +33,7 @@ _DEFAULTS: dict[str, Any] = {
     "ebno_db": "0:10:1",
     "frames": 50_000,
     "seed": 0,
+    "rare": {"frames": 0, "precision": 0.1, "min_errors": 100},
     "analysis": {"ebno_db": 0.0, "rho": 0.6},
     "theorem": {"samples": 64, "steps": 300},
     "advice": {"ebno_db": 4.0, "frames": 200_000, "confidence": 0.95, "tolerance": 0.25},
@@ -51,6 +52,7 @@ class StudySettings(TypedDict):
     ebno_db: list[float]
     frames: int
     seed: int
+    rare: dict[str, Any]
     analysis: dict[str, float]
     theorem: dict[str, int]
     advice: dict[str, Any]
@@ -99,8 +101,15 @@ def _integers(name: str, value: Any, low: int) -> list[int]:
 def _settings(config: Config, overrides: dict[str, Any]) -> StudySettings:
     given = dict(config) if isinstance(config, Mapping) else read_config(str(config))
     settings = _DEFAULTS | _mapping("the study", given, _DEFAULTS)
-    for name in ("analysis", "theorem", "advice"):
+    for name in ("rare", "analysis", "theorem", "advice"):
         settings[name] = _DEFAULTS[name] | _mapping(name, settings[name], _DEFAULTS[name])
+    for name, recipe in _mapping("recipes", settings["recipes"]).items():
+        if "widths" in _mapping(f"the recipe {name}", recipe) and settings["widths"]:
+            own = _integers(f"the widths of {name}", recipe["widths"], 1)
+            if extra := {*own} - {*_integers("widths", settings["widths"], 1)}:
+                raise InputError(
+                    f"the recipe {name} has the width {min(extra)}, and the study has not"
+                )
     for name in ("seeds", "widths", "checkpoints"):
         settings[name] = settled(name, overrides[name]) or settings[name]
     by_width = _mapping(
@@ -117,6 +126,9 @@ def _settings(config: Config, overrides: dict[str, Any]) -> StudySettings:
         advice["tolerance"] = overrides["tolerance"]
     check_seed(settings["seed"])
     check_integer("frames", settings["frames"], 1)
+    check_integer("rare.frames", settings["rare"]["frames"], 0)
+    check_positive("rare.precision", settings["rare"]["precision"], 1)
+    check_integer("rare.min_errors", settings["rare"]["min_errors"], 1)
     check_db("analysis.ebno_db", check_number("analysis.ebno_db", analysis["ebno_db"]))
     check_positive("analysis.rho", analysis["rho"], 1)
     check_integer("theorem.samples", theorem["samples"], 2, MAX_SAMPLES)
@@ -131,10 +143,16 @@ def _settings(config: Config, overrides: dict[str, Any]) -> StudySettings:
 def _recipe_config(settings: Mapping[str, Any], name: Any, recipe: Any) -> dict[str, Any]:
     if not re.fullmatch(r"\w[\w .-]*", str(name)):
         raise InputError(f"the recipe name {name!r} names a folder: use letters, digits, _ and -")
-    own = _mapping(f"the recipe {name}", recipe, _SECTIONS)
+    own = _mapping(f"the recipe {name}", recipe, (*_SECTIONS, "widths"))
     return {
         part: _mapping(part, settings[part]) | _mapping(part, own.get(part)) for part in _SECTIONS
     }
+
+
+def _recipe_widths(settings: StudySettings, name: Any, recipe: Any) -> list[int]:
+    """A recipe may keep to some of the study's widths."""
+    own = _integers(f"the widths of {name}", (recipe or {}).get("widths", settings["widths"]), 1)
+    return [width for width in settings["widths"] if width in own]
 
 
 def _given_run(checkpoint: Checkpoint, recipe: str, features: object, output: Path) -> Run:
@@ -173,7 +191,7 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
     models, classes, codes = {}, {}, set()
     for name, recipe in recipes.items():
         own = _recipe_config(settings, name, recipe)
-        for width in settings["widths"]:
+        for width in _recipe_widths(settings, name, recipe):
             sized = own | {"model": own["model"] | {"width": width}}
             with quiet_lightning():
                 trial = Experiment([sized])
@@ -211,6 +229,8 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
         if key in runs and runs[key].given:
             raise InputError(f"{run.given} and {runs[key].given} share a recipe, width and seed")
         runs[key] = run
+    if not runs:
+        raise InputError("no recipe has any of the study's widths")
     if len(codes) > 1:
         raise InputError("a study's recipes and checkpoints must all be for one code")
     [code] = codes

@@ -92,7 +92,9 @@ def _expected_seconds(plan: Plan, runs: list[Run]) -> float:
         times.append(time.perf_counter() - start)
     per_weight = min(times) / (frames * bank.width * sum(bank.sizes))
     settings = plan.settings
-    scored = settings["frames"] * (len(settings["ebno_db"]) + 0.5) + settings["advice"]["frames"]
+    # About half of the levels need an estimate, and half a prediction.
+    at_level = 1.3 * settings["frames"] + settings["rare"]["frames"] / 2
+    scored = at_level * len(settings["ebno_db"]) + settings["advice"]["frames"]
     return sum(
         # Decoding in both modes costs about as much as a training pass, and an update 100 frames.
         per_weight
@@ -108,7 +110,7 @@ def _expected_seconds(plan: Plan, runs: list[Run]) -> float:
 def _measured(plan: Plan, run: Run) -> dict[str, Any]:
     path = _train(run)
     given: Mapping[str, Any] = plan.settings
-    settings = {name: given[name] for name in ("ebno_db", "frames", "seed", "analysis")}
+    settings = {name: given[name] for name in ("ebno_db", "frames", "seed", "rare", "analysis")}
     settings["advice"] = {name: plan.settings["advice"][name] for name in ("ebno_db", "frames")}
     # The advice compares every run, so they share its chance of being wrong.
     miss = (1 - plan.settings["advice"]["confidence"]) / len(plan.runs)
@@ -166,7 +168,7 @@ def _carry_out(plan: Plan, command: str) -> Study:
                 f"[{index}/{len(plan.runs)}] %s, width {run.width}, seed {run.seed}", run.recipe
             )
             study["runs"].append(_measured(plan, run))
-        names = ("ebno_db", "frames", "seed", "analysis", "theorem", "widths")
+        names = ("ebno_db", "frames", "seed", "rare", "analysis", "theorem", "widths")
         shared = {name: settings[name] for name in names}
         study |= _kept(
             plan.output / "runs" / "shared.json",

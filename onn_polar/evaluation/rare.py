@@ -1,0 +1,144 @@
+"""Estimates of error rates that are too low to count, each checked against a count."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from onn_polar.channels.snr import noise_variance
+from onn_polar.coding.link import level_key
+from onn_polar.coding.systematic import systematic_data
+from onn_polar.evaluation.causes import GaussianLink
+from onn_polar.evaluation.counting import Job, count
+from onn_polar.evaluation.intervals import lower_limit, mean_interval, upper_limit
+from onn_polar.evaluation.ladder import Ladder, Repeats
+from onn_polar.evaluation.tally import TOTALS, AnyDecoder, Row, decoded_by
+from onn_polar.seeds import Stream, random_source
+
+_CHECK_SHARE = 0.25  # of the budget, for the plain count
+_CHECK_MISS = 1e-4
+_FIRST_REPEATS, _MORE_REPEATS = 20, 5
+_SMALLEST, _USUAL, _LARGEST = 32, 256, 1024  # the frames of a population
+_LEAST_DISTINCT = 0.2
+_RATES = ("bler", "ber", "codeword_ber")
+
+
+class EstimateWarning(UserWarning):
+    """A rare-event estimate is doubtful, or a count stands in its place."""
+
+
+def _rates(job: Job, found: Repeats) -> NDArray[np.float64]:
+    """Each repeat's estimates [repeats, 3] of `_RATES`."""
+    code, wrong = job.link.code, found.wrong.flatten(0, 1)
+    bits = systematic_data(code, wrong) if job.systematic else wrong
+    shares = [each.double().mean(dim=1) for each in (wrong.amax(1, True), bits, code.encode(wrong))]
+    by_frame = np.stack(shares, axis=1).reshape(*found.weights.shape, -1)
+    return np.asarray(np.einsum("rf,rfx->rx", found.weights, by_frame))
+
+
+def _is_precise(blers: NDArray[np.float64], precision: float) -> bool:
+    mean, _, high = mean_interval(blers)
+    return high <= mean * (1 + precision)
+
+
+def _doubts(blers: NDArray[np.float64], distinct: float) -> list[str]:
+    doubts = []
+    if (blers / blers.mean()).std(ddof=1) > 1:
+        doubts.append(
+            f"its repeats disagree, from {blers.min():.1e} to {blers.max():.1e}, so it may be too "
+            "low and its interval too narrow"
+        )
+    if distinct < _LEAST_DISTINCT:
+        doubts.append(f"its population collapsed, to {distinct:.0%} distinct frames")
+    return doubts
+
+
+def _estimate(job: Job, ladder: Ladder, budget: int, precision: float) -> Row | str:
+    """A row, or why there is none."""
+    if not ladder.find_start(budget):
+        return "no level was found at which its errors are common"
+    # A longer ladder needs a larger population to keep its variety.
+    ample = min(max(2 * ladder.cost, _USUAL), _LARGEST)
+    size = min((budget - ladder.frames) // (_FIRST_REPEATS * ladder.cost), ample)
+    if size < _SMALLEST:
+        needed = (ladder.frames + _FIRST_REPEATS * _SMALLEST * ladder.cost) / (1 - _CHECK_SHARE)
+        return f"an estimate needs max_frames of at least {math.ceil(needed / 1000 + 1) * 1000}"
+    found = ladder.run(_FIRST_REPEATS, size)
+    rates, distinct = _rates(job, found), found.distinct
+    if rates[:, 0].mean() < 1e-300:
+        return "its error rate is too low for floating point"
+    while not (is_precise := _is_precise(rates[:, 0], precision)):
+        if not (repeats := min(_MORE_REPEATS, (budget - ladder.frames) // (size * ladder.cost))):
+            break
+        found = ladder.run(repeats, size)
+        rates, distinct = np.vstack([rates, _rates(job, found)]), min(distinct, found.distinct)
+    row: Row = {}
+    for name, column in zip(_RATES, rates.T, strict=True):
+        row |= zip((name, f"{name}_low", f"{name}_high"), mean_interval(column), strict=True)
+    return row | {
+        "method": "rare",
+        "stopped_by": "precision" if is_precise else "frames",
+        "repeats": len(rates),
+        "warning": "; ".join(_doubts(rates[:, 0], distinct)) or None,
+    }
+
+
+def _contradiction(estimate: Row, counted: Row) -> str | None:
+    """An estimate cannot see a way of failing that was too rare at the top of its ladder."""
+    errors, frames = counted["block_errors"], counted["frames"]
+    # Twice the interval's width, since the interval misses once in 20.
+    low, high = (estimate[e] * (estimate[e] / estimate["bler"]) for e in ("bler_low", "bler_high"))
+    if low <= upper_limit(errors, frames, _CHECK_MISS) and high >= lower_limit(
+        errors, frames, _CHECK_MISS
+    ):
+        return None
+    return f"{errors:,} errors in {frames:,} frames contradict the estimate {estimate['bler']:.1e}"
+
+
+def _counted(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, *earlier: Row) -> Row:
+    *_, last = count(job, {name: decoder}, ebno_db, dict(zip([name], earlier, strict=False)))
+    return last[name]
+
+
+def _row(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, precision: float) -> Row:
+    variance = noise_variance(ebno_db, job.link.code.rate)
+
+    def decode(y: Tensor, sent: Tensor) -> Tensor:
+        return decoded_by(name, decoder, y, sent, variance)
+
+    rng = random_source(job.seed, Stream.RARE, level_key(ebno_db))
+    ladder = Ladder(GaussianLink(job.link), decode, variance, rng)
+    check = replace(job, max_frames=math.ceil(_CHECK_SHARE * job.max_frames))
+    counted = _counted(check, name, decoder, ebno_db)
+    found = _estimate(job, ladder, job.max_frames - counted["frames"], precision)
+    if not isinstance(found, str) and not (reason := _contradiction(found, counted)):
+        frames = counted["frames"] + ladder.frames
+        return counted | dict.fromkeys(TOTALS) | {"frames": frames} | found
+    reason = found if isinstance(found, str) else reason
+    rest = replace(job, max_frames=job.max_frames - ladder.frames)
+    counted = _counted(rest, name, decoder, ebno_db, counted)
+    return counted | {"repeats": None, "warning": f"{reason}, so this row is a plain count"}
+
+
+def estimate(
+    job: Job,
+    decoders: Mapping[str, AnyDecoder],
+    ebno_db: float,
+    earlier: Mapping[str, Row],
+    precision: float,
+) -> Iterator[dict[str, Row]]:
+    """The rows so far, after each decoder. An `earlier` row that asked no less is kept."""
+    rows, asked = {}, {"precision": precision, "max_frames": job.max_frames}
+    for name, decoder in decoders.items():
+        row = earlier.get(name)
+        if not row or row["precision"] > precision or row["max_frames"] < job.max_frames:
+            row = _row(job, name, decoder, ebno_db, precision) | asked
+        if row["warning"]:
+            text = f"{name} at Eb/N0 = {ebno_db:.4g} dB: {row['warning']}"
+            warnings.warn(text, EstimateWarning, stacklevel=3)
+        rows[name] = row
+        yield rows

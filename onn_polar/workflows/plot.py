@@ -1,0 +1,76 @@
+"""`plot`: draw result files and published curves, without simulating."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
+from onn_polar.coding.code import PolarCode
+from onn_polar.errors import InputError, check_choice
+from onn_polar.evaluation.tally import Row
+from onn_polar.files.paths import PathLike, check_outputs, existing_file, keep_earlier, read_text
+from onn_polar.files.published import read_published
+from onn_polar.files.results import check_suffix, read_results
+from onn_polar.report import plot as drawing
+from onn_polar.report.curves import SUFFIXES, save_figure
+from onn_polar.theory.references import reference_rows
+
+_REFERENCE_POINTS = 41
+
+
+def _rows(path: PathLike, axis: str, rate: str) -> list[Row]:
+    """A file's rows, each with the code and channel that it is of."""
+    file = existing_file("result file", path)
+    suffix = check_suffix(file, (".csv", ".json", ".tsv", ".txt", ".dat"))
+    if suffix != ".json" and "format_version" not in read_text(file).partition("\n")[0]:
+        return read_published(file, axis, None if rate == "both" else rate)
+    rows = read_results(path)
+    if not rows or not all("decoder" in row for row in rows):
+        raise InputError(
+            f"{path} holds no curves; plot takes files from simulate, test or validate"
+        )
+    about = {name: rows.about.get(name) for name in ("channel", "recording", "systematic")}
+    return [about | rows.about.get("code", {}) | row for row in rows]
+
+
+def _references(names: Sequence[str], rows: list[Row]) -> list[Row]:
+    """Over the levels of the rows, whose code they take."""
+    ours = [row for row in rows if "info_set" in row and row.get("ebno_db") is not None]
+    codes = {PolarCode(row["n"], info_set=row["info_set"]) for row in ours}
+    if len(codes) != 1 or any(row["channel"] not in (None, "awgn") for row in ours):
+        raise InputError("`references` need result files that are all of one code on AWGN")
+    [code] = codes
+    levels = [
+        row[f"{axis}_db"] - axis_offset_db(axis, code.rate)
+        for row in rows
+        for axis in AXIS_LABELS
+        if row.get(f"{axis}_db") is not None
+    ]
+    points = np.linspace(min(levels), max(levels), _REFERENCE_POINTS).round(6)
+    return [row for name in names for row in reference_rows(name, code, points)]
+
+
+def plot(
+    files: Sequence[PathLike],
+    output: PathLike,
+    *,
+    references: Sequence[str] = (),
+    rate: str = "bler",
+    axis: str = "ebno",
+    **options: Any,
+) -> None:
+    """`onn_polar.plot` of these files, saved as `output`."""
+    check_suffix(output, SUFFIXES)
+    check_outputs([output], files)
+    check_choice("`rate`", rate, drawing.RATES)
+    check_choice("`axis`", axis, AXIS_LABELS)
+    rows = [row for path in files for row in _rows(path, axis, rate)]
+    simulated = {row["decoder"] for row in rows if row.get("method") != "published"}
+    for row in rows:
+        if row.get("method") == "published" and row["decoder"] in simulated:
+            row["decoder"] += " (published)"
+    rows += _references(references, rows) if references else []
+    figure = drawing.plot(rows, rate=rate, axis=axis, **options)
+    keep_earlier(output)
+    save_figure(figure, output)

@@ -1,0 +1,186 @@
+"""The rare-event method against closed forms and plain counts."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import norm
+
+from onn_polar import (
+    Channel,
+    InputError,
+    MLDecoder,
+    PolarCode,
+    SCDecoder,
+    SCLDecoder,
+    load_decoder,
+    read_results,
+    simulate,
+)
+from onn_polar.channels.snr import noise_variance
+from onn_polar.evaluation import rare
+from onn_polar.network.decoding import OracleAided
+
+pytestmark = pytest.mark.filterwarnings("error::onn_polar.evaluation.rare.EstimateWarning")
+
+UNCODED = PolarCode(4, info_set=range(4))
+REPETITION = PolarCode(4, info_set=[3])
+
+
+def estimate(code, decoder, level, **options):
+    [row] = simulate(
+        code, {"it": decoder}, level, method="rare", **{"max_frames": 200_000} | options
+    )
+    return row
+
+
+def by_signs(y, noise_var):
+    return UNCODED.encode((y < 0).to(torch.int8))
+
+
+def by_sum(y, noise_var):
+    return (y.reshape(len(y), 4, -1).prod(dim=2).sum(dim=1, keepdim=True) < 0).to(torch.int8)
+
+
+def bit_error(level):
+    return norm.sf(np.sqrt(2 * 10 ** (level / 10)))
+
+
+@pytest.mark.parametrize(("level", "bler"), [(8, 7.09e-6), (10, 3.56e-9)])
+def test_ml_meets_its_union_bound(code, level, bler):
+    row = estimate(code, MLDecoder(code), level, max_frames=400_000)
+    assert row["bler"] == pytest.approx(bler, rel=0.15)
+    assert (row["method"], row["block_errors"], row["stopped_by"]) == ("rare", None, "precision")
+    assert row["bler_high"] <= 1.1 * row["bler"]
+    assert row["frames"] <= 400_000
+    # A nearest codeword differs in 4 of 16 bits.
+    assert row["codeword_ber"] == pytest.approx(bler / 4, rel=0.15)
+
+
+@pytest.mark.parametrize(("systematic", "bits"), [(False, 9 / 4), (True, 1)])
+def test_bit_errors_of_the_uncoded_link(systematic, bits):
+    row = estimate(UNCODED, by_signs, 13, systematic=systematic)
+    assert row["bler"] == pytest.approx(4 * bit_error(13), rel=0.1)
+    assert row["ber"] == pytest.approx(bits * bit_error(13), rel=0.1)
+
+
+def test_intervals_cover_the_truth():
+    rows = [estimate(REPETITION, by_sum, 10, seed=seed, max_frames=60_000) for seed in range(100)]
+    assert 90 <= sum(row["bler_low"] <= bit_error(10) <= row["bler_high"] for row in rows) < 100
+
+
+def test_fading_equals_the_closed_form_for_four_branches():
+    mean = 10**1.3 / 4
+    p = (1 - np.sqrt(mean / (1 + mean))) / 2
+    truth = p**4 * sum(c * (1 - p) ** j for j, c in enumerate((1, 4, 10, 20)))
+    row = estimate(REPETITION, by_sum, 13, channel="rayleigh", max_frames=600_000)
+    assert row["bler"] == pytest.approx(truth, rel=0.2)
+
+
+def test_a_decoder_is_told_the_noise_of_the_level_asked_for():
+    def biased(y, noise_var):
+        return (y.sum(dim=1, keepdim=True) < 2 * noise_var).to(torch.int8)
+
+    variance = noise_variance(11, 1 / 4)
+    truth = norm.sf((4 + np.array([-2, 2]) * variance) / np.sqrt(4 * variance)).mean()
+    assert estimate(REPETITION, biased, 11)["bler"] == pytest.approx(truth, rel=0.12)
+
+
+def agree(code, decoder, level, **options):
+    [counted] = simulate(code, {"it": decoder}, level, target_errors=400, seed=1, **options)
+    row = estimate(code, decoder, level, target_errors=20, max_frames=60_000, **options)
+    assert counted["bler"] < 0.02
+    assert row["method"] == "rare"
+    for rate in ("bler", "ber"):
+        assert row[rate] == pytest.approx(counted[rate], rel=0.25)
+
+
+@pytest.mark.parametrize("make", [SCDecoder, lambda code: SCLDecoder(code, 8, min_sum=True)])
+def test_agrees_with_counting_on_a_long_code(make):
+    code = PolarCode.construct(128, 64)
+    agree(code, make(code), 3.4)
+
+
+def test_agrees_with_counting_for_banks_and_channels(code, checkpoint, guided_checkpoint):
+    guided = load_decoder(guided_checkpoint)
+    agree(guided.code, guided, 4)
+    agree(code, OracleAided(load_decoder(checkpoint).bank), 7)
+    agree(code, MLDecoder(code), 6, channel="dicode+correlated(correlation=-0.3)")
+
+
+def test_a_floor_that_grows_out_of_the_noise_is_found(code):
+    ml = MLDecoder(code)
+
+    def overflowing(y, noise_var):
+        return ml(y) ^ (y[:, :1].abs() > 2.4).to(torch.int8)
+
+    floor = norm.sf(1.4 / np.sqrt(noise_variance(12, 0.5)))
+    assert floor > 1e5 * 2.37e-14
+    assert estimate(code, overflowing, 12, max_frames=600_000)["bler"] == pytest.approx(
+        floor, rel=0.25
+    )
+
+
+def test_a_floor_that_no_noise_causes_is_counted(code):
+    ml = MLDecoder(code)
+
+    def flaky(y, noise_var):
+        return ml(y) ^ (y[:, :1].contiguous().view(torch.int32) % 9973 == 0).to(torch.int8)
+
+    with pytest.warns(UserWarning, match="contradict the estimate .* plain count"):
+        row = estimate(code, flaky, 10, max_frames=600_000)
+    assert row["method"] == "count"
+    assert row["bler_low"] < 1 / 9973 < row["bler_high"] < 2 / 9973
+
+
+def test_a_population_that_cannot_move_is_warned_of(code, monkeypatch):
+    monkeypatch.setattr("onn_polar.evaluation.ladder.MOVES", ())
+    with pytest.warns(UserWarning, match="repeats disagree.*population collapsed"):
+        estimate(code, MLDecoder(code), 12)
+
+
+def test_doubts_are_raised_only_for_cause():
+    even, lopsided = np.linspace(1, 2, 20), np.array([1.0] * 19 + [40.0])
+    assert rare._doubts(even, 0.7) == []
+    assert ["disagree" in doubt for doubt in rare._doubts(lopsided, 0.7)] == [True]
+    assert ["collapsed" in doubt for doubt in rare._doubts(even, 0.05)] == [True]
+
+
+def test_a_small_budget_gives_a_count_and_names_one_that_is_enough(code):
+    with pytest.warns(UserWarning, match="max_frames of at least") as caught:
+        row = estimate(code, MLDecoder(code), 10, max_frames=20_000)
+    assert (row["method"], row["block_errors"]) == ("count", 0)
+    enough = int(str(caught[0].message).split("least ")[1].split(",")[0])
+    row = estimate(code, MLDecoder(code), 10, max_frames=enough)
+    assert (row["method"], row["stopped_by"]) == ("rare", "frames")
+    assert row["frames"] <= enough
+
+
+class Jittery(Channel):
+    def transmit(self, symbols, noise, noise_var, rng):
+        return symbols + noise + torch.rand(symbols.shape)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"channel": "bursty"}, "Gaussian noise"),
+        ({"channel": "rayleigh+student_t"}, "Gaussian noise"),
+        ({"channel": Jittery()}, "Gaussian noise"),
+        ({"ml_bound": True}, "ml-bound is a count"),
+        ({"precision": 0}, "precision"),
+        ({"method": "count", "precision": 0.1}, "precision is for"),
+        ({"method": "splitting"}, "count, rare"),
+    ],
+)
+def test_what_it_cannot_do_is_refused(code, options, cause):
+    with pytest.raises(InputError, match=cause):
+        simulate(code, {"sc": SCDecoder(code)}, 8, **{"method": "rare"} | options)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json"])
+def test_the_command_marks_estimates_and_its_file_reads_back(cli, code, suffix):
+    options = f"--decoders ml --n 16 --ebno_db 8 --method rare --max_frames 1e5 --output r.{suffix}"
+    assert "estimate" in cli("simulate", *options.split(), "--plot").out
+    [row] = read_results(f"r.{suffix}")
+    expected = estimate(code, MLDecoder(code), 8, max_frames=100_000) | {"decoder": "ml"}
+    assert row.items() >= expected.items()
