@@ -11,5 +11,5 @@ data:
   val_size: 5000
   val_ebno_db: 4
 trainer:
-  max_steps: 4000
-  val_check_interval: 2000
+  max_steps: 3000
+  val_check_interval: 1500

@@ -4,7 +4,7 @@ rare: {frames: 120000, min_errors: 200}
 
 data:
   batch_size: 768
-  ebno_db: [0, 6]
+  ebno_db: [0, 4]
   val_size: 10000
   val_ebno_db: 4
 model:
@@ -12,13 +12,13 @@ model:
   init_scale: 1
   paired_init: false
   optimizer: sgd
-  lr: 0.9
+  lr: 0.85
   momentum: 0.99
   schedule: linear
-  warmup_steps: 1000
+  warmup_steps: 500
 trainer:
-  max_steps: 30000
-  log_every_n_steps: 300
+  max_steps: 16000
+  log_every_n_steps: 200
 
 recipes:
   momentum:

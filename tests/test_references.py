@@ -66,7 +66,7 @@ def test_the_predictor_on_a_decoder_with_known_errors(code, level):
     exact = posterior_log_odds(code, *sample, None)
     scores = exact + torch.from_numpy(np.random.default_rng(1).normal(0, 2, exact.shape))
     wrong = [((s >= 0) != sample.messages).any(dim=1).double().mean() for s in (scores, exact)]
-    found = theory.predicted_excess(code, level, scores, exact)
+    found = theory.predicted_excess(code, level, scores, exact, sample.messages)
     assert found.status == "approximate"
     assert 1 / 1.5 < found.value / float(wrong[0] - wrong[1]) < 1.5
 

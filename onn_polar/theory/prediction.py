@@ -16,7 +16,7 @@ import torch
 from scipy.special import ndtr
 from torch import Tensor
 
-from onn_polar.coding.arrays import Array, as_tensor
+from onn_polar.coding.arrays import Array, as_bits, as_tensor
 from onn_polar.coding.code import PolarCode
 from onn_polar.coding.link import Frames
 from onn_polar.decoders.targets import posterior_log_odds
@@ -42,22 +42,30 @@ def boundary_mse(scores: Tensor, log_odds: Tensor) -> float:
     return float((found / slope - exact).square().mean()) if slope > 0 else math.inf
 
 
-def predicted_excess(code: PolarCode, ebno_db: float, scores: Array, log_odds: Array) -> Result:
-    """A bank's BLER less ML's, from oracle-aided scores and exact log-odds [frames, k] at a level.
+def predicted_excess(
+    code: PolarCode, ebno_db: float, scores: Array, log_odds: Array, messages: Array
+) -> Result:
+    """A bank's BLER less ML's at one level. It is no bound.
 
-    The bits' errors are taken as independent. It is no bound.
+    It takes the oracle-aided scores, the exact log-odds and the messages sent, each [frames, k].
     """
     found, exact = as_tensor("scores", scores), as_tensor("log_odds", log_odds)
-    if found.shape != exact.shape or found.shape[1:] != (code.k,) or len(found) < FEWEST_FRAMES:
+    sent = as_bits("messages", messages, code.k)
+    if not found.shape == exact.shape == sent.shape or sent.ndim != 2 or len(sent) < FEWEST_FRAMES:
         raise InputError(
-            f"scores and log_odds must be [frames, {code.k}], with {FEWEST_FRAMES} or more"
+            f"scores, log_odds and messages must be [frames, {code.k}], "
+            f"with {FEWEST_FRAMES} frames or more"
         )
     noise = np.array([boundary_mse(*pair) for pair in zip(found.T, exact.T, strict=True)])
     means = np.array([mean.value for mean in ga_means(code, ebno_db)])
-    best, own = (
-        -np.expm1(np.log1p(-ndtr(-means / np.sqrt(2 * means + s2))).sum()) for s2 in (0, noise)
-    )
-    return Result(float(own - best), "approximate", "Gaussian errors and margins, independent bits")
+    best, own = (ndtr(-means / np.sqrt(2 * means + s2)) for s2 in (0, noise))
+    # A frame near one bit's boundary is a noisy one, and is often lost at another bit anyway.
+    wrong, near = ((exact >= 0) != sent).long(), near_boundary(exact)
+    is_decisive = near & (wrong.sum(dim=1, keepdim=True) == wrong)
+    added = (own - best) * (is_decisive.sum(dim=0) / near.sum(dim=0)).cpu().numpy()
+    right = float(np.prod(1 - best))
+    excess = right * (1 - np.prod(1 - np.minimum(added / right, 1)))
+    return Result(float(excess), "approximate", "for Gaussian errors and margins")
 
 
 def measured_excess(

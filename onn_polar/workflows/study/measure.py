@@ -62,13 +62,14 @@ def _prediction(decoder: BankDecoder, level: float, settings: Mapping[str, Any])
     seen = _frames(code, level, settings, Stream.TEST)
     log_odds = posterior_log_odds(code, *seen, None)
     near = near_boundary(log_odds).any(dim=1)
-    scores = oracle_scores(decoder.bank, seen.y[near], seen.messages[near])
+    sent = seen.messages[near]
+    scores = oracle_scores(decoder.bank, seen.y[near], sent)
     frames = _frames(code, level, settings, Stream.SIMULATION)
     best = MLDecoder(code)(frames.y)
     excess, error = measured_excess(code, frames, decoder.decode_samples(frames.y), best)
     return {
         "ebno_db": level,
-        "predicted": theory.predicted_excess(code, level, scores, log_odds[near]).value,
+        "predicted": theory.predicted_excess(code, level, scores, log_odds[near], sent).value,
         "measured": excess,
         "standard_error": error,
     }
