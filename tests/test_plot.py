@@ -82,6 +82,7 @@ def test_labels_and_choice():
     [
         ([], {}, "no rows"),
         ([{"bler": 0.1}], {}, "decoder"),
+        ("results.csv", {}, "read_results"),
         ([row()], {"labels": ["x", "y"]}, "1 different names, for the curves a"),
         ([row()], {"labels": {"z": "y"}}, "no curve 'z'"),
         ([row()], {"axis": "snr"}, "names no code"),
@@ -110,7 +111,17 @@ def test_the_command_merges_levels_and_keeps_codes_apart(cli, code, drawn):
     references = ["--references", "union-bound", "--output", "f.pdf"]
     cli("plot", "a.csv", "b.json", *references)
     assert legend(drawn[2]) == ["ml", "union-bound"]
+    cli("plot", "a.csv", "ml.csv", "--only", "ml", *references)
+    assert legend(drawn[3]) == ["ml", "union-bound"]
     assert "one code" in cli("plot", "a.csv", "c.csv", *references, status=2).err
+
+
+def test_a_labelled_bound_is_drawn_once_and_a_systematic_code_is_named(cli, drawn):
+    run = "simulate --n 16 --ebno_db 0 --plot --decoders ml"
+    cli(*f"{run} union-bound --labels ml UB --output a.csv".split())
+    cli(*f"{run} --systematic --output b.csv".split())
+    cli("plot", "a.csv", "b.csv", "--references", "union-bound", "--output", "f.pdf")
+    assert legend(drawn[0]) == ["ml", "ml systematic", "union-bound"]
 
 
 def test_the_command_draws_a_test_and_keeps_an_earlier_figure(cli, checkpoint):
@@ -127,6 +138,8 @@ def test_the_command_draws_a_test_and_keeps_an_earlier_figure(cli, checkpoint):
         "1,0.25\n2.5,1e-3\n",
         "\ufeffEb/N0 (dB);FER\r\n1;0,25\r\n2,5;1,00E-03\r\n;\r\n",
         '# from a paper\nFigure 3\n"snr"\t"block error rate"\n1\t.25\n\n2.5\t0.001',
+        "BLER,EbN0\n0.25,1\n0.001,2.5\n",
+        "% bars are 95%\nSNR per bit,theirs\n1,0.25 % a note\n2.5,0.001\n",
         "  1.0  2.5e-01\n  2.5  1.0e-03\n",
     ],
 )
@@ -144,6 +157,9 @@ def test_a_published_curve_as_people_save_it(tmp_path, text):
         ("x,y\n1,0.2\n2,n/a\n3,0.1\n", "line 3"),
         ("1,0.2\n1,0.1\n", "a level twice"),
         ("x,y\n", "no lines"),
+        ("dB,BLER (%)\n1,0.5\n", "per cent"),
+        ("dB,BLER %\n1,0.5\n", "per cent"),
+        ("1,0.5 %\n2,0.1 %\n", "per cent"),
     ],
 )
 def test_an_unclear_published_curve_is_refused(tmp_path, text, cause):

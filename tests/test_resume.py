@@ -104,6 +104,10 @@ def test_estimates_join_counts_and_are_not_redone(cli, decoded):
     run(cli, f"{rare} --max_frames 90000 --labels best")
     assert [row["decoder"] for row in read_results("r.csv")] == ["best", "UB"] * 2
     assert read_results("r.csv")[2]["frames"] > 60000
+    run(cli, f"{rare} --precision 0.01")
+    finer = read_results("r.csv")[2]
+    assert (finer["precision"], finer["max_frames"]) == (0.01, 90000)
+    assert finer["frames"] > 60000
     assert "not by the method rare" in run(cli, f"{rare} --ebno_db 2", status=2).err
 
 
@@ -114,7 +118,7 @@ def test_estimates_join_counts_and_are_not_redone(cli, decoded):
         ("--k 9", "code"),
         ("--channel dicode", "channel awgn"),
         ("--systematic", "systematic"),
-        ("--labels ml sc", "now it is"),
+        ("--labels ml sc", "another label"),
         ("--labels a", "2 different names"),
         ("--labels a a", "2 different names"),
     ],

@@ -60,7 +60,7 @@ def _doubts(blers: NDArray[np.float64], distinct: float) -> list[str]:
 def _estimate(job: Job, ladder: Ladder, budget: int, precision: float) -> Row | str:
     """A row, or why there is none."""
     if not ladder.find_start(budget):
-        return "no level was found at which its errors are common"
+        return "max_frames is too few to find a level at which its errors are common"
     # A longer ladder needs a larger population to keep its variety.
     ample = min(max(2 * ladder.cost, _USUAL), _LARGEST)
     size = min((budget - ladder.frames) // (_FIRST_REPEATS * ladder.cost), ample)
@@ -131,12 +131,15 @@ def estimate(
     earlier: Mapping[str, Row],
     precision: float,
 ) -> Iterator[dict[str, Row]]:
-    """The rows so far, after each decoder. An `earlier` row that asked no less is kept."""
-    rows, asked = {}, {"precision": precision, "max_frames": job.max_frames}
+    """The rows so far, after each decoder. No row asks less than its `earlier` one did."""
+    rows = {}
     for name, decoder in decoders.items():
-        row = earlier.get(name)
-        if not row or row["precision"] > precision or row["max_frames"] < job.max_frames:
-            row = _row(job, name, decoder, ebno_db, precision) | asked
+        row = earlier.get(name, {})
+        finest = min(precision, row.get("precision", precision))
+        most = max(job.max_frames, row.get("max_frames", 0))
+        if (row.get("precision"), row.get("max_frames")) != (finest, most):
+            row = _row(replace(job, max_frames=most), name, decoder, ebno_db, finest)
+            row |= {"precision": finest, "max_frames": most}
         if row["warning"]:
             text = f"{name} at Eb/N0 = {ebno_db:.4g} dB: {row['warning']}"
             warnings.warn(text, EstimateWarning, stacklevel=3)

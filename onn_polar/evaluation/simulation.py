@@ -11,7 +11,7 @@ from onn_polar.coding.link import Link, level_key
 from onn_polar.errors import InputError, check_choice, check_integer, check_positive
 from onn_polar.evaluation.counting import ML_BOUND, Job, count
 from onn_polar.evaluation.rare import estimate
-from onn_polar.evaluation.tally import AnyDecoder, Row
+from onn_polar.evaluation.tally import AnyDecoder, Row, as_rows
 from onn_polar.network.decoding import OracleAided
 from onn_polar.receiver.baselines import channel_for, on_channel
 from onn_polar.receiver.exact import check_likelihood
@@ -101,6 +101,7 @@ def simulate(
     check_integer("target_errors", target_errors, 1)
     check_integer("max_frames", max_frames, 1)
     check_seed(seed)
+    earlier = as_rows("resume", resume or ())
     link = Link(code, channel_for(decoders.values(), channel))
     if ml_bound:
         check_likelihood(link, ML_BOUND)
@@ -109,7 +110,7 @@ def simulate(
         _method(method, precision, ml_bound),
         Job(link, seed, systematic, target_errors, max_frames, ml_bound),
     )
-    offset, earlier = axis_offset_db(axis, code.rate), list(resume)
+    offset = axis_offset_db(axis, code.rate)
     levels = {
         level: _earlier_at(earlier, level - offset, method)
         for level in parse_points("ebno_db", ebno_db)

@@ -1,6 +1,6 @@
 """Error counts, kept as integers and divided last."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
 import torch
@@ -26,6 +26,15 @@ TOTALS = (
     "codeword_bit_errors",
     "codeword_bit_squares",
 )
+
+
+def as_rows(name: str, given: Any) -> list[Row]:
+    rows = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(row, Mapping) and "decoder" in row for row in rows):
+        raise InputError(
+            f"{name} takes rows that name their decoder, from simulate or read_results(path)"
+        )
+    return rows
 
 
 def block_rates(frames: int, errors: int) -> Row:

@@ -1,5 +1,6 @@
 """A published curve: a text file with a level and an error rate on each line."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -8,15 +9,22 @@ from onn_polar.evaluation.tally import Row
 from onn_polar.files.dialect import sniff
 from onn_polar.files.paths import PathLike, existing_file, read_text
 
+log = logging.getLogger(__name__)
+
 MAX_BYTES = 2**20
 # What a column's heading may say, in its letters alone.
 _AXES = {"ebno": "ebno|ebn(?![a-z])|ebndb", "esno": "esno|esn(?![a-z])|esndb"}
 _RATES = {"bler": "bler|[fw]er(?!r)|block|frame", "ber": "ber(?!r)|bit"}
+_PER_CENT = re.compile(r"[(\[]%[)\]]|per ?cent|[\w/]\s*%[\s\"',;]*$", re.IGNORECASE)
 
 
 def _named(heading: str, kinds: dict[str, str]) -> str | None:
     letters = re.sub("[^a-z]", "", heading.lower())
     return next((kind for kind, pattern in kinds.items() if re.search(pattern, letters)), None)
+
+
+def _has_rate_first(heading: list[str]) -> bool:
+    return [bool(_named(each, _AXES | {"any": "snr|db"})) for each in heading] == [False, True]
 
 
 def read_published(path: PathLike, axis: str, rate: str | None) -> list[Row]:
@@ -30,7 +38,10 @@ def read_published(path: PathLike, axis: str, rate: str | None) -> list[Row]:
     points: list[tuple[float, float]] = []
     for number, line in enumerate(lines, 1):
         cells = dialect.cells(line)
-        match [dialect.number(cell) for cell in cells]:
+        if len(cells) == 2 and _PER_CENT.search(line):
+            raise InputError(f"{path}, line {number}: give rates from 0 to 1, not in per cent")
+        order = -1 if _has_rate_first(heading) else 1
+        match [dialect.number(cell) for cell in cells[::order]]:
             case [float(level), float(value)] if abs(level) <= 100 and 0 <= value <= 1:
                 points.append((level, value))
             case [float(), float()]:
@@ -48,8 +59,10 @@ def read_published(path: PathLike, axis: str, rate: str | None) -> list[Row]:
         raise InputError(f"{path} holds no lines of a level and a rate")
     if len({level for level, _ in points}) < len(points):
         raise InputError(f"{path} has a level twice; give each curve a file of its own")
-    first, rest = (heading or [""])[0], " ".join(heading[1:])
-    axis, rate = _named(first, _AXES) or axis, _named(rest, _RATES) or rate
+    if zeros := sum(value == 0 for _, value in points):
+        log.warning("%s has a rate of 0 at %d of its levels, which are left out", path, zeros)
+    first, *rest = heading[::order] or [""]
+    axis, rate = _named(first, _AXES) or axis, _named(" ".join(rest), _RATES) or rate
     if rate is None:
         raise InputError(f"{path} does not say which rate it holds; head its column BLER or BER")
     about = {"decoder": Path(path).stem, "method": "published", "identity": str(file.resolve())}

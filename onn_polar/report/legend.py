@@ -78,9 +78,8 @@ def _apart(rows: list[Row]) -> dict[str, list[Row]]:
 
     def tag(row: Row) -> str:
         code = f" ({row['n']},{row['k']})" if {"n", "k"} & {*differing} and "n" in row else ""
-        return code + (
-            f" on {row['channel']}" if "channel" in differing and row.get("channel") else ""
-        )
+        shown = {"systematic": " systematic", "channel": f" on {row.get('channel')}"}
+        return code + "".join(text for c, text in shown.items() if c in differing and row.get(c))
 
     tags = [tag(group[0]) for group in groups.values()]
     counts = Counter(tags)

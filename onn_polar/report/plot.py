@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from onn_polar.channels.snr import AXIS_LABELS, level_columns
 from onn_polar.errors import InputError, check_choice, check_number
 from onn_polar.evaluation.gaps import is_reference
-from onn_polar.evaluation.tally import Row
+from onn_polar.evaluation.tally import Row, as_rows
 from onn_polar.report.curves import (
     COLOURS,
     COLUMN_INCHES,
@@ -35,7 +35,7 @@ _LETTERS_PER_INCH = 14
 
 def _on_axis(row: Row, axis: str) -> Row | None:
     """The row with its level on `axis`, or None if it has no level."""
-    if not isinstance(row, Mapping) or "decoder" not in row or not {*RATE_LABELS} & row.keys():
+    if not {*RATE_LABELS} & row.keys():
         raise InputError("plot takes rows with a decoder and a bler or ber, as simulate gives")
     given = [name for name in AXIS_LABELS if row.get(f"{name}_db") is not None]
     if axis in given or not given:
@@ -43,7 +43,7 @@ def _on_axis(row: Row, axis: str) -> Row | None:
     if not row.get("n") or not row.get("k"):
         raise InputError(
             f"{row['decoder']} has its levels as {AXIS_LABELS[given[0]]} and names no code, so it "
-            f"cannot be drawn against {AXIS_LABELS[axis]}"
+            f"cannot be drawn against {AXIS_LABELS[axis]}; set the axis to {given[0]}"
         )
     return row | level_columns(row[f"{given[0]}_db"], given[0], row["k"] / row["n"])
 
@@ -112,7 +112,7 @@ def plot(
     rates = RATES[check_choice("rate", rate, RATES)]
     check_choice("axis", axis, AXIS_LABELS)
     width = check_number("width in inches", width, 2, 20)
-    placed = [_on_axis(row, axis) for row in rows]
+    placed = [_on_axis(row, axis) for row in as_rows("plot", rows)]
     curves = named_curves([row for row in placed if row], axis)
     if not curves:
         raise InputError("there are no rows with a level to plot; those of a recording have none")

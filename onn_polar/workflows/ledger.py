@@ -65,13 +65,15 @@ class Ledger:
             for name, default in _FIXED.items():
                 if (saved := rows.about.get(name, default)) != about[name]:
                     raise InputError(
-                        f"{path} has the {name} {saved}, and cannot be resumed with {about[name]}"
+                        f"{path} was made with {name} {saved}, and cannot be resumed with "
+                        f"{name} {about[name]}"
                     )
             for row in rows:
                 if row.get("identity") not in (None, now := identities[row["decoder"]]):
                     raise InputError(
-                        f"in {path}, {row['decoder']} is {row['identity']}, and now it is {now}. "
-                        "A decoder with other weights or another list needs another label or file."
+                        f"the curve {row['decoder']!r} in {path} is of the decoder "
+                        f"{row['identity']}, not of {now}. Another decoder, other weights or "
+                        "another list need another label or file."
                     )
         saved = [rows.about.get("command") or "" for rows in self._found.values()]
         commands = [part for text in [*saved, about["command"]] for part in text.split("; ")]

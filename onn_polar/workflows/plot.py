@@ -56,6 +56,7 @@ def plot(
     output: PathLike,
     *,
     references: Sequence[str] = (),
+    only: Sequence[str] | None = None,
     rate: str = "bler",
     axis: str = "ebno",
     **options: Any,
@@ -70,7 +71,10 @@ def plot(
     for row in rows:
         if row.get("method") == "published" and row["decoder"] in simulated:
             row["decoder"] += " (published)"
-    rows += _references(references, rows) if references else []
-    figure = drawing.plot(rows, rate=rate, axis=axis, **options)
+    if references:
+        formulas = _references(references, rows)
+        rows = [r for r in rows if (r.get("source") or r["decoder"]) not in references] + formulas
+    only = [*only, *references] if only else None
+    figure = drawing.plot(rows, rate=rate, axis=axis, only=only, **options)
     keep_earlier(output)
     save_figure(figure, output)
