@@ -149,6 +149,12 @@ def test_a_published_curve_as_people_save_it(tmp_path, text):
     assert [(r["ebno_db"], r["bler"]) for r in rows] == [(1, 0.25), (2.5, 1e-3)]
 
 
+def test_a_line_of_units_leaves_the_names_in_force(tmp_path):
+    (tmp_path / "p.csv").write_text("Es/N0,BER\n(dB),-\n1,0.25\n")
+    [point] = read_published(tmp_path / "p.csv", "ebno", "bler")
+    assert (point["esno_db"], point["ber"]) == (1, 0.25)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -49,7 +49,10 @@ def read_published(path: PathLike, axis: str, rate: str | None) -> list[Row]:
                     f"{path}, line {number}: expected a level in dB, then a rate from 0 to 1"
                 )
             case values if not points and not any(isinstance(v, float) for v in values[:1]):
-                heading = cells or dialect.cells(line.lstrip("#% ")) or heading
+                words = cells or dialect.cells(line.lstrip("#% "))
+                # A line of units must not displace the names above it.
+                is_units = len(heading) == 2 and not _named(" ".join(words), _AXES | _RATES)
+                heading = heading if is_units else words or heading
             case values if values and cells != heading:
                 raise InputError(
                     f"{path}, line {number}: a published curve has two numbers on each line, the "
