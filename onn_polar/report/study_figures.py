@@ -148,6 +148,7 @@ class StudyFigures:
                     ha="center",
                     fontsize=7,
                 )
+            axes.margins(y=0.12)  # room for the bits' numbers
             axes.set(
                 title=f"rho = {rho:g}", xlabel="Gaussian approximation (57)", ylabel="measured"
             )
