@@ -29,7 +29,7 @@ def against_a_count(name: str, code: PolarCode, decoder: AnyDecoder, level: floa
     )
 
 
-def coverage(level: float = 10, seeds: int = 100) -> None:
+def coverage(level: float = 10, seeds: int = 600) -> None:
     truth, ml = theory.union_bound(SHORT, level).value, {"ml": MLDecoder(SHORT)}
     rows = [
         simulate(SHORT, ml, level, method="rare", max_frames=100_000, seed=seed)[0]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy.stats import norm
+from scipy.stats import chi2, norm
 
 from onn_polar import (
     Channel,
@@ -130,6 +130,33 @@ def test_a_floor_that_no_noise_causes_is_counted(code):
         row = estimate(code, flaky, 10, max_frames=600_000)
     assert row["method"] == "count"
     assert row["bler_low"] < 1 / 9973 < row["bler_high"] < 2 / 9973
+
+
+def failing_when_clean(code, level, share):
+    """ML, but for the given share of frames that have the least noise."""
+    ml, least = MLDecoder(code), chi2.ppf(share, code.n) * noise_variance(level, code.rate)
+
+    def decoder(y, noise_var):
+        messages = ml(y)
+        noise = y - (1 - 2 * code.encode(messages))
+        return messages ^ (noise.square().sum(dim=1, keepdim=True) < least).to(torch.int8)
+
+    return decoder
+
+
+def test_a_floor_on_clean_frames_too_low_to_count_is_warned_of(code):
+    with pytest.warns(UserWarning, match="frames with less noise fail"):
+        row = estimate(code, failing_when_clean(code, 10, 1e-7), 10)
+    assert row["method"] == "rare"
+    assert row["frames"] <= 200_000
+
+
+def test_a_count_of_a_floor_on_clean_frames_outweighs_an_estimate_in_doubt(code):
+    """ML's BLER is 1.0e-4 here, and the floor is too near that to contradict it."""
+    with pytest.warns(UserWarning, match="outweigh an estimate in doubt .* plain count"):
+        row = estimate(code, failing_when_clean(code, 7, 1.5e-4), 7, max_frames=400_000)
+    assert row["method"] == "count"
+    assert 1.3e-4 < row["bler_low"] < 2.5e-4 < row["bler_high"]
 
 
 def test_a_population_that_cannot_move_is_warned_of(code, monkeypatch):

@@ -76,6 +76,12 @@ class Ladder:
             variance *= 10 ** (_PROBE_STEP_DB / 10)
         return False
 
+    def errors_when_cleaner(self, frames: int) -> int:
+        """Block errors in frames with any share of the noise, from none to all of it."""
+        causes = self.link.draw(frames, self.rng)
+        causes.normals[:, :, 0] *= torch.from_numpy(self.rng.random((frames, 1), np.float32))
+        return int(self._wrong(causes, self.target).any(dim=1).sum())
+
     @property
     def cost(self) -> int:
         """The decodings that a run makes for each frame that it keeps."""

@@ -19,7 +19,9 @@ from onn_polar.evaluation.ladder import Ladder, Repeats
 from onn_polar.evaluation.tally import TOTALS, AnyDecoder, Row, decoded_by
 from onn_polar.seeds import Stream, random_source
 
-_CHECK_SHARE = 0.25  # of the budget, for the plain count
+_CHECK_SHARE = 0.25  # of the budget, for the plain count and the cleaner frames
+_CLEANER_SHARE = 0.01
+_TELLING_ERRORS = 10  # a count of so many is worth more than an estimate in doubt
 _CHECK_MISS = 1e-4
 _FIRST_REPEATS, _MORE_REPEATS = 20, 5
 _SMALLEST, _USUAL, _LARGEST = 32, 256, 1024  # the frames of a population
@@ -57,8 +59,16 @@ def _doubts(blers: NDArray[np.float64], distinct: float) -> list[str]:
     return doubts
 
 
-def _estimate(job: Job, ladder: Ladder, budget: int, precision: float) -> Row | str:
-    """A row, or why there is none."""
+def _doubts_from_cleaner_frames(ladder: Ladder, frames: int, bler_high: float) -> list[str]:
+    """A net that was trained on noisy frames may fail on clean ones, which no rung holds."""
+    errors = ladder.errors_when_cleaner(frames)
+    if lower_limit(errors, frames, _CHECK_MISS) <= bler_high:
+        return []
+    return [f"{errors:,} of {frames:,} frames with less noise fail, so it may be too low"]
+
+
+def _estimate(job: Job, ladder: Ladder, budget: int, cleaner: int, precision: float) -> Row | str:
+    """A row, or why there is none. It decodes `cleaner` frames beyond the budget."""
     if not ladder.find_start(budget):
         return "max_frames is too few to find a level at which its errors are common"
     # A longer ladder needs a larger population to keep its variety.
@@ -79,24 +89,28 @@ def _estimate(job: Job, ladder: Ladder, budget: int, precision: float) -> Row | 
     row: Row = {}
     for name, column in zip(_RATES, rates.T, strict=True):
         row |= zip((name, f"{name}_low", f"{name}_high"), mean_interval(column), strict=True)
+    doubts = _doubts(rates[:, 0], distinct)
+    doubts += _doubts_from_cleaner_frames(ladder, cleaner, row["bler_high"])
     return row | {
         "method": "rare",
         "stopped_by": "precision" if is_precise else "frames",
         "repeats": len(rates),
-        "warning": "; ".join(_doubts(rates[:, 0], distinct)) or None,
+        "warning": "; ".join(doubts) or None,
     }
 
 
-def _contradiction(estimate: Row, counted: Row) -> str | None:
+def _reason_to_count(estimate: Row, counted: Row) -> str | None:
     """An estimate cannot see a way of failing that was too rare at the top of its ladder."""
     errors, frames = counted["block_errors"], counted["frames"]
     # Twice the interval's width, since the interval misses once in 20.
     low, high = (estimate[e] * (estimate[e] / estimate["bler"]) for e in ("bler_low", "bler_high"))
-    if low <= upper_limit(errors, frames, _CHECK_MISS) and high >= lower_limit(
-        errors, frames, _CHECK_MISS
-    ):
-        return None
-    return f"{errors:,} errors in {frames:,} frames contradict the estimate {estimate['bler']:.1e}"
+    least, most = (limit(errors, frames, _CHECK_MISS) for limit in (lower_limit, upper_limit))
+    seen = f"{errors:,} errors in {frames:,} frames"
+    if low > most or high < least:
+        return f"{seen} contradict the estimate {estimate['bler']:.1e}"
+    if estimate["warning"] and errors >= _TELLING_ERRORS:
+        return f"{seen} outweigh an estimate in doubt ({estimate['warning']})"
+    return None
 
 
 def _counted(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, *earlier: Row) -> Row:
@@ -112,10 +126,11 @@ def _row(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, precision: fl
 
     rng = random_source(job.seed, Stream.RARE, level_key(ebno_db))
     ladder = Ladder(GaussianLink(job.link), decode, variance, rng)
-    check = replace(job, max_frames=math.ceil(_CHECK_SHARE * job.max_frames))
+    cleaner = int(_CLEANER_SHARE * job.max_frames)
+    check = replace(job, max_frames=math.ceil(_CHECK_SHARE * job.max_frames) - cleaner)
     counted = _counted(check, name, decoder, ebno_db)
-    found = _estimate(job, ladder, job.max_frames - counted["frames"], precision)
-    if not isinstance(found, str) and not (reason := _contradiction(found, counted)):
+    found = _estimate(job, ladder, job.max_frames - counted["frames"] - cleaner, cleaner, precision)
+    if not isinstance(found, str) and not (reason := _reason_to_count(found, counted)):
         frames = counted["frames"] + ladder.frames
         return counted | dict.fromkeys(TOTALS) | {"frames": frames} | found
     reason = found if isinstance(found, str) else reason
