@@ -19,6 +19,7 @@ from onn_polar import (
 from onn_polar.channels.snr import noise_variance
 from onn_polar.evaluation import rare
 from onn_polar.network.decoding import OracleAided
+from onn_polar.workflows.study import measure
 
 pytestmark = pytest.mark.filterwarnings("error::onn_polar.evaluation.rare.EstimateWarning")
 
@@ -157,6 +158,16 @@ def test_a_count_of_a_floor_on_clean_frames_outweighs_an_estimate_in_doubt(code)
         row = estimate(code, failing_when_clean(code, 7, 1.5e-4), 7, max_frames=400_000)
     assert row["method"] == "count"
     assert 1.3e-4 < row["bler_low"] < 2.5e-4 < row["bler_high"]
+
+
+def test_a_study_keeps_its_own_count_of_a_floor_that_the_estimate_missed(code):
+    """The floor is too low for the estimate's check, and about five errors for the study."""
+    limits = {"frames": 90_000, "min_errors": 100, "precision": 0.1}
+    settings = {"ebno_db": [10], "frames": 1_000_000, "seed": 0, "rare": limits}
+    with pytest.warns(UserWarning, match="may be too low"):
+        [row] = measure._curves(code, {"floor": failing_when_clean(code, 10, 5e-6)}, settings)
+    assert (row["method"], row["frames"]) == ("count", 1_000_000)
+    assert row["bler_low"] < 5e-6 < row["bler_high"]
 
 
 def test_a_population_that_cannot_move_is_warned_of(code, monkeypatch):

@@ -99,7 +99,7 @@ def _estimate(job: Job, ladder: Ladder, budget: int, cleaner: int, precision: fl
     }
 
 
-def _reason_to_count(estimate: Row, counted: Row) -> str | None:
+def reason_to_count(estimate: Row, counted: Row) -> str | None:
     """An estimate cannot see a way of failing that was too rare at the top of its ladder."""
     errors, frames = counted["block_errors"], counted["frames"]
     # Twice the interval's width, since the interval misses once in 20.
@@ -130,7 +130,7 @@ def _row(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, precision: fl
     check = replace(job, max_frames=math.ceil(_CHECK_SHARE * job.max_frames) - cleaner)
     counted = _counted(check, name, decoder, ebno_db)
     found = _estimate(job, ladder, job.max_frames - counted["frames"] - cleaner, cleaner, precision)
-    if not isinstance(found, str) and not (reason := _reason_to_count(found, counted)):
+    if not isinstance(found, str) and not (reason := reason_to_count(found, counted)):
         frames = counted["frames"] + ladder.frames
         return counted | dict.fromkeys(TOTALS) | {"frames": frames} | found
     reason = found if isinstance(found, str) else reason

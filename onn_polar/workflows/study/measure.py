@@ -14,6 +14,7 @@ from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.successive import SCDecoder
 from onn_polar.decoders.targets import posterior_log_odds
+from onn_polar.evaluation.rare import reason_to_count
 from onn_polar.evaluation.simulation import simulate
 from onn_polar.evaluation.tally import AnyDecoder, Row
 from onn_polar.files.checkpoint import read_checkpoint
@@ -42,7 +43,10 @@ def _curves(
         one = {row["decoder"]: decoders[row["decoder"]]}
         limits = {"max_frames": rare["frames"], "precision": rare["precision"]}
         [found] = simulate(code, one, row["ebno_db"], method="rare", seed=seed, **limits)
-        return found if found["method"] == "rare" or found["frames"] > frames else row
+        if found["method"] == "rare":
+            # The study's own count may be longer than the one that checked the estimate.
+            return row if reason_to_count(found, row) else found
+        return found if found["frames"] > frames else row
 
     return list(map(best, counts))
 
