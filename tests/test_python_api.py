@@ -128,6 +128,9 @@ def test_read_results_gives_back_the_rows_of_simulate(cli, code, checkpoint, nam
     cli("simulate", "--decoders", *decoders, "--ebno_db", -1, 2, "--output", name, "--plot")
     named = {"sc": SCDecoder(code), "=1.ckpt": load_decoder(checkpoint)}
     rows = read_results(name)
+    # A file also says what each label stands for, so that it can be resumed.
+    assert [row.pop("source") for row in rows] == decoders * 2
+    assert len({row.pop("identity") for row in rows}) == len(decoders)
     assert rows == simulate(code, named, [-1, 2], ml_bound=True)
     assert (rows.about["seed"], rows.about["code"]["info_set"]) == (0, code.info_set)
 
