@@ -67,9 +67,10 @@ def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, check
     assert aided == sequential
     page = Path("out/report.html").read_text()
     images = re.findall(r'src="data:image/png;base64,([^"]+)"', page)
-    assert sorted(base64.b64decode(image) for image in images) == sorted(
-        path.with_suffix(".png").read_bytes() for path in figures
-    )
+    *papers, prediction, theorem = figures
+    assert [base64.b64decode(image) for image in images] == [
+        path.with_suffix(".png").read_bytes() for path in (*papers, theorem, prediction)
+    ]
     assert "&lt;b&gt;.ckpt" in page
     assert "<b>" not in page
 
