@@ -5,7 +5,7 @@
 The frames are those of `simulate`, and so are the counts. It is quicker because of one fact: if
 no message leaf of SC is smaller than the penalty after it, SC's path leads every min-sum list
 from start to end and no net is asked. All these decoders then return SC's word, so only the
-other frames are decoded again.
+other frames are decoded again. With a CRC, its bits count as message bits, and must all agree.
 """
 
 import argparse
@@ -20,8 +20,8 @@ from torch import Tensor
 from onn_polar import SCLDecoder
 from onn_polar.cli.arguments import count
 from onn_polar.coding.link import Link
-from onn_polar.decoders.base import Decoder
-from onn_polar.decoders.tree import walk
+from onn_polar.decoders.base import Decoder, Verdicts
+from onn_polar.decoders.walks import complete
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.results import write_json
@@ -32,6 +32,7 @@ from onn_polar.report.tables import console, rates_table, table
 from onn_polar.seeds import Stream
 
 _LEAD = 3  # the input that says by how much the other completion is nearer to y
+_LISTS = (1, 2, 4, 8, 16, 32)
 
 
 def decoders(bank: Bank) -> dict[str, Decoder]:
@@ -42,7 +43,7 @@ def decoders(bank: Bank) -> dict[str, Decoder]:
     by_hand.signs[:, :2] = torch.tensor([1.0, -1.0])
     by_hand.weight[:, :2, _LEAD] = torch.tensor([1e9, -1e9])
     named: dict[str, Decoder] = {
-        f"scl{size}": SCLDecoder(bank.code, size, min_sum=True) for size in (1, 2, 8, 32)
+        f"scl{size}": SCLDecoder(bank.code, size, min_sum=True) for size in _LISTS
     }
     named |= {f"guided@list{size}": BankDecoder(bank, size) for size in (1, 2, 4)}
     named |= {f"untrained@list{size}": BankDecoder(untrained, size) for size in (1, 2, 4)}
@@ -63,10 +64,11 @@ def error_rows(
         held[:] = y[:0], sent[:0]
 
     for y, sent, _ in Link(code).blocks(max_frames, ebno_db, seed, Stream.SIMULATION):
-        u, _, leaves = walk(code, y, False, leaves=True)
+        v, leaves = complete(code, y)
         paid = leaves.clamp(max=0).cumsum(dim=1)
-        doubtful = ((leaves <= paid - paid[:, -1:] + 1e-4) & _is_message(bank)).any(dim=1)
-        settled = sent[~doubtful], u[~doubtful, 0][:, code.info_set]
+        doubtful = (leaves <= paid - paid[:, -1:] + 1e-4)[:, code.positions + code.checks].any(1)
+        bits = v[~doubtful][:, code.positions]
+        settled = sent[~doubtful], *Verdicts.of_codewords(code, bits)
         for name in named:
             tally.add(name, *settled)
         held[:] = torch.cat([held[0], y[doubtful]]), torch.cat([held[1], sent[doubtful]])
@@ -79,10 +81,6 @@ def error_rows(
     return [{"decoder": name, "ebno_db": ebno_db, **tally.rates(name)} for name in named]
 
 
-def _is_message(bank: Bank) -> Tensor:
-    return torch.isin(torch.arange(bank.code.n), torch.tensor(bank.code.info_set))
-
-
 def cost_rows(bank: Bank, ebno_db: float, seed: int) -> list[Row]:
     """Frames a second of the decoders alone, and the nets' work and SC's node updates per frame.
 
@@ -92,7 +90,7 @@ def cost_rows(bank: Bank, ebno_db: float, seed: int) -> list[Row]:
     """
     blocks = Link(bank.code).blocks(32768, ebno_db, seed, Stream.SIMULATION)
     y, rows = torch.cat([block.y for block in blocks]), []
-    for name, decoder in list(decoders(bank).items())[:7]:
+    for name, decoder in list(decoders(bank).items())[: len(_LISTS) + 3]:
         work: Counter[str] = Counter()
 
         def counted(net: int, query: Query, work: Counter[str] = work) -> Tensor:
@@ -116,7 +114,7 @@ def cost_rows(bank: Bank, ebno_db: float, seed: int) -> list[Row]:
                 "decoder": name,
                 "net calls": work["calls"] / len(y),
                 "net FLOP": work["flop"] / len(y),
-                "node updates": passes * bank.code.n * math.log2(bank.code.n),
+                "node updates": passes * bank.code.size * math.log2(bank.code.blocks[0].size),
                 "frames/s": len(y) / sorted(seconds)[1],
             }
         )

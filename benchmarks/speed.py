@@ -28,6 +28,7 @@ from lightning.pytorch import Callback
 from torch import Tensor
 
 from onn_polar import PolarCode, SCLDecoder
+from onn_polar.coding.base import Code
 from onn_polar.coding.code import bit_reversal
 from onn_polar.coding.link import Link
 from onn_polar.evaluation.tally import Row
@@ -142,7 +143,7 @@ def bank(width: int, path: str, device: str, *flags: str) -> Row:
     }
 
 
-def _sionna_rate(code: PolarCode, list_size: int, y: Tensor, noise_var: Tensor) -> float:
+def _sionna_rate(code: Code, list_size: int, y: Tensor, noise_var: Tensor) -> float:
     """Frames a second at the better of two batch sizes."""
     from sionna.phy.fec.polar import PolarSCDecoder, PolarSCLDecoder
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from onn_polar.channels.base import Channel
     from onn_polar.channels.trellis import Trellis
     from onn_polar.coding.code import PolarCode
+    from onn_polar.coding.nr import NRCode
     from onn_polar.decoders.base import Decoder
     from onn_polar.decoders.ml import MLDecoder
     from onn_polar.decoders.successive import SCDecoder, SCLDecoder
@@ -37,6 +38,7 @@ __all__ = [
     "Features",
     "InputError",
     "MLDecoder",
+    "NRCode",
     "PolarCode",
     "PolarDataModule",
     "ReceiverModule",
@@ -61,6 +63,7 @@ _HOMES = {
     "Features": "network.features",
     "InputError": "errors",
     "MLDecoder": "decoders.ml",
+    "NRCode": "coding.nr",
     "PolarCode": "coding.code",
     "PolarDataModule": "training.data",
     "ReceiverModule": "training.receiver",

@@ -46,7 +46,8 @@ def test_the_parts_are_named_and_their_settings_known(checkpoint, code):
     assert header["channel"] == {"name": "awgn", "parameters": {}}
     assert (header["code"]["name"], PolarCode(**header["code"]["parameters"])) == ("polar", code)
     for part in ("model", "data"):
-        assert header[part]["parameters"].keys() == known_settings(part, header[part]["name"])
+        known = known_settings(part, header[part]["name"])
+        assert header[part]["parameters"].keys() == known - {"crc", "convolution", "nr", "rnti"}
 
 
 def _flip_a_weight(data):
@@ -79,7 +80,10 @@ def test_a_damaged_file(cli, checkpoint, damage, cause):
         (lambda c: c["datamodule_hyper_parameters"].update(gain=2), "data settings that.*gain"),
         (lambda c: c["onn_polar"].update(interleaver=[1, 0]), "settings that.*interleaver"),
         (lambda c: c["onn_polar"]["code"].update(name="ldpc"), "a code that.*ldpc"),
-        (lambda c: c["onn_polar"]["code"]["parameters"].update(crc=6), "code settings that.*crc"),
+        (
+            lambda c: c["onn_polar"]["code"]["parameters"].update(kernel=3),
+            "code settings that.*kernel",
+        ),
         (lambda c: c["onn_polar"]["code"]["parameters"].update(n=32), "another code"),
         (lambda c: c["onn_polar"]["channel"].update(name="optical"), "a channel that.*optical"),
         (lambda c: c["onn_polar"]["model"].update(name="transformer"), "a model that.*transformer"),

@@ -62,7 +62,7 @@ def test_check_node_solves_equation_21_by_arbitrary_precision_quadrature(mu):
         return mpmath.quad(density, mpmath.linspace(-spread, x + spread, 40))
 
     with mpmath.workdps(40):
-        out = np.exp(log_llr_means(2, 2 / mu))[0]
+        out = np.exp(log_llr_means(np.ones(2), 2 / mu))[0]
         goal = 1 - (1 - phi(mu)) ** 2
         found = phi(mpmath.mpf(out))
         assert float(found / (1 - found)) == pytest.approx(
@@ -72,7 +72,7 @@ def test_check_node_solves_equation_21_by_arbitrary_precision_quadrature(mu):
 
 @pytest.mark.parametrize("noise_var", [100.0, 1.0, 1e-4])
 def test_ga_keeps_the_universal_partial_order_at_length_1024(noise_var):
-    means, index = log_llr_means(1024, noise_var), np.arange(1024)
+    means, index = log_llr_means(np.ones(1024), noise_var), np.arange(1024)
     assert np.isfinite(means).all()
     for bit in range(10):
         unset = index[index >> bit & 1 == 0]

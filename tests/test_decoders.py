@@ -19,7 +19,7 @@ from onn_polar import (
     soft_targets,
 )
 from onn_polar.decoders import quick_targets
-from onn_polar.decoders.tree import walk
+from onn_polar.decoders.walks import complete
 
 CRISP_64_22 = [27, 29, 30, 31, 39, 43, 45, 46, 47, *range(51, 64)]
 SMALL_CODES = [
@@ -107,7 +107,7 @@ def test_exact_check_node_keeps_its_digits_at_every_scale():
         2 * torch.atanh(torch.tanh(a / 2) * torch.tanh(b / 2)),
         torch.logaddexp(a + b, torch.zeros(1)) - torch.logaddexp(a, b),
     )
-    found = walk(PolarCode(2, [1]), y, True, leaves=True).leaves[:, 0]
+    found = complete(PolarCode(2, [1]), y, exact=True)[1][:, 0]
     torch.testing.assert_close(found.double(), -expected, rtol=2e-6, atol=0)
 
 

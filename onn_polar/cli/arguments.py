@@ -53,6 +53,11 @@ def count(text: str) -> int:
     return int(float(text))
 
 
+def identifier(text: str) -> int:
+    """A whole number, in decimal or as `0x4601`."""
+    return int(text, 16 if text.lower().startswith("0x") else 10)
+
+
 def boolean(text: str) -> bool:
     if text.lower() not in ("true", "false", "1", "0", "yes", "no"):
         raise ValueError(text)
@@ -123,8 +128,8 @@ class Parser(argparse.ArgumentParser):
 
     def add_code(self, systematic: bool = True) -> None:
         code = self.add_argument_group("the code, unless a checkpoint gives it")
-        code.add_argument("--n", type=count, help="block length")
-        code.add_argument("--k", type=count, help="message bits (default: n/2)")
+        code.add_argument("--n", type=count, help="block length: the bits sent")
+        code.add_argument("--k", type=count, help="message bits, without a CRC (default: n/2)")
         code.add_argument("--construction", help="ga (default), 5g or rm")
         code.add_argument("--design_ebno_db", type=float, help="design level of ga (default: 2)")
         code.add_argument("--info_set", help="information positions, or a file that gives the code")
@@ -134,6 +139,12 @@ class Parser(argparse.ArgumentParser):
             "parity_check, alist or generator",
         )
         self.add_switch("--bit_reversed", "x = u B_N F rather than x = u F", None, code)
+        code.add_argument(
+            "--crc", help="crc6, crc11, crc16, crc24a, crc24b, crc24c, or as in x^8+x^2+x+1"
+        )
+        code.add_argument("--convolution", help="of a PAC code, in octal, such as 133")
+        code.add_argument("--nr", help="5G's whole chain: uci, dci or bch, with k = A and n = E")
+        code.add_argument("--rnti", type=identifier, help="the mask of a DCI's CRC (default: 0)")
         if systematic:
             self.add_switch(
                 "--systematic", "messages are the codeword's information bits", False, code

@@ -18,16 +18,17 @@ def main(args: list[str]) -> None:
     add("--output", default="-", help="the bits: .npy, .csv, .txt, .mat or - (the default)")
     add("--soft_output", help="also write the bank's estimates of 2 P(bit = 1) - 1")
     add("--llr_output", help="also write a receiver's log P(0)/P(1) of each code bit")
+    add("--crc_output", help="also write, for each frame, 1 if its CRC passed and else 0")
     add("--reference", help="the messages that were sent, to count errors")
 
     add = parser.add_argument_group("reading the input").add_argument
     add(
         "--input_type",
-        choices=("symbols", "llr", "logits"),
+        choices=("symbols", "qpsk", "llr", "logits"),
         default="symbols",
-        help="y itself (default), log P(0)/P(1), or log P(1)/P(0)",
+        help="y itself (default), complex with two bits each, log P(0)/P(1), or log P(1)/P(0)",
     )
-    add("--ebno_db", type=float, help="the noise level, for llr, logits, and exact sc and scl")
+    add("--ebno_db", type=float, help="the noise level, for exact sc and scl, or LLRs to a bank")
     add("--scale", type=float, help="multiply the input by this (a bank: found from the frames)")
     add("--offset", type=count, default=0, help="samples to skip before the first frame")
     add("--format", help="such as int8, float32 or text, where the name and contents do not tell")
@@ -52,12 +53,14 @@ def main(args: list[str]) -> None:
         found = predict(**options, trainer=trainer)
     if not is_first_rank():
         return
-    say = console(
-        stderr="-" in (options["output"], options["soft_output"], options["llr_output"])
-    ).print
+    say = console(stderr=any(v == "-" for n, v in options.items() if n.endswith("output"))).print
     where = "standard output" if options["output"] == "-" else options["output"]
     say(f"Decoded {found.frames:,} frames of the {found.code} code to {where}", soft_wrap=True)
+    if found.passed is not None:
+        say(f"CRC passed: {found.passed:,} of {found.frames:,}")
     if row := found.rates:
         say(f"Block errors: {row['block_errors']:,} of {found.frames:,}, BLER {bler_text(row)}")
+        if found.passed is not None:
+            say(f"Undetected, with the CRC passing: {row['undetected_errors']:,}")
         bits = found.frames * found.code.k
         say(f"Bit errors: {row['bit_errors']:,} of {bits:,}, BER {row['ber']:.3e}")

@@ -1,5 +1,6 @@
 """Accept tensors and NumPy arrays alike, and answer in the same kind."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -68,17 +69,30 @@ def as_samples(values: object, length: int) -> Tensor:
     return _as_floats("y", values, length, "finite", lambda y: ~y.isfinite())
 
 
+def _pairs(array: Any) -> Tensor:
+    return torch.stack([as_tensor("y", array.real), as_tensor("y", array.imag)], dim=-1)
+
+
+def samples_of_qpsk(symbols: Any) -> Tensor:
+    """Symbols [..., m] of unit energy as samples [..., 2m]. Their N0 is the `noise_var`."""
+    return _pairs(symbols).flatten(-2) * math.sqrt(2)
+
+
 def as_received(given: object, n: int, values: int | None) -> Tensor:
     """Finite frames [..., n * values], from [..., n, values] or that shape itself.
 
-    A complex number is two values. None stands for the plain samples of `as_samples`.
+    A complex number is two values. None stands for the plain samples of `as_samples`. Where a bit
+    has one value, complex [..., n / 2] is QPSK of unit energy: a bit on each axis, the real first.
     """
-    if values is None:
-        return as_samples(given, n)
     array: Any = given if isinstance(given, Tensor) else np.asarray(given)
     shape = list(array.shape)
-    if array.is_complex() if isinstance(array, Tensor) else array.dtype.kind == "c":
-        pairs = torch.stack([as_tensor("y", array.real), as_tensor("y", array.imag)], dim=-1)
+    is_complex = array.is_complex() if isinstance(array, Tensor) else array.dtype.kind == "c"
+    if is_complex and values in (None, 1) and shape[-1:] == [n / 2]:
+        return as_samples(samples_of_qpsk(array), n)
+    if values is None:
+        return as_samples(array, n)
+    if is_complex:
+        pairs = _pairs(array)
         frames = pairs.flatten(-2) if values > 2 or shape[-1:] == [1] else pairs
         kind = "complex"
     else:

@@ -1,17 +1,19 @@
-"""The polar code."""
+"""The polar code, with or without a CRC and a convolution."""
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from numbers import Integral
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from onn_polar.channels.snr import check_db
-from onn_polar.coding.arrays import SameArray, as_bits, same_kind
+from onn_polar.channels.snr import check_db, noise_variance
+from onn_polar.coding.base import Code
+from onn_polar.coding.block import Block
 from onn_polar.coding.construction import METHODS, information_set
+from onn_polar.coding.polynomials import convolution_matrix, convolution_name, crc_length, crc_name
 from onn_polar.errors import InputError, check_choice, check_integer
 
 MAX_LENGTH = 1024
@@ -20,7 +22,10 @@ MAX_LENGTH = 1024
 def check_length(n: object) -> int:
     """A block length that the project supports."""
     if not isinstance(n, Integral) or not 2 <= int(n) <= MAX_LENGTH or int(n).bit_count() != 1:
-        raise InputError(f"n must be a power of two from 2 to {MAX_LENGTH}, not {n!r}")
+        raise InputError(
+            f"n must be a power of two from 2 to {MAX_LENGTH}, not {n!r}. "
+            "5G's codes (`nr`, NRCode) have other lengths."
+        )
     return int(n)
 
 
@@ -34,23 +39,30 @@ def bit_reversal(n: int) -> tuple[int, ...]:
     return tuple(int(f"{i:0{n.bit_length() - 1}b}"[::-1], 2) for i in range(n))
 
 
-def multiply_mod2(bits: Tensor, matrix: Tensor) -> Tensor:
-    """The GF(2) product of bits [..., rows] and a float32 0/1 matrix, as int8."""
-    return ((bits.float() @ matrix).to(torch.int16) & 1).to(torch.int8)
-
-
-class PolarCode:
+class PolarCode(Code):
     """The code x = u F^(x)m over GF(2), with F = [[1, 0], [1, 1]] and n = 2^m.
 
     The message fills u at `info_set`, in increasing order; the other, frozen, bits are 0.
     `bit_reversed=True` gives x = u B_N F^(x)m: the same codewords with their positions permuted.
 
-    >>> code = PolarCode(4, info_set=[1, 3])
-    >>> code.encode(torch.tensor([1, 0]))
-    tensor([1, 1, 0, 0], dtype=torch.int8)
+    With a `crc`, the last positions of `info_set` hold the message's CRC, and k counts the others.
+    A `convolution`, in octal, is applied to all n bits before the transform: a PAC code.
+
+    >>> PolarCode(4, info_set=[1, 3]).encode(np.array([1, 0]))
+    array([1, 1, 0, 0], dtype=int8)
+    >>> PolarCode(4, info_set=[1, 2, 3], crc="x+1").encode(np.array([1, 0]))  # u = 0101
+    array([0, 0, 1, 1], dtype=int8)
     """
 
-    def __init__(self, n: int, info_set: Iterable[int], bit_reversed: bool = False) -> None:
+    def __init__(
+        self,
+        n: int,
+        info_set: Iterable[int],
+        bit_reversed: bool = False,
+        crc: str | int | Iterable[int] | None = None,
+        convolution: str | None = None,
+    ) -> None:
+        super().__init__()
         self._n = check_length(n)
         given: Any = info_set.tolist() if hasattr(info_set, "tolist") else info_set
         if isinstance(given, str) or not isinstance(given, Iterable):
@@ -64,7 +76,13 @@ class PolarCode:
             raise InputError(f"bit_reversed must be true or false, not {bit_reversed!r}")
         self._info_set = tuple(sorted(positions))
         self._bit_reversed = bool(bit_reversed)
-        self._generators: dict[torch.device, Tensor] = {}
+        self._crc, self._convolution = crc_name(crc), convolution_name(convolution)
+        self._k = len(positions) - crc_length(self._crc)
+        if self._k < 1:
+            raise InputError(
+                f"info_set has {len(positions)} positions, and the CRC alone takes "
+                f"{crc_length(self._crc)} of them"
+            )
 
     @classmethod
     def construct(
@@ -74,22 +92,31 @@ class PolarCode:
         method: str = "ga",
         design_ebno_db: float = 2.0,
         bit_reversed: bool = False,
+        crc: str | int | Iterable[int] | None = None,
+        convolution: str | None = None,
     ) -> "PolarCode":
         """The (n, k) code by Gaussian approximation (`ga`), 5G order (`5g`) or Reed-Muller (`rm`).
 
-        `5g` is the standard's reliability order only, without its CRC or rate matching.
+        A CRC takes positions beside the k of the message. `5g` is the standard's reliability order
+        only; `NRCode` is its whole chain.
 
         >>> PolarCode.construct(16, 8).info_set
         [7, 9, 10, 11, 12, 13, 14, 15]
         """
         n = check_length(n)
+        k = check_integer("k", k, 1, n)
+        if (used := k + crc_length(crc)) > n:
+            raise InputError(f"{k} message bits and {used - k} of CRC do not fit in n = {n}")
         positions = information_set(
             n,
-            check_integer("k", k, 1, n),
+            used,
             check_choice("construction", method, METHODS),
-            check_db("design_ebno_db", design_ebno_db),
+            noise_variance(check_db("design_ebno_db", design_ebno_db), k / n),
         )
-        return cls(n, positions, bit_reversed)
+        # A subclass may take the first three arguments only.
+        extras: dict[str, Any] = {"crc": crc, "convolution": convolution}
+        given = {name: value for name, value in extras.items() if value is not None}
+        return cls(n, positions, bit_reversed, **given)
 
     @property
     def n(self) -> int:
@@ -97,11 +124,7 @@ class PolarCode:
 
     @property
     def k(self) -> int:
-        return len(self._info_set)
-
-    @property
-    def rate(self) -> float:
-        return self.k / self.n
+        return self._k
 
     @property
     def info_set(self) -> list[int]:
@@ -112,50 +135,42 @@ class PolarCode:
         return self._bit_reversed
 
     @property
+    def crc(self) -> str | None:
+        return self._crc
+
+    @property
+    def convolution(self) -> str | None:
+        return self._convolution
+
+    @property
+    def is_plain(self) -> bool:
+        return not self._extras
+
+    @property
+    def _extras(self) -> dict[str, str]:
+        extras = {"crc": self._crc, "convolution": self._convolution}
+        return {name: value for name, value in extras.items() if value}
+
+    @property
     def parameters(self) -> dict[str, Any]:
-        """The plain arguments that make this code again."""
-        return {"n": self.n, "info_set": self.info_set, "bit_reversed": self.bit_reversed}
+        plain = {"n": self.n, "info_set": self.info_set, "bit_reversed": self.bit_reversed}
+        return plain | self._extras
 
-    def generator(self, device: torch.device | str = "cpu") -> Tensor:
-        """The generator matrix [k, n], as float32 zeros and ones. Do not modify it."""
-        device = torch.device(device)
-        if device not in self._generators:
-            # A matrix first built under inference mode could not be used in training later.
-            with torch.inference_mode(False):
-                rows = torch.tensor(self._info_set)[:, None]
-                columns = torch.tensor(bit_reversal(self.n) if self.bit_reversed else range(self.n))
-                self._generators[device] = (rows & columns == columns).float().to(device)
-        return self._generators[device]
-
-    def encode(self, messages: SameArray) -> SameArray:
-        """Codewords [..., n] of messages [..., k], as int8 zeros and ones."""
-        bits = as_bits("messages", messages, self.k)
-        return same_kind(multiply_mod2(bits, self.generator(bits.device)), messages)
-
-    def split(self, words: Tensor) -> tuple[Tensor, Tensor]:
-        """Any int8 words [..., n] as messages [..., k], and what to add to their codewords.
-
-        The second part is 0 for a codeword. For uniform words the two are independent.
-
-        >>> PolarCode(4, info_set=[1, 3]).split(torch.tensor([0, 1, 0, 0], dtype=torch.int8))
-        (tensor([1, 0], dtype=torch.int8), tensor([1, 0, 0, 0], dtype=torch.int8))
-        """
-        # The transform is its own inverse, in either bit order.
-        transform = PolarCode(self.n, range(self.n), self.bit_reversed).generator(words.device)
-        messages = multiply_mod2(words, transform[:, self.info_set])
-        return messages, words ^ multiply_mod2(messages, self.generator(words.device))
-
-    def _key(self) -> tuple[object, ...]:
-        return self._n, self._info_set, self._bit_reversed
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, PolarCode) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
+    def _blocks(self) -> tuple[Block, ...]:
+        block = Block.of(self._n, self._info_set, self._crc)
+        if self._convolution:
+            block = block.followed_by(convolution_matrix(self._convolution, self._n))
+        sent = np.array(bit_reversal(self._n)) if self._bit_reversed else block.sent
+        return (replace(block, sent=sent),)
 
     def __repr__(self) -> str:
-        return f"PolarCode({self.n}, info_set={self.info_set}, bit_reversed={self.bit_reversed})"
+        named = [f"{name}={value!r}" for name, value in self.parameters.items() if name != "n"]
+        return f"PolarCode({self.n}, {', '.join(named)})"
 
     def __str__(self) -> str:
-        return f"({self.n},{self.k})" + (" bit-reversed" if self.bit_reversed else "")
+        kinds = {
+            "bit-reversed": self._bit_reversed,
+            f"CRC-{crc_length(self._crc)}": self._crc,
+            "PAC": self._convolution,
+        }
+        return " ".join([f"({self.n},{self.k})", *filter(kinds.get, kinds)])

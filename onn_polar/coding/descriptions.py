@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.gf2 import pivots, polar_transform
 
 Integers: TypeAlias = NDArray[Any]
 # From the numbers, n and k to the positions, or to None if the numbers are no such description.
@@ -59,17 +59,6 @@ def _ranking(values: Integers, n: int, k: int | None, step: int) -> list[int] | 
     return sorted(order[order < n][:k].tolist())
 
 
-def _rank(matrix: Integers) -> int:
-    """Over GF(2)."""
-    basis: list[int] = []
-    for row in np.packbits(matrix.astype(bool), axis=1):
-        word = int.from_bytes(row.tobytes())
-        for other in basis:
-            word = min(word, word ^ other)
-        basis += [word] * bool(word)
-    return len(basis)
-
-
 def _rows(values: Integers, n: int) -> Integers:
     is_turned = values.ndim == 2 and values.shape[1] != n == len(values)
     return values.T if is_turned else values.reshape(-1, n)
@@ -80,10 +69,11 @@ def _matrix(values: Integers, n: int, _: int | None, checks: bool) -> list[int] 
     if values.size % n or not np.isin(values, (0, 1)).all():
         return None
     matrix = _rows(values, n).astype(np.float32)
-    transform = PolarCode(n, range(n)).generator().numpy()
+    transform = polar_transform(np.eye(n, dtype=np.uint8))
     # The transform is its own inverse, so a word times it says which rows make up that word.
     used = (matrix @ (transform.T if checks else transform) % 2).any(axis=0)
-    return np.flatnonzero(used != checks).tolist() if used.sum() == _rank(matrix) else None
+    rank = len(pivots(matrix.astype(np.uint8))[0])
+    return np.flatnonzero(used != checks).tolist() if used.sum() == rank else None
 
 
 def plain_matrix(values: Integers, n: int) -> str | None:

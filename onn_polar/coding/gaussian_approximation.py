@@ -15,6 +15,7 @@ from onn_polar.errors import check_choice
 Floats: TypeAlias = NDArray[np.float64]
 
 _LINEAR_BELOW = -40.0  # log mu under which 1 - phi(mu) = mu / 2 to double precision
+_COPIES = (1e-30, 1e9)  # stand in for none and for infinitely many
 _GRID = np.linspace(0.0, 1.0, 161)
 
 
@@ -37,17 +38,17 @@ def _log_phi_paper(mu: Floats) -> Floats:
     return np.where(mu < 10, np.minimum(0.0218 - 0.4527 * mu**0.86, -mu * 1e-3), tail)
 
 
-def _check_node(log_mu: Floats, log_phi: Callable[[Floats], Floats]) -> Floats:
-    """Solve (21), 1 - phi(out) = (1 - phi(mu))^2, by bisection on log((1 - phi) / phi)."""
+def _check_node(weak: Floats, strong: Floats, log_phi: Callable[[Floats], Floats]) -> Floats:
+    """Solve (21), in which the inputs' 1 - phi multiply, by bisection on log((1 - phi) / phi)."""
 
     def logs(level: Floats) -> tuple[Floats, Floats]:
         held = np.maximum(level, _LINEAR_BELOW)
         phi = log_phi(np.exp(held))
         return np.log(-np.expm1(phi)) + level - held, phi
 
-    complement, phi = logs(log_mu)
-    goal = 2 * complement - phi - np.log1p(np.exp(complement))
-    low, high = np.minimum(log_mu, 2 * log_mu) - 10, log_mu
+    (complement, phi), (other_complement, other_phi) = logs(weak), logs(strong)
+    goal = complement + other_complement - phi - np.log1p(np.exp(other_phi - phi + complement))
+    low, high = np.minimum(weak, weak + strong) - 10, weak
     for _ in range(52):
         middle = (low + high) / 2
         above = np.subtract(*logs(middle)) > goal
@@ -55,18 +56,24 @@ def _check_node(log_mu: Floats, log_phi: Callable[[Floats], Floats]) -> Floats:
     return np.asarray((low + high) / 2)
 
 
-def log_llr_means(n: int, noise_var: float, phi: str = "exact") -> Floats:
-    """log mu_i for the n bit channels, from mu = 2 / noise_var by (21) and (22).
+def log_llr_means(copies: Floats, noise_var: float, phi: str = "exact") -> Floats:
+    """log mu_i for the bit channels, by (21) and (22).
+
+    Each code bit is sent `copies` times and starts from mu = 2 copies / noise_var. A punctured
+    bit has 0 copies, and a shortened one infinitely many.
 
     `phi="paper"` uses the fit (23). It is not monotone and cannot return a mean under 0.03, so
     it misorders channels at low SNR and on long codes; construction never uses it.
 
-    >>> np.exp(log_llr_means(2, noise_var=1.0)).round(2)
+    >>> np.exp(log_llr_means(np.ones(2), noise_var=1.0)).round(2)
     array([0.82, 4.  ])
     """
     functions = {"exact": _log_phi_exact, "paper": _log_phi_paper}
     log_phi = functions[check_choice("phi", phi, functions)]
-    log_mu = np.log([2 / noise_var])
-    while len(log_mu) < n:
-        log_mu = np.stack([_check_node(log_mu, log_phi), log_mu + np.log(2)], axis=1).ravel()
-    return log_mu
+    log_mu = np.log(2 * copies.clip(*_COPIES) / noise_var)[None]
+    while log_mu.shape[1] > 1:
+        pairs = np.sort(np.stack(np.hsplit(log_mu, 2)), axis=0)
+        distinct, index = np.unique(pairs.reshape(2, -1), axis=1, return_inverse=True)
+        worse = _check_node(distinct[0], distinct[1], log_phi)[index].reshape(pairs[0].shape)
+        log_mu = np.stack([worse, np.logaddexp(*pairs)], axis=1).reshape(2 * len(log_mu), -1)
+    return np.asarray(log_mu[:, 0])

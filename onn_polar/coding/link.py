@@ -13,7 +13,7 @@ from torch import Tensor
 from onn_polar.channels.awgn import AWGN, is_awgn
 from onn_polar.channels.base import Channel
 from onn_polar.channels.snr import noise_variance
-from onn_polar.coding.code import PolarCode, multiply_mod2
+from onn_polar.coding.base import Code, check_code
 from onn_polar.errors import InputError
 from onn_polar.seeds import Stream, random_source
 
@@ -35,8 +35,11 @@ class Frames(NamedTuple):
 class Link:
     """Uniform messages, encoded by `code` and sent through `channel` by BPSK."""
 
-    code: PolarCode
+    code: Code
     channel: Channel = field(default_factory=AWGN)
+
+    def __post_init__(self) -> None:
+        check_code(self.code)
 
     def _random_parts(
         self, count: int, rng: np.random.Generator, device: torch.device | str
@@ -91,7 +94,7 @@ class Link:
         return Frames(y.to(device), messages.to(device), noise_var.to(device))
 
     def symbols(self, messages: Tensor) -> Tensor:
-        return (1 - 2 * multiply_mod2(messages, self.code.generator(messages.device))).float()
+        return (1 - 2 * self.code.words(messages)).float()
 
     def receive(
         self, symbols: Tensor, noise: Tensor, noise_var: Tensor, rng: np.random.Generator

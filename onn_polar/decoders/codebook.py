@@ -6,14 +6,15 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from onn_polar.coding.code import PolarCode, multiply_mod2
+from onn_polar.coding.base import Code
+from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.errors import InputError
 
 MAX_K = 20
 _BLOCK_BITS = 10
 
 
-def check_enumerable(code: PolarCode, what: str, way_out: str) -> None:
+def check_enumerable(code: Code, what: str, way_out: str) -> None:
     if code.k > MAX_K:
         raise InputError(
             f"{what} enumerates all 2^K codewords, so K is limited to {MAX_K}; "
@@ -28,26 +29,29 @@ def message_bits(index: Tensor, k: int) -> Tensor:
 
 
 @lru_cache(maxsize=8)
-def _factors(code: PolarCode, device: torch.device) -> tuple[Tensor, Tensor]:
+def _factors(code: Code, device: torch.device) -> tuple[Tensor, Tensor]:
     """BPSK words of the leading and the trailing message bits. A codeword is a product of two."""
     trailing = min(code.k, _BLOCK_BITS)
 
     def symbols(index: Tensor) -> Tensor:
-        x = multiply_mod2(message_bits(index.to(device), code.k), code.generator(device))
+        x = multiply_mod2(message_bits(index.to(device), code.k), code.decoding_generator(device))
         return (1 - 2 * x).double()
 
     leading = torch.arange(2 ** (code.k - trailing)) << trailing
     return symbols(leading), symbols(torch.arange(2**trailing))
 
 
-def frames_per_piece(code: PolarCode, device: torch.device) -> int:
+def frames_per_piece(code: Code, device: torch.device) -> int:
     """How many frames to pass to `correlations` at once."""
     budget = 2**18 if device.type == "cpu" else 2**25
     return budget // max(2 ** min(code.k, _BLOCK_BITS), code.n)
 
 
-def correlations(code: PolarCode, y: Tensor) -> Iterator[Tensor]:
-    """<y, 1 - 2x> as float64 [messages, frames], in equal blocks of consecutive messages."""
+def correlations(code: Code, y: Tensor) -> Iterator[Tensor]:
+    """<y, 1 - 2x> as float64 [messages, frames], in equal blocks of consecutive messages.
+
+    A message's number has its bits in decoding order, and x leaves out the code's offset.
+    """
     leading, trailing = _factors(code, y.device)
     for word in leading:
         yield trailing @ (y * word).T

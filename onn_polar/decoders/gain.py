@@ -9,13 +9,13 @@ import math
 from dataclasses import dataclass, replace
 
 import torch
-from scipy.special import stdtrit
+from scipy.special import bdtrc, stdtrit
 from torch import Tensor
 
 from onn_polar.channels.awgn import are_certain
 from onn_polar.channels.snr import noise_variance
-from onn_polar.coding.code import PolarCode, multiply_mod2
-from onn_polar.decoders.tree import walk
+from onn_polar.coding.base import Code
+from onn_polar.decoders.walks import search
 from onn_polar.seeds import Stream, random_source
 
 _TOLERANCE = 1.05
@@ -51,22 +51,23 @@ class Gain:
         return self.value > 1 and abs(math.log(self.noise_var / (2 * self.value))) < allowed
 
 
-def nearest_symbols(code: PolarCode, y: Tensor) -> Tensor:
-    """The codewords that min-sum SC finds, as +1 and -1."""
-    bits = walk(code, y, exact=False).u[:, 0, code.info_set]
-    return 1 - 2 * multiply_mod2(bits, code.generator())
+def nearest_symbols(code: Code, y: Tensor) -> Tensor:
+    """The words that min-sum SC finds, as +1 and -1, with their CRC bits as it decides them."""
+    messages, _, syndromes = search(code, y, exact=False)
+    return 1 - 2 * code.words(messages[:, 0], syndromes[:, 0])
 
 
-def _aligned(code: PolarCode, y: Tensor) -> Tensor:
+def _aligned(code: Code, y: Tensor) -> Tensor:
     return y * nearest_symbols(code, y)
 
 
-def _reading_at_unit_gain(code: PolarCode, power: Tensor, usable: Tensor) -> float:
+def _reading_at_unit_gain(code: Code, power: Tensor, usable: Tensor) -> float:
     """The gain that frames of these mean powers would read as, if all above 1 were noise."""
     count = _SIMULATED_SAMPLES // code.n
     rows = torch.arange(count) * len(power) // count
     noise = random_source(0, Stream.PROBE).standard_normal((len(rows), code.n))
     y = 1 + torch.from_numpy(noise) * (power[rows] - 1).clamp(min=0).sqrt()[:, None]
+    y *= 1 - 2 * code.offset()
     return float(_aligned(code, y * usable[rows])[usable[rows]].mean())
 
 
@@ -78,9 +79,14 @@ def _spread(means: Tensor, power: Tensor, counts: Tensor) -> float:
     return math.sqrt(max(excess, 0)) / float(means.abs().mean().clamp(min=1e-300))
 
 
-def is_like_noise(code: PolarCode, y: Tensor) -> bool:
+def is_like_noise(code: Code, y: Tensor) -> bool:
     """Whether real frames are hardly nearer to codewords than they are with random signs."""
     y = y.cpu().double() / y.abs().max().clamp(min=1e-30)
+    # At a low rate, frames that decode well are still far from any codeword.
+    if code.crc:
+        passed = int(search(code, y, exact=False).passed.sum())
+        if bdtrc(passed - 1, len(y), 0.5 ** len(code.checks)) < _FALSE_ALARMS:
+            return False
     signs = 1 - 2 * torch.from_numpy(random_source(0, Stream.PROBE).integers(2, size=y.shape))
     own, random = (_aligned(code, each).mean(dim=1) for each in (y, y * signs))
     most = float((y.abs().mean(dim=1) - random).mean())  # what exact codewords would gain
@@ -88,9 +94,10 @@ def is_like_noise(code: PolarCode, y: Tensor) -> bool:
     return len(y) > 8 and float(gained.mean() + 3 * gained.std() / len(y) ** 0.5) < 0.15 * most
 
 
-def measure_gain(code: PolarCode, y: Tensor) -> Gain | None:
+def measure_gain(code: Code, y: Tensor) -> Gain | None:
     """Of real frames [frames, n], without zeros, infinities and outliers. None if too few are left.
 
+    >>> from onn_polar import PolarCode
     >>> gain = measure_gain(PolarCode(4, [1, 3]), torch.tensor([[-3.0, -3.0, 3.0, 3.0]] * 2))
     >>> gain.value, gain.is_off
     (3.0, True)
@@ -134,7 +141,7 @@ def measure_gain(code: PolarCode, y: Tensor) -> Gain | None:
     return Gain(value, noise_var, is_off, varies, has_spikes, samples)
 
 
-def gain_of_llr(code: PolarCode, llr: Tensor, noise_var: float) -> Gain | None:
+def gain_of_llr(code: Code, llr: Tensor, noise_var: float) -> Gain | None:
     """Of the samples that LLRs stand for at this noise level, without the known bits."""
     # LLRs on too large a scale look certain too, but known bits have the largest size of all.
     sizes = llr.abs().nan_to_num(posinf=0)

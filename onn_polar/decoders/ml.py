@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from onn_polar.coding.code import PolarCode
-from onn_polar.decoders.base import Decoder
+from onn_polar.coding.base import Code
+from onn_polar.decoders.base import Decoder, Verdicts
 from onn_polar.decoders.codebook import (
     check_enumerable,
     correlations,
@@ -16,21 +16,31 @@ from onn_polar.decoders.codebook import (
 class MLDecoder(Decoder):
     """Returns the message whose codeword is nearest to y: the least block error rate possible.
 
+    Every codeword has a right CRC, so none of its errors is detected.
+
+    >>> from onn_polar import PolarCode
     >>> MLDecoder(PolarCode(4, info_set=[3]))(torch.tensor([0.2, 0.3, -1.0, 0.1]))
     tensor([1], dtype=torch.int8)
     """
 
     needs_noise_var = False
 
-    def __init__(self, code: PolarCode) -> None:
+    def __init__(self, code: Code) -> None:
         super().__init__(code)
         check_enumerable(
             code, "ML decoding", "SCL with a long list, such as scl32, is close to it."
         )
 
     def decide(self, llr: Tensor) -> Tensor:
-        pieces = llr.split(frames_per_piece(self.code, llr.device))
-        return torch.cat([message_bits(self._nearest(piece), self.code.k) for piece in pieces])
+        code, device = self.code, llr.device
+        pieces = (llr * (1 - 2 * code.offset(device))).split(frames_per_piece(code, device))
+        numbers = torch.cat([self._nearest(piece) for piece in pieces])
+        return code.in_message_order(message_bits(numbers, code.k))
+
+    def _judge(self, frames: Tensor) -> Verdicts:
+        if type(self).decide is not MLDecoder.decide:
+            return super()._judge(frames)
+        return Verdicts.of_codewords(self.code, self.decide(frames))
 
     def _nearest(self, y: Tensor) -> Tensor:
         best = torch.full((len(y),), -torch.inf, dtype=torch.float64, device=y.device)

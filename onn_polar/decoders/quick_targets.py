@@ -7,7 +7,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
+from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.decoders.codebook import message_bits
 from onn_polar.decoders.llr_math import decay, log1p
 from onn_polar.simd import (
@@ -30,8 +31,9 @@ MAX_K = 14  # the whole codebook is held in memory
 
 
 @lru_cache(maxsize=4)
-def _codebook(code: PolarCode) -> Buffer:
-    return code.encode(message_bits(torch.arange(2**code.k), code.k)).float().numpy()
+def _codebook(code: Code) -> Buffer:
+    messages = message_bits(torch.arange(2**code.k), code.k)
+    return multiply_mod2(messages, code.decoding_generator()).float().numpy()
 
 
 @compiled
@@ -79,10 +81,11 @@ def _targets(
                     out[at] = result[lane] * (2 * messages[at] - 1)
 
 
-def exact(code: PolarCode, y: Tensor, messages: Tensor, noise_var: Tensor) -> Tensor:
+def exact(code: Code, y: Tensor, messages: Tensor, noise_var: Tensor) -> Tensor:
     """The targets (3) [frames, k] of float32 frames from the channel."""
     out = torch.empty(messages.shape, dtype=torch.float32)
-    inputs = [part.contiguous().numpy() for part in (y, messages, noise_var)]
+    linear = y * (1 - 2 * code.offset()), code.in_decoding_order(messages)
+    inputs = [part.contiguous().numpy() for part in (*linear, noise_var)]
     with threads() as team:
         _targets(_codebook(code), inputs[0], inputs[1], inputs[2], out.numpy(), team)
-    return out
+    return code.in_message_order(out)

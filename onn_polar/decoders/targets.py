@@ -5,13 +5,14 @@ from torch import Tensor
 
 from onn_polar.channels.awgn import llr_of_samples
 from onn_polar.coding.arrays import Array, SameArray, as_bits, as_noise_var, as_samples, same_kind
-from onn_polar.coding.code import PolarCode, multiply_mod2
+from onn_polar.coding.base import Code, check_code
 from onn_polar.decoders.codebook import check_enumerable, correlations, frames_per_piece
-from onn_polar.decoders.tree import MAX_LIST, walk
+from onn_polar.decoders.tree import MAX_LIST
+from onn_polar.decoders.walks import search
 from onn_polar.errors import InputError, check_integer
 
 
-def check_labels(code: PolarCode, list_size: int | None) -> None:
+def check_labels(code: Code, list_size: int | None) -> None:
     """Refuse labels that cannot be computed for this code."""
     if list_size is None:
         check_enumerable(code, "An exact label", "Give a list_size, such as 8, for list labels.")
@@ -30,36 +31,34 @@ def _log_sums_by_octave(logs: Tensor) -> list[Tensor]:
     return [_log_sum(logs[2**i : 2 ** (i + 1)]) for i in range(len(logs).bit_length() - 1)]
 
 
-def _exact_log_odds(code: PolarCode, y: Tensor, messages: Tensor, noise_var: Tensor) -> Tensor:
+def _exact_log_odds(code: Code, y: Tensor, messages: Tensor, noise_var: Tensor) -> Tensor:
     # Cancelling the sent word makes it message 0. The messages that share its first i bits and
     # differ in the next are then one octave of numbers, and all that agree in it lie below.
-    x = multiply_mod2(messages, code.generator(y.device))
-    blocks = correlations(code, y * (1 - 2 * x) / noise_var[:, None])
+    blocks = correlations(code, y * (1 - 2 * code.words(messages)) / noise_var[:, None])
     first = next(blocks)
     block_sums = torch.stack([first[0], *map(_log_sum, blocks)])
     sums = torch.stack([first[0], *_log_sums_by_octave(first), *_log_sums_by_octave(block_sums)])
     for_sent = sums[:-1].logcumsumexp(dim=0) - sums[1:]
-    return for_sent.flip(0).T * (2 * messages - 1)
+    return code.in_message_order(for_sent.flip(0).T) * (2 * messages - 1)
 
 
 def _list_log_odds(
-    code: PolarCode, y: Tensor, messages: Tensor, noise_var: Tensor, list_size: int
+    code: Code, y: Tensor, messages: Tensor, noise_var: Tensor, list_size: int
 ) -> Tensor:
-    u = messages.new_zeros(len(y), code.n)
-    u[:, code.info_set] = messages
+    v = code.place(messages)
     llr = llr_of_samples(y.double(), noise_var).float().repeat(2, 1)
     columns = []
-    for position in code.info_set:
-        prefix = u[:, : position + 1].repeat(2, 1)
-        prefix[: len(u), position], prefix[len(u) :, position] = 0, 1
-        costs = walk(code, llr, True, list_size, prefix, keep=list_size).costs
+    for position in code.positions:
+        prefix = v[:, : position + 1].repeat(2, 1)
+        prefix[: len(v), position], prefix[len(v) :, position] = 0, 1
+        costs = search(code, llr, True, list_size, list_size, prefix).costs
         zero, one = _log_sum(-costs.double().T).view(2, -1)
         columns.append(one - zero)
     return torch.stack(columns, dim=1)
 
 
 def posterior_log_odds(
-    code: PolarCode, y: Tensor, messages: Tensor, noise_var: Tensor, list_size: int | None
+    code: Code, y: Tensor, messages: Tensor, noise_var: Tensor, list_size: int | None
 ) -> Tensor:
     """log P(1)/P(0) of each message bit, float64 [frames, k], for checked inputs."""
     if not len(y):
@@ -73,7 +72,7 @@ def posterior_log_odds(
 
 
 def soft_targets(
-    code: PolarCode,
+    code: Code,
     y: SameArray,
     messages: Array,
     noise_var: float | Array,
@@ -84,13 +83,15 @@ def soft_targets(
     `y` is [..., n], `messages` [..., k], and `noise_var` a number or one per frame. The posterior
     is over codewords, so later frozen bits are known. `list_size=None` sums over all of them
     (K <= 20). Otherwise each value of bit i gets a list of its own under the true prefix, and the
-    probabilities of its final paths are added: the paper's prefix-constrained SCL.
+    probabilities of its final paths are added: the paper's prefix-constrained SCL. "Earlier" is in
+    decoding order, which is the message's own except on 5G's downlink.
 
+    >>> from onn_polar import PolarCode
     >>> repetition = PolarCode(2, info_set=[1])
     >>> soft_targets(repetition, torch.tensor([0.2, -0.7]), torch.tensor([1]), 1.0)  # tanh(0.5)
     tensor([0.4621])
     """
-    check_labels(code, list_size)
+    check_labels(check_code(code), list_size)
     samples, bits = as_samples(y, code.n), as_bits("messages", messages, code.k)
     if samples.shape[:-1] != bits.shape[:-1]:
         shapes = f"{list(samples.shape)} and {list(bits.shape)}"

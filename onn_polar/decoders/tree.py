@@ -7,17 +7,17 @@ nodes on the way to the current leaf, and `left` the codewords of finished left 
 
 A path that is copied over another moves no data. `origin[s, lane]` names the lane in which that
 path was when stage s was last entered, and the two steps that read older values gather by it.
+
+With precoding (see `coding/block.py`) a path also has one bit of `state` for each position. Behind
+the current leaf it is v, and ahead of it the sum that the bits so far have added to u.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numba import prange
-from torch import Tensor
 
 from onn_polar.channels.awgn import MAX_LLR
-from onn_polar.coding.code import PolarCode, bit_reversal
 from onn_polar.decoders.llr_math import check_exact, check_min_sum, doubt
 from onn_polar.simd import (
     LANES,
@@ -32,11 +32,11 @@ from onn_polar.simd import (
     maximum,
     splat,
     store,
-    threads,
     where_less,
 )
 
 MAX_LIST = 256
+FROZEN, DEPENDENT, FREE = range(3)  # u is 0, is a sum of earlier bits, or is to be decided
 _GROUP_LANES = 32
 
 
@@ -46,6 +46,22 @@ def _older(buffer: Buffer, row: int, lane: int, origin: Buffer, stage: int, move
     if moved:
         return gather(buffer, row * lanes, origin, stage * lanes + lane)
     return load(buffer, row * lanes + lane)
+
+
+@compiled
+def _receive(
+    llr: Buffer, cost: Buffer, channel: Buffer, sent: Buffer, known: Buffer, paths: int
+) -> None:
+    """The channel values start in each frame's first lane, and so does its only path."""
+    n, lanes, limit = len(known), len(cost), np.float32(MAX_LLR)
+    for i in range(n):
+        for lane in range(0, lanes, LANES):
+            store(llr, (n + i) * lanes + lane, splat(known[i]))
+    for frame in range(len(channel)):
+        first = np.uintp(frame * paths)
+        cost[first] = 0
+        for i in range(len(sent)):
+            llr[np.uintp(n + sent[i]), first] += min(max(channel[frame, i], -limit), limit)
 
 
 @compiled
@@ -99,7 +115,13 @@ def _ascend(left: Buffer, origin: Buffer, moved: Buffer, leaf: int) -> None:
 
 @compiled
 def _prune(
-    signs: Buffer, cost: Buffer, other: Buffer, origin: Buffer, first: int, paths: int
+    signs: Buffer,
+    cost: Buffer,
+    other: Buffer,
+    origin: Buffer,
+    state: Buffer,
+    first: int,
+    paths: int,
 ) -> bool:
     """Keep the best of one frame's 2L extensions, given each path's likelier one in place.
 
@@ -122,6 +144,8 @@ def _prune(
         other[best] = other[worst] = np.inf
         for stage in range(len(origin)):
             origin[stage, worst] = origin[stage, best]
+        for word in range(len(state)):
+            state[word, worst] = state[word, best]
 
 
 @compiled
@@ -149,21 +173,89 @@ def _invert(left: Buffer) -> None:
         span *= 2
 
 
+@compiled
+def _apply_sums(left: Buffer, state: Buffer, leaf: int) -> None:
+    """Turn this leaf's v into u, by adding what each path's earlier bits give it."""
+    word, bit = state[leaf >> 5], np.uint32(1 << (leaf & 31))
+    for lane in range(len(word)):
+        left[0, lane] = -left[0, lane] if word[lane] & bit else left[0, lane]
+
+
+@compiled
+def _pass_on(left: Buffer, state: Buffer, effects: Buffer, is_one: Buffer, leaf: int) -> None:
+    """Put v in the place of this leaf's sum and, where it is 1, add its row to the later sums."""
+    word, bit = state[leaf >> 5], np.uint32(1 << (leaf & 31))
+    for lane in range(len(word)):
+        word[lane] ^= bit if left[0, lane] < 0 else np.uint32(0)
+        is_one[lane] = ~np.uint32(0) if word[lane] & bit else np.uint32(0)
+    for index in range(leaf >> 5, len(state)):
+        effect = effects[leaf, index]
+        if effect:
+            for lane in range(len(word)):
+                state[index, lane] ^= effect & is_one[lane]
+
+
+@compiled
+def _finish(left: Buffer, state: Buffer, checks: Buffer, fails: Buffer) -> None:
+    """Leave each path's v in the last n rows of `left`, and mark those that fail the CRC."""
+    n, lanes = len(left) // 2, len(fails)
+    fails.fill(False)
+    if not len(state):
+        _invert(left)
+        return
+    for i in range(n):
+        word, bit = state[i >> 5], np.uint32(1 << (i & 31))
+        for lane in range(lanes):
+            left[n + i, lane] = np.float32(-1 if word[lane] & bit else 1)
+    for index in range(len(state)):
+        for lane in range(lanes):
+            fails[lane] |= state[index, lane] & checks[index] != 0
+
+
+@compiled
+def _best(cost: Buffer, fails: Buffer, first: int, paths: int) -> int:
+    """The cheapest of a frame's paths that pass the CRC, or else of those that fail it."""
+    best = first
+    for lane in range(first + 1, first + paths):
+        if fails[lane] == fails[best] or cost[lane] == np.inf or cost[best] == np.inf:
+            best = lane if cost[lane] < cost[best] else best
+        elif fails[best]:
+            best = lane
+    return best
+
+
+class Plan(NamedTuple):
+    """A block as the kernel takes it. A set of positions is packed 32 to a word."""
+
+    sent: Buffer  # int64 [bits received]: the row that each is added to
+    known: Buffer  # float32 [n]: each row's LLR before that
+    roles: Buffer  # int8 [n]
+    effects: Buffer  # uint32 [n, words]: the later bits of u that each v is added to
+    offset: Buffer  # uint32 [words]. Without precoding there are no words.
+    checks: Buffer  # uint32 [words]
+
+
 @kernel
-def _walk(
+def walk(
     channel: Buffer,
-    order: Buffer,
-    frozen: Buffer,
+    sent: Buffer,
+    known: Buffer,
+    roles: Buffer,
+    effects: Buffer,
+    offset: Buffer,
+    checks: Buffer,
     prefix: Buffer,
     paths: int,
     exact: bool,
     charged: bool,
-    u: Buffer,
+    wanted: Buffer,
+    v: Buffer,
     costs: Buffer,
     leaves: Buffer,
     team: int,
 ) -> None:
-    frames, n = channel.shape
+    """Fill `v` [frames, kept, wanted] and `costs` with each frame's best paths, in order."""
+    frames, n, words = len(channel), len(roles), len(offset)
     stages = int(np.log2(n) + 0.5)
     group = max(1, _GROUP_LANES // paths)
     lanes = -(-group * paths // LANES) * LANES
@@ -174,29 +266,31 @@ def _walk(
         cost, other = np.empty(lanes, np.float32), np.empty(lanes, np.float32)
         origin = np.empty((stages, lanes), np.int32)
         moved = np.empty(stages, np.bool_)
+        state, is_one = np.empty((words, lanes), np.uint32), np.empty(lanes, np.uint32)
+        fails = np.empty(lanes, np.bool_)
         llr.fill(0)
         for index in range(groups * member // team, groups * (member + 1) // team):
             start = index * group
             count = min(group, frames - start)
-            # The channel values start in each frame's first lane, and so does its only path.
             moved.fill(True)
             cost.fill(np.inf)
             for lane in range(lanes):
                 origin[:, lane] = lane
-            for frame in range(count):
-                cost[frame * paths] = 0
-                for i in range(n):
-                    value = channel[start + frame, order[i]]
-                    llr[n + i, frame * paths] = min(max(value, -MAX_LLR), MAX_LLR)
+                for word in range(words):
+                    state[word, lane] = offset[word]
+            _receive(llr, cost, channel[start : start + count], sent, known, paths)
             for leaf in range(n):
                 _descend(llr, left, origin, moved, leaf, exact)
-                free = not frozen[leaf] and leaf >= prefix.shape[1]
+                role = roles[leaf]
+                free = role == FREE and leaf >= prefix.shape[1]
                 for lane in range(0, lanes, LANES):
                     hard = where_less(load(llr, lanes + lane), 0.0, -1.0, 1.0)
                     store(left, lane, hard if free else splat(1.0))
-                if not frozen[leaf] and not free:
+                if role == FREE and not free:
                     for frame in range(count):
                         left[0, frame * paths] = 1 - 2 * prefix[start + frame, leaf]
+                if words and role != FROZEN and not free:
+                    _apply_sums(left, state, leaf)
                 if len(leaves):
                     for frame in range(count):
                         leaves[start + frame, leaf] = llr[1, frame] * left[0, frame]
@@ -204,66 +298,16 @@ def _walk(
                     _charge(llr, left, cost, other, exact)
                 if paths > 1 and free:
                     for frame in range(count):
-                        if _prune(left, cost, other, origin, frame * paths, paths):
+                        if _prune(left, cost, other, origin, state, frame * paths, paths):
                             moved.fill(True)
+                if words and role != FROZEN:
+                    _pass_on(left, state, effects, is_one, leaf)
                 _ascend(left, origin, moved, leaf)
-            _invert(left)
+            _finish(left, state, checks, fails)
             for frame in range(count):
-                for place in range(u.shape[1]):
-                    first = best = frame * paths
-                    for lane in range(first + 1, first + paths):
-                        if cost[lane] < cost[best]:
-                            best = lane
-                    for i in range(n):
-                        u[start + frame, place, i] = left[n + i, best] < 0
+                for place in range(v.shape[1]):
+                    best = _best(cost, fails, frame * paths, paths)
+                    bits = v[start + frame, place]
+                    for i in range(len(wanted)):
+                        bits[i] = left[np.uintp(n + wanted[i]), np.uintp(best)] < 0
                     costs[start + frame, place], cost[best] = cost[best], np.inf
-
-
-class Walk(NamedTuple):
-    u: Tensor  # int8 [frames, kept, n]: the cheapest paths in order, frozen bits included
-    costs: Tensor  # float32 [frames, kept]
-    leaves: Tensor  # float32 [frames, n]: each leaf's LLR, positive where it agrees with u
-
-
-def walk(
-    code: PolarCode,
-    llr: Tensor,
-    exact: bool,
-    list_size: int = 1,
-    prefix: Tensor | None = None,
-    *,
-    keep: int | None = None,
-    leaves: bool = False,
-) -> Walk:
-    """Decode LLRs [frames, n] on the CPU, with the first bits of u fixed to `prefix`.
-
-    Updates are min-sum unless `exact`. Up to `keep` paths come back. With None it is one, and a
-    list of 1 then saves the work of its cost, which reads 0. `leaves`, for a list of 1, is empty
-    unless asked for. A zero LLR gives bit 0.
-    """
-    frames, n = llr.shape
-    fixed = np.empty((frames, 0), np.int8) if prefix is None else prefix.cpu().contiguous().numpy()
-    paths = min(list_size, 2 ** sum(i >= fixed.shape[1] for i in code.info_set))
-    kept = min(keep or 1, paths)
-    frozen = np.ones(n, np.bool_)
-    frozen[code.info_set] = False
-    result = Walk(
-        torch.empty(frames, kept, n, dtype=torch.int8),
-        torch.empty(frames, kept, dtype=torch.float32),
-        torch.empty(frames * leaves, n, dtype=torch.float32),
-    )
-    with threads() as team:
-        _walk(
-            llr.cpu().float().contiguous().numpy(),
-            np.array(bit_reversal(n)) if code.bit_reversed else np.arange(n),
-            frozen,
-            fixed,
-            paths,
-            exact,
-            paths > 1 or keep is not None,
-            result.u.numpy(),
-            result.costs.numpy(),
-            result.leaves.numpy(),
-            team,
-        )
-    return Walk(*(part.to(llr.device) for part in result))

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from torch import Tensor
 
+from onn_polar.coding.base import Code
 from onn_polar.coding.code import PolarCode, bit_reversal
 from onn_polar.coding.systematic import systematic_messages
 from onn_polar.errors import InputError
@@ -68,10 +69,11 @@ def _deaf_positions(samples: Floats, symbols: Floats, n: int, lag: int) -> int:
     return int((gains + slack < typical / 2).sum())
 
 
-def _other_conventions(code: PolarCode, bits: Tensor) -> Iterator[tuple[str, Tensor]]:
+def _other_conventions(code: Code, bits: Tensor) -> Iterator[tuple[str, Tensor]]:
     messages, rest = code.split(bits)
-    yield "the other bit order (`bit_reversed`)", bits[:, list(bit_reversal(code.n))]
-    if not rest.any():
+    if isinstance(code, PolarCode):
+        yield "the other bit order (`bit_reversed`)", bits[:, list(bit_reversal(code.n))]
+    if code.is_plain and not rest.any():
         systematic = code.encode(systematic_messages(code, messages))
         yield "systematic encoding (give the codewords as the bits sent)", systematic
         for method in ("ga", "5g", "rm"):
@@ -82,16 +84,16 @@ def _other_conventions(code: PolarCode, bits: Tensor) -> Iterator[tuple[str, Ten
             yield f"the {method} construction", other.encode(messages)
 
 
-def _mismatch(code: PolarCode, samples: Floats, bits: Tensor, finding: str) -> InputError:
+def _mismatch(code: Code, samples: Floats, bits: Tensor, finding: str) -> InputError:
     size = response_to(samples, symbols_of(bits, False)).sizes.max()
     sizes = {
         name: response_to(samples, symbols_of(other, False)).sizes.max()
         for name, other in _other_conventions(code, bits)
     }
-    best = max(sizes, key=lambda name: sizes[name])
+    best = max(sizes, key=lambda name: sizes[name], default=None)
     cause = (
         f"They fit {best}."
-        if sizes[best] > max(SURE, 1.02 * size)
+        if best and sizes[best] > max(SURE, 1.02 * size)
         else "Check that the two files belong together, and the code and its bit order."
     )
     return InputError(f"the bits do not line up with the samples: {finding}. {cause}")
@@ -161,7 +163,7 @@ def _check_steady(
             )
 
 
-def _first_look(code: PolarCode, stretch: Stretch, frames: int) -> _Look:
+def _first_look(code: Code, stretch: Stretch, frames: int) -> _Look:
     y, bits = stretch(0, min(frames, STRETCH_BITS // code.n))
     samples = standard_samples(y)
     plain, changes = (response_to(samples, symbols_of(bits, kind)) for kind in (False, True))
@@ -169,13 +171,13 @@ def _first_look(code: PolarCode, stretch: Stretch, frames: int) -> _Look:
     return _Look(samples, bits, transitions, changes if transitions else plain)
 
 
-def are_related(code: PolarCode, stretch: Stretch, frames: int) -> bool:
+def are_related(code: Code, stretch: Stretch, frames: int) -> bool:
     """Whether the samples follow the bits at any delay."""
     return frames > 0 and _first_look(code, stretch, frames).response.found
 
 
 def check_alignment(
-    code: PolarCode, stretch: Stretch, frames: int, timing: Timing, trained: Sequence[float] = ()
+    code: Code, stretch: Stretch, frames: int, timing: Timing, trained: Sequence[float] = ()
 ) -> list[float]:
     """Refuse a recording whose samples do not follow its bits, at its start or further on.
 

@@ -7,10 +7,12 @@ from itertools import product
 
 from torch import Tensor
 
+from onn_polar.coding.base import Code
 from onn_polar.coding.code import PolarCode, bit_reversal
 from onn_polar.coding.systematic import systematic_data
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.gain import Gain, is_like_noise, nearest_symbols
+from onn_polar.evaluation.other_codes import masked_crc
 from onn_polar.network.scaling import Scaling
 
 log = logging.getLogger(__name__)
@@ -43,13 +45,15 @@ def gain_warnings(gain: Gain, is_llr: bool, is_scaled: bool, is_corrected: bool)
         yield "some samples are over 8 times the usual size. They can mislead a bank: clip them."
 
 
-def warn_of_signal(code: PolarCode, y: Tensor, gain: Gain, trained_db: list[float] | None) -> None:
+def warn_of_signal(code: Code, y: Tensor, gain: Gain, trained_db: list[float] | None) -> None:
     """Of real or complex frames, whose real part has this `gain`.
 
     `trained_db` is the Eb/N0 range that a bank was trained on. Decoding picks the nearest word,
     so at low SNR the noise reads low: these are alarms, not measurements.
     """
-    if is_like_noise(code, y.real):
+    if code.crc and (cause := masked_crc(code, y.real)):
+        log.warning(cause)
+    elif is_like_noise(code, y.real):
         log.warning(
             "the frames fit the code little or no better than random signs do. Unless they are "
             "nearly all noise, check the code, its bit order, and where each frame starts."
@@ -72,7 +76,7 @@ def warn_of_signal(code: PolarCode, y: Tensor, gain: Gain, trained_db: list[floa
             cause = (
                 f"a phase error of about {phase:.0f} degrees"
                 if rotated
-                else "QPSK, or a phase error"
+                else "a phase error, or QPSK: use `input_type=qpsk`"
             )
             log.warning(
                 f"the imaginary part carries signal too ({cause}). Only the real part is decoded."
@@ -102,7 +106,7 @@ def warn_of_gain(scaling: Scaling | None, y: Tensor) -> None:
 
 
 def mix_up(
-    code: PolarCode,
+    code: Code,
     decode: Callable[[Tensor], Tensor],
     y: Tensor,
     sent: Tensor,
@@ -115,16 +119,17 @@ def mix_up(
     `systematic` and `bit_reversed` are what the user declared; y is already in the code's order.
     `other_sign` says how to change the sign.
     """
+    effect = ", which on AWGN makes only the last message bit wrong" * code.is_plain
+    possible = (True, isinstance(code, PolarCode), code.is_plain)
     names = (
-        "the opposite sign, which on AWGN makes only the last message bit wrong "
-        f"(bit 0 must be +1: {other_sign})",
+        f"the opposite sign{effect} (bit 0 must be +1: {other_sign})",
         f"the other bit order (use `bit_reversed={str(not bit_reversed).lower()}`)",
         "non-systematic encoding (drop `systematic`)"
         if systematic
         else "systematic encoding (add `systematic`)",
     )
     wrong = {}
-    for changes in sorted(product((False, True), repeat=3), key=sum):
+    for changes in sorted(product(*((False, True)[: 1 + each] for each in possible)), key=sum):
         negate, reverse, toggle = changes
         samples = (
             y.unflatten(1, (code.n, -1))[:, list(bit_reversal(code.n))].flatten(1) if reverse else y

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.evaluation.causes import Causes, GaussianLink, normals
 
 
@@ -61,7 +62,7 @@ def _change_message(now: Moment, size: Tensor) -> Causes:
     messages, old = now.causes
     chance = torch.from_numpy(now.rng.random(messages.shape, dtype=np.float32))
     flips, new = (chance < size[:, None] / 2).to(torch.int8), old.clone()
-    new[:, :, 0] *= now.link.link.symbols(flips)
+    new[:, :, 0] *= 1 - 2 * multiply_mod2(flips, now.link.code.generator())
     return Causes(messages ^ flips, new)
 
 

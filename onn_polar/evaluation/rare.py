@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from onn_polar.channels.snr import noise_variance
+from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.coding.link import level_key
 from onn_polar.coding.systematic import systematic_data
 from onn_polar.evaluation.causes import GaussianLink
@@ -37,7 +38,8 @@ def _rates(job: Job, found: Repeats) -> NDArray[np.float64]:
     """Each repeat's estimates [repeats, 3] of `_RATES`."""
     code, wrong = job.link.code, found.wrong.flatten(0, 1)
     bits = systematic_data(code, wrong) if job.systematic else wrong
-    shares = [each.double().mean(dim=1) for each in (wrong.amax(1, True), bits, code.encode(wrong))]
+    in_codeword = multiply_mod2(wrong, code.generator())
+    shares = [each.double().mean(dim=1) for each in (wrong.amax(1, True), bits, in_codeword)]
     by_frame = np.stack(shares, axis=1).reshape(*found.weights.shape, -1)
     return np.asarray(np.einsum("rf,rfx->rx", found.weights, by_frame))
 
@@ -122,7 +124,7 @@ def _row(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, precision: fl
     variance = noise_variance(ebno_db, job.link.code.rate)
 
     def decode(y: Tensor, sent: Tensor) -> Tensor:
-        return decoded_by(name, decoder, y, sent, variance)
+        return decoded_by(name, decoder, y, sent, variance).bits
 
     rng = random_source(job.seed, Stream.RARE, level_key(ebno_db))
     ladder = Ladder(GaussianLink(job.link), decode, variance, rng)
@@ -132,7 +134,8 @@ def _row(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, precision: fl
     found = _estimate(job, ladder, job.max_frames - counted["frames"] - cleaner, cleaner, precision)
     if not isinstance(found, str) and not (reason := reason_to_count(found, counted)):
         frames = counted["frames"] + ladder.frames
-        return counted | dict.fromkeys(TOTALS) | {"frames": frames} | found
+        counts = [*TOTALS, *(column for column in counted if column.startswith("undetected"))]
+        return counted | dict.fromkeys(counts) | {"frames": frames} | found
     reason = found if isinstance(found, str) else reason
     rest = replace(job, max_frames=job.max_frames - ladder.frames)
     counted = _counted(rest, name, decoder, ebno_db, counted)

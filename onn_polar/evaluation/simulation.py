@@ -6,7 +6,7 @@ from typing import Any
 
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import axis_offset_db, level_columns, parse_points
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Link, level_key
 from onn_polar.errors import InputError, check_choice, check_integer, check_positive
 from onn_polar.evaluation.counting import ML_BOUND, Job, count
@@ -44,19 +44,19 @@ def _earlier_at(rows: list[Row], ebno_db: float, method: str) -> dict[str, Row]:
     return found
 
 
-def _check_decoders(code: PolarCode, decoders: Mapping[str, AnyDecoder]) -> None:
+def _check_decoders(code: Code, decoders: Mapping[str, AnyDecoder]) -> None:
     if not isinstance(decoders, Mapping) or not decoders:
         raise InputError("decoders must be a dict from names to decoders, with at least one")
     for name, decoder in decoders.items():
         if not callable(decoder) and not isinstance(decoder, OracleAided):
             raise InputError(f"decoder {name!r} is not callable")
         own = getattr(decoder, "code", None)
-        if isinstance(own, PolarCode) and own != code:
+        if isinstance(own, Code) and own != code:
             raise InputError(f"decoder {name!r} is for {own!r}, not for {code!r}")
 
 
 def simulate(
-    code: PolarCode,
+    code: Code,
     decoders: Mapping[str, AnyDecoder],
     ebno_db: Any,
     *,
@@ -90,6 +90,7 @@ def simulate(
     `resume` takes earlier rows of these decoders, code, channel and seed, and goes on from them.
 
     >>> from onn_polar import SCDecoder
+    >>> from onn_polar import PolarCode
     >>> code = PolarCode.construct(16, 8)
     >>> [row] = simulate(code, {"sc": SCDecoder(code)}, ebno_db=15, max_frames=5000)
     >>> row["frames"], row["block_errors"], row["stopped_by"]

@@ -7,12 +7,15 @@ import torch
 from torch import Tensor
 
 from onn_polar.coding.arrays import as_bits
-from onn_polar.coding.code import PolarCode, multiply_mod2
-from onn_polar.coding.systematic import systematic_data
-from onn_polar.decoders.base import Decoder
+from onn_polar.coding.base import Code
+from onn_polar.coding.gf2 import multiply_mod2
+from onn_polar.coding.registry import saved_code
+from onn_polar.coding.systematic import check_systematic, systematic_data
+from onn_polar.decoders.base import Decoder, Verdicts
 from onn_polar.errors import InputError
 from onn_polar.evaluation.intervals import bit_error_interval, clopper_pearson
-from onn_polar.network.decoding import BankDecoder, OracleAided
+from onn_polar.network.decoding import OracleAided
+from onn_polar.receiver.baselines import AssumingAWGN
 
 Row: TypeAlias = dict[str, Any]  # one line of a table, by column name
 AnyDecoder: TypeAlias = Callable[[Tensor, Any], Any] | OracleAided
@@ -26,6 +29,7 @@ TOTALS = (
     "codeword_bit_errors",
     "codeword_bit_squares",
 )
+UNDETECTED = "undetected_errors"
 
 
 def as_rows(name: str, given: Any) -> list[Row]:
@@ -44,26 +48,37 @@ def block_rates(frames: int, errors: int) -> Row:
     return {"frames": frames, "block_errors": errors, **rates}
 
 
-def decoded_by(name: str, decoder: AnyDecoder, y: Tensor, sent: Tensor, noise_var: Any) -> Tensor:
+def _is_as_built(decoder: Decoder) -> bool:
+    """Whether a call is ours from end to end, as it is in a subclass that only adds to it."""
+    calls = (getattr(type(decoder), name) for name in ("__call__", "decode_samples"))
+    return all(getattr(call, "__module__", "").startswith("onn_polar.") for call in calls)
+
+
+def decoded_by(name: str, decoder: AnyDecoder, y: Tensor, sent: Tensor, noise_var: Any) -> Verdicts:
     """The decoder's messages, checked, since a stray shape would broadcast into wrong counts."""
     if isinstance(decoder, OracleAided):
-        return decoder.decide(y, sent)
+        return Verdicts(decoder.decide(y, sent), None)
+    if isinstance(decoder, AssumingAWGN):
+        return decoded_by(name, decoder.decoder, decoder.samples(y), sent, noise_var)
+    if isinstance(decoder, Decoder) and _is_as_built(decoder):
+        bits, passed = decoder.verdicts(y, noise_var)
+        return Verdicts(bits.to(sent.device), passed)
     # A user's code may write to its input, which the other decoders share.
-    is_ours = isinstance(decoder, Decoder) and type(decoder).__module__.startswith("onn_polar.")
-    decode = decoder.decode_samples if is_ours and isinstance(decoder, BankDecoder) else decoder
-    output = decode(y if is_ours else y.clone(), noise_var)
+    output = decoder(y.clone(), noise_var)
     bits = as_bits(f"the output of {name!r}", output, sent.shape[1])
     if bits.shape != sent.shape:
         shapes = f"{list(sent.shape)}, not {list(bits.shape)}"
         raise InputError(f"the output of {name!r} must have shape {shapes}")
-    return bits.to(sent.device)
+    return Verdicts(bits.to(sent.device), None)
 
 
 class Tally:
     """The errors of named decoders of one code. Tallies of separate frames add up with `+`.
 
-    With `systematic`, bit errors are those of the data that the codewords carry.
+    With `systematic`, bit errors are those of the data that the codewords carry. A block error
+    is undetected if its word passed the CRC.
 
+    >>> from onn_polar import PolarCode
     >>> tally = Tally(PolarCode(4, info_set=[1, 3]))
     >>> tally.add("mine", torch.tensor([[0, 0], [1, 0]]), torch.tensor([[0, 0], [0, 1]]))
     >>> twice = tally + Tally.from_dict(tally.to_dict())
@@ -71,33 +86,42 @@ class Tally:
     [4, 2, 4]
     """
 
-    def __init__(self, code: PolarCode, systematic: bool = False) -> None:
+    def __init__(self, code: Code, systematic: bool = False) -> None:
+        check_systematic(code, systematic)
         self.code, self.systematic = code, systematic
         self._counts: dict[str, Tensor] = {}
+        self._undetected: dict[str, int | None] = {}  # None unless all frames had a verdict
 
     @property
     def names(self) -> list[str]:
         """The decoders that have met at least one frame."""
         return [name for name, counts in self._counts.items() if counts[0]]
 
-    def _include(self, name: str, counts: Tensor) -> None:
+    def _include(self, name: str, counts: Tensor, undetected: int | None) -> None:
         self._counts[name] = self._counts.get(name, 0) + counts
+        before = self._undetected.get(name, 0)
+        self._undetected[name] = (
+            None if before is None or undetected is None else before + undetected
+        )
 
     def frames(self, name: str) -> int:
         return int(self._counts[name][0]) if name in self._counts else 0
 
     def restore(self, name: str, totals: Mapping[str, int]) -> None:
         """Go on from a row that holds `totals`. The errors of each bit start again at 0."""
-        self._include(name, torch.tensor([totals[each] for each in TOTALS] + [0] * self.code.k))
+        counts = torch.tensor([totals[each] for each in TOTALS] + [0] * self.code.k)
+        self._include(name, counts, totals.get(UNDETECTED))
 
-    def add(self, name: str, sent: Tensor, decoded: Tensor) -> None:
+    def add(self, name: str, sent: Tensor, decoded: Tensor, passed: Tensor | None = None) -> None:
         """Count one decoder's messages [frames, k] against those sent."""
         wrong = sent ^ decoded
-        failed = wrong[wrong.amax(dim=1) > 0].cpu()
+        failed = wrong[is_wrong := wrong.amax(dim=1) > 0].cpu()
         bits = (systematic_data(self.code, failed) if self.systematic else failed).long()
         in_codeword = multiply_mod2(failed, self.code.generator()).sum(dim=1)
         sums = [(each**power).sum() for each in (bits.sum(dim=1), in_codeword) for power in (1, 2)]
-        self._include(name, torch.cat([torch.tensor([len(sent), len(failed), *sums]), bits.sum(0)]))
+        counts = torch.cat([torch.tensor([len(sent), len(failed), *sums]), bits.sum(0)])
+        undetected = None if passed is None else int((passed.cpu() & is_wrong.cpu()).sum())
+        self._include(name, counts, undetected)
 
     def decode(
         self, decoders: Mapping[str, AnyDecoder], y: Tensor, sent: Tensor, noise_var: Any = None
@@ -106,16 +130,17 @@ class Tally:
         found = {
             name: decoded_by(name, each, y, sent, noise_var) for name, each in decoders.items()
         }
-        for name, bits in found.items():
-            self.add(name, sent, bits)
-        return found
+        for name, verdicts in found.items():
+            self.add(name, sent, *verdicts)
+        return {name: verdicts.bits for name, verdicts in found.items()}
 
     def __add__(self, other: "Tally") -> "Tally":
         if (self.code, self.systematic) != (other.code, other.systematic):
             raise InputError("tallies of different codes, or ways of counting bits, do not add up")
         total = Tally(self.code, self.systematic)
-        for name, counts in [*self._counts.items(), *other._counts.items()]:
-            total._include(name, counts)
+        for part in (self, other):
+            for name, counts in part._counts.items():
+                total._include(name, counts, part._undetected[name])
         return total
 
     def errors_per_bit(self, name: str) -> list[int]:
@@ -135,20 +160,29 @@ class Tally:
             row[f"{prefix}bit_errors"] = errors
             row[f"{prefix}ber"] = errors / (frames * bits)
             row[f"{prefix}ber_low"], row[f"{prefix}ber_high"] = low, min(high, row["bler_high"])
-        return row
+        return row | self._undetected_rates(name)
+
+    def _undetected_rates(self, name: str) -> Row:
+        columns = (UNDETECTED, *(f"undetected_bler{end}" for end in ("", "_low", "_high")))
+        if (errors := self._undetected[name]) is None:
+            return dict.fromkeys(columns) if self.code.crc else {}
+        frames = self.frames(name)
+        values = errors, errors / frames, *clopper_pearson(errors, frames)
+        return dict(zip(columns, values, strict=True))
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as plain values that JSON holds exactly."""
         counts = {
-            name: self.totals(name) | {"errors_per_bit": self.errors_per_bit(name)}
+            name: self.totals(name)
+            | {"errors_per_bit": self.errors_per_bit(name), UNDETECTED: self._undetected[name]}
             for name in self._counts
         }
         return {"code": self.code.parameters, "systematic": self.systematic, "counts": counts}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        tally = cls(PolarCode(**saved["code"]), saved["systematic"])
+        tally = cls(saved_code(saved["code"]), saved["systematic"])
         for name, counts in saved["counts"].items():
             values = [*(counts[total] for total in TOTALS), *counts["errors_per_bit"]]
-            tally._include(name, torch.tensor(values))
+            tally._include(name, torch.tensor(values), counts.get(UNDETECTED))
         return tally

@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from onn_polar.channels.base import channel_text
 from onn_polar.channels.registry import is_users_own
 from onn_polar.channels.trellis import MAX_MEMORY
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
+from onn_polar.coding.registry import EXTRAS, saved_code
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoint_format import (
     BANK,
@@ -30,7 +31,7 @@ from onn_polar.files.checkpoint_format import (
 )
 from onn_polar.files.formats import check_unpacked
 from onn_polar.files.paths import PathLike, existing_file
-from onn_polar.naming import find_class
+from onn_polar.naming import argument_names, find_class
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Features
@@ -45,7 +46,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    code: PolarCode
+    code: Code
     header: Header
     contents: dict[str, Any]
 
@@ -116,12 +117,17 @@ class Checkpoint:
             f"code. If you trust that class, name it with {option}."
         )
 
-    def settings_for(self, arguments: set[str]) -> dict[str, Any]:
-        """The model's settings that a class with these arguments takes.
+    def settings_for(self, kind: type | None) -> dict[str, Any]:
+        """The model's settings that this class takes.
 
         The others must be known ones, which that class fixes, or a recorded subclass's own.
         """
-        extra = self.model.keys() - arguments - known_settings("model", self.kind)
+        # A `crc` that is no part of the code is a subclass's own setting of that name.
+        foreign = set(EXTRAS) - self.code.parameters.keys()
+        arguments = argument_names(kind) if kind else set()
+        if kind and kind.__module__.startswith("onn_polar."):
+            arguments -= foreign
+        extra = self.model.keys() - arguments - (known_settings("model", self.kind) - foreign)
         if extra and not self.subclass:
             raise unknown(self.path, "model settings", extra)
         return {name: value for name, value in self.model.items() if name in arguments}
@@ -166,7 +172,7 @@ class Checkpoint:
                 log.warning("%s was trained as %s, not as %s", self.path, self.subclass, module)
             bank = module.load_from_checkpoint(self.path, features=features).bank
         else:
-            self.settings_for(set())
+            self.settings_for(None)
             inputs = self.features(features, option)(self.code)
             inputs.use_loss(self.model["loss"])
             if constants := self.header.get("input_constants"):
@@ -183,7 +189,7 @@ class Checkpoint:
         list_size: int | None = None,
         features: object = None,
         model: object = None,
-        code: PolarCode | None = None,
+        code: Code | None = None,
         option: str = "`features`",
     ) -> BankDecoder | Receiver:
         """A bank with a list of 1, or a receiver with its own list, for its own code or `code`."""
@@ -193,7 +199,7 @@ class Checkpoint:
             size = 1 if list_size is None else list_size
             own_frames = self.header["channel"] is None
             return BankDecoder(self.bank(features, model, option), size, own_frames)
-        self.settings_for(set())
+        self.settings_for(None)
         shape = (self.model[name] for name in ("values", "window", "memory", "width"))
         self.load_weights(net := ChannelNet(*shape).requires_grad_(False), "net.")
         size = self.model["list_size"] if list_size is None else list_size
@@ -241,14 +247,15 @@ def parse_checkpoint(path: Path, contents: Any) -> Checkpoint:
         weights = contents["state_dict"].values()
         if not all(isinstance(weight, Tensor) for weight in weights) or contents["global_step"] < 0:
             raise ValueError("it has no weights")
-        if any(model[name] != value for name, value in header["code"]["parameters"].items()):
+        code = header["code"]["parameters"]
+        if any(model[name] != value for name, value in code.items()):
             raise ValueError("its model is for another code than the one that it names")
     except InputError:
         raise
     except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(f"the checkpoint {path} is damaged: {error!r}") from error
     try:
-        return Checkpoint(path, PolarCode(**header["code"]["parameters"]), header, contents)
+        return Checkpoint(path, saved_code(code), header, contents)
     except (InputError, TypeError) as error:
         raise InputError(f"the checkpoint {path} is damaged: {error}") from error
 
@@ -264,7 +271,7 @@ def load_decoder(
     *,
     features: type[Features] | str | None = None,
     model: type | str | None = None,
-    code: PolarCode | None = None,
+    code: Code | None = None,
 ) -> BankDecoder | Receiver:
     """The trained bank or receiver in a checkpoint, as a decoder. Its code is `decoder.code`.
 

@@ -5,6 +5,7 @@ from typing import Any, NotRequired, TypedDict
 
 from onn_polar.channels.registry import STANDARD_PARAMETERS
 from onn_polar.channels.standard import PRESETS
+from onn_polar.coding.registry import EXTRAS, PARAMETERS
 from onn_polar.errors import InputError
 from onn_polar.naming import is_plain
 
@@ -23,7 +24,7 @@ TRAINER_SETTINGS = (
 )
 _ANY_MODEL = (
     "n k construction design_ebno_db info_set bit_reversed width optimizer lr schedule "
-    "warmup_steps weight_decay adam_eps seed momentum values"
+    f"warmup_steps weight_decay adam_eps seed momentum values {' '.join(EXTRAS)}"
 )
 _ANY_DATA = (
     "ebno_db batch_size train_size labels list_size val_size val_ebno_db test_size test_ebno_db "
@@ -31,7 +32,7 @@ _ANY_DATA = (
 )
 # The names that this release knows for each part, and their parameters.
 KNOWN = {
-    "code": {"polar": "n info_set bit_reversed"},
+    "code": {name: " ".join(parameters) for name, parameters in PARAMETERS.items()},
     "channel": dict.fromkeys(PRESETS, " ".join(STANDARD_PARAMETERS))
     | {RECORDED: "complex fingerprints signature"},
     "model": {
@@ -80,7 +81,7 @@ def unknown(path: object, what: str, names: Any) -> InputError:
 def _from_version_1(contents: dict[str, Any]) -> dict[str, Any]:
     """Version 1 held one kind of each part, and its settings in Lightning's own entries."""
     model, old = contents["hyper_parameters"], contents[KEY]
-    code = {name: model[name] for name in known_settings("code", "polar")}
+    code = {name: model[name] for name in ("n", "info_set", "bit_reversed")}
     return {
         **old,
         "code": {"name": "polar", "parameters": code},

@@ -11,6 +11,7 @@ from onn_polar.files.paths import existing_file, read_text
 
 _PACKAGE = Path(__file__).parents[1]
 _TAG = "tag:yaml.org,2002:"
+_OCTAL = ("convolution", "model.convolution")  # keys whose digits are kept as they are written
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**20, 32, 20_000
 
 
@@ -22,11 +23,13 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if str(key.value) in seen:
                 problem = f"the key {key.value!r} is repeated"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
+            if key.value in _OCTAL and value.tag == "!number":
+                value.tag = f"{_TAG}str"
         return super().construct_mapping(node, deep)
 
 

@@ -38,6 +38,15 @@ class FrameReader(Framing):
         if not frames:
             raise InputError(f"{self.name} holds no frames")
 
+    def is_complex(self) -> bool:
+        """Whether it starts with complex frames of this length. Standard input is left unread."""
+        if self.path == "-":
+            return str(self.format).startswith("complex")
+        try:
+            return any(block.dtype.kind == "c" for block in islice(self._read([]), 1))
+        except InputError:
+            return False
+
     def _read(self, notes: list[str]) -> Blocks:
         if not isinstance(self.path, str):
             yield from self._from_array(containers.as_array(self.name, self.path), notes)

@@ -18,7 +18,7 @@ import torch
 from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.errors import InputError, check_integer
 from onn_polar.evaluation.alignment import STRETCH_BITS, Timing, are_related, check_alignment
 from onn_polar.evaluation.patterns import repeated_bits, repeated_words, shift_register
@@ -114,7 +114,7 @@ class Recording:
 
     def __init__(
         self,
-        code: PolarCode,
+        code: Code,
         files: RecordingFiles,
         prefix: str = "",
         trained: Sequence[float] = (),

@@ -9,7 +9,8 @@ from typing import Any
 
 from onn_polar import __version__
 from onn_polar.channels.base import Channel
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
+from onn_polar.coding.registry import EXTRAS
 from onn_polar.errors import InputError
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.paths import PathLike, existing_file, read_text, write_text
@@ -18,15 +19,15 @@ from onn_polar.files.recording import Recording
 FORMAT_VERSION = 1
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
-_CODE_COLUMNS = ("n", "k", "info_set", "bit_reversed")
+_CODE_COLUMNS = ("n", "k", "info_set", "bit_reversed", *EXTRAS)
 _SOURCE_COLUMNS = ("onn_polar_version", "command", "channel", "recording", "assumption")
 _ABOUT_COLUMNS = ("format_version", "seed", "systematic", *_SOURCE_COLUMNS)
 _TEXT_COLUMNS = ("decoder", "stopped_by", "source", "identity", "warning", *_SOURCE_COLUMNS)
-_COUNT_COLUMNS = ("frames", "max_frames", "repeats", "n", "k", "seed", "format_version")
+_COUNT_COLUMNS = ("frames", "max_frames", "repeats", "n", "k", "rnti", "seed", "format_version")
 
 
 def provenance(
-    code: PolarCode, seed: int, command: str, source: Channel | Recording | None = None
+    code: Code, seed: int, command: str, source: Channel | Recording | None = None
 ) -> dict[str, Any]:
     """`source` is where the frames came from, by default AWGN."""
     return {
@@ -40,6 +41,7 @@ def provenance(
             "k": code.k,
             "info_set": code.info_set,
             "bit_reversed": code.bit_reversed,
+            **code.parameters,
         },
     }
 
@@ -97,6 +99,8 @@ def _value(column: str, cell: str, decimal_comma: bool) -> Any:
         return None
     if column in ("info_set", "errors_per_bit"):
         return [int(word) for word in cell.split()]
+    if column == "convolution":
+        return cell.removesuffix(".0")
     if column in ("bit_reversed", "systematic"):
         return {"true": True, "false": False}[cell.lower()]
     if column in _COUNT_COLUMNS or column.endswith(("_errors", "_squares")):

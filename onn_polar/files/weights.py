@@ -33,6 +33,7 @@ def weight_arrays(bank: BaseBank) -> dict[str, Any]:
         "loss": bank.features.loss_name,
         "info_set": np.array(bank.bits),
         "generator": bank.code.generator().numpy(),
+        "offset": bank.code.offset().float().numpy(),
     }
 
 

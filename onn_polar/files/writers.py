@@ -61,7 +61,7 @@ def _mat(stream: IO[bytes], name: str) -> Iterator[Append]:
             raise InputError("a .mat output is limited to 2 GB; write .npy or .csv")
 
     yield append
-    savemat(stream, {name: np.concatenate(blocks)})
+    savemat(stream, {name: np.concatenate(blocks)}, oned_as="column")
 
 
 @contextmanager

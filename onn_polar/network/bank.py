@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from onn_polar.coding.base import check_code
 from onn_polar.errors import InputError, check_integer
 from onn_polar.network.features import Features, Prefixes, Query
 from onn_polar.network.ops import function
@@ -21,6 +22,8 @@ MAX_WEIGHTS = 2**28
 
 class BaseBank(nn.Module, ABC):
     """A net for each of `bits`, which are positions in u. Net number i has `sizes[i]` inputs.
+
+    The nets are in the message's order, and `turns` has their numbers in decoding order.
 
     With `values` it is for a channel other than AWGN, and scales that many for each bit.
     """
@@ -36,12 +39,15 @@ class BaseBank(nn.Module, ABC):
             )
         self.values, self.scaling = values, Scaling(values) if values else None
         self.features = features
-        self.code = features.code
+        self.code = check_code(features.code)
         self.width = check_integer("width", width, 1)
-        self.bits = self.code.info_set if bits is None else sorted(set(bits))
-        if not self.bits or not set(self.bits) <= set(self.code.info_set):
-            raise InputError(f"bits must be positions from {self.code.info_set}, not {bits!r}")
-        self.columns = [self.code.info_set.index(bit) for bit in self.bits]
+        positions = self.code.positions
+        wanted = set(positions if bits is None else bits)
+        if not wanted or not wanted <= set(positions):
+            raise InputError(f"bits must be positions from {sorted(positions)}, not {bits!r}")
+        self.columns = [column for column, bit in enumerate(positions) if bit in wanted]
+        self.bits = [positions[column] for column in self.columns]
+        self.turns: list[int] = np.argsort(self.bits).tolist()
         self.sizes = tuple(filter(None, map(features.input_size, self.bits))) or self._probe()
 
     def _probe(self) -> tuple[int, ...]:
@@ -77,15 +83,14 @@ class BaseBank(nn.Module, ABC):
     def queries(self, y: Tensor, messages: Tensor) -> list[Query]:
         """Each net's inputs under the true prefix."""
         paths = self.prefixes(y)
-        wanted = set(self.bits)
-        queries = []
-        for position, bits in zip(self.code.info_set, messages.T, strict=True):
+        wanted, queries = set(self.bits), {}
+        for position, bits in sorted(zip(self.code.positions, messages.T, strict=True)):
             if position in wanted:
-                queries.append(paths.query(position))
-            if position == self.bits[-1]:
+                queries[position] = paths.query(position)
+            if len(queries) == len(wanted):
                 break
             paths.extend(position, bits)
-        return queries
+        return [queries[bit] for bit in self.bits]
 
     @abstractmethod
     def outputs(self, net: int, z: Tensor) -> Tensor:

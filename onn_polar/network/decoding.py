@@ -14,14 +14,13 @@ from onn_polar.coding.arrays import (
     as_llr,
     as_noise_var,
     as_received,
-    as_tensor,
     same_kind,
 )
-from onn_polar.coding.code import multiply_mod2
-from onn_polar.decoders.base import ListDecoder
+from onn_polar.decoders.base import ListDecoder, Verdicts
 from onn_polar.decoders.candidates import Candidates
 from onn_polar.decoders.gain import measure_gain
 from onn_polar.decoders.tree import MAX_LIST
+from onn_polar.decoders.walks import syndromes
 from onn_polar.errors import InputError, check_integer
 from onn_polar.network.bank import BaseBank
 from onn_polar.network.plain import PlainDecoder
@@ -38,7 +37,8 @@ def decide(scores: Tensor) -> Tensor:
 
 def _sequential(bank: BaseBank, y: Tensor) -> Tensor:
     paths = bank.prefixes(y)
-    for net, position in enumerate(bank.bits):
+    for net in bank.turns:
+        position = bank.bits[net]
         paths.extend(position, decide(bank.score(net, paths.query(position))))
     return paths.u[:, bank.bits]
 
@@ -61,7 +61,8 @@ def _with_list(bank: BaseBank, y: Tensor, size: int) -> Candidates:
     paths = bank.prefixes(y, size)
     cost = torch.full((len(y) * size,), torch.inf, device=y.device)
     cost[::size] = 0
-    for net, position in enumerate(bank.bits):
+    for net in bank.turns:
+        position = bank.bits[net]
         query = paths.query(position)
         scores = bank.score(net, query)
         bits = decide(scores)
@@ -71,27 +72,37 @@ def _with_list(bank: BaseBank, y: Tensor, size: int) -> Candidates:
         cost[rows] += softplus(-margin)
         flipped = torch.full_like(cost, torch.inf)
         flipped[rows] = cost[rows] + margin
-        source, target = _replacements(cost.view(-1, size), flipped.view(-1, size))
+        kept = cost.view(-1, size)
+        if size > 1 and (favourites := paths.favourites(kept < torch.inf)) is not None:
+            kept = kept.scatter(1, favourites[:, None], 0)
+        source, target = _replacements(kept, flipped.view(-1, size))
         paths.copy(source, target)
         cost[target], bits[target] = flipped[source], 1 - bits[source]
         paths.extend(position, bits)
     messages = paths.u[:, bank.bits].view(len(y), size, bank.code.k)
-    if bank.values:
-        return Candidates(messages, cost.view(-1, size))
-    found = _by_distance(bank, y, messages)
-    found.costs.masked_fill_(cost.view(-1, size).isinf(), torch.inf)
-    return found
+    costs = cost.view(-1, size)
+    if not bank.values:
+        costs = _distances(bank, y, messages).masked_fill_(costs.isinf(), torch.inf)
+    return _listed(bank, y, messages, costs)
 
 
-def _by_distance(bank: BaseBank, y: Tensor, messages: Tensor) -> Candidates:
+def _distances(bank: BaseBank, y: Tensor, messages: Tensor) -> Tensor:
     """A word costs the summed size of the samples whose sign it contradicts."""
-    x = multiply_mod2(messages, bank.code.generator(y.device))
+    x = bank.code.words(messages)
     costs = (x * y[:, None]).sum(dim=2) - y.clamp(max=0).sum(dim=1, keepdim=True)
-    return Candidates(messages, costs.float().nan_to_num())
+    return costs.float().nan_to_num()
+
+
+def _listed(bank: BaseBank, y: Tensor, messages: Tensor, costs: Tensor) -> Candidates:
+    """The nets decide the message alone. SC tests its CRC, where the samples are AWGN's."""
+    if bank.values or not bank.code.crc:
+        return Candidates(messages, costs, messages[:, :, :0])
+    found = syndromes(bank.code, y.repeat_interleave(costs.shape[1], 0), messages.flatten(0, 1))
+    return Candidates(messages, costs, found.unflatten(0, costs.shape))
 
 
 def _pieces(bank: BaseBank, y: Tensor, list_size: int = 1) -> tuple[Tensor, ...]:
-    return torch.split(y.to(bank.like), _SAMPLES_PER_PIECE // (bank.code.n * list_size))
+    return torch.split(y.to(bank.like), max(1, _SAMPLES_PER_PIECE // (bank.code.n * list_size)))
 
 
 def _joined(parts: list[Candidates]) -> Candidates:
@@ -100,9 +111,9 @@ def _joined(parts: list[Candidates]) -> Candidates:
 
 def _by_nets(bank: BaseBank, y: Tensor, size: int, keep: int | None) -> Candidates:
     if size == 1 and keep is None:
-        return Candidates(_sequential(bank, y)[:, None], y.new_zeros(len(y), 1))
+        return _listed(bank, y, _sequential(bank, y)[:, None], y.new_zeros(len(y), 1))
     lists = [_with_list(bank, piece, size) for piece in _pieces(bank, y, size)]
-    return _joined([found.cheapest(keep or 1) for found in lists])
+    return _joined([found.best(keep or 1) for found in lists])
 
 
 def _screened(bank: BaseBank, y: Tensor, size: int, keep: int | None) -> Candidates:
@@ -112,8 +123,8 @@ def _screened(bank: BaseBank, y: Tensor, size: int, keep: int | None) -> Candida
         return _by_nets(bank, y, size, keep)
     bits, rows = screen
     if len(rows):
-        bits[rows] = _by_nets(bank, y[rows], size, keep).select()
-    return Candidates(bits[:, None], y.new_zeros(len(y), 1))
+        bits[rows] = _by_nets(bank, y[rows], size, keep).messages[:, 0]
+    return _listed(bank, y, bits[:, None], y.new_zeros(len(y), 1))
 
 
 def oracle_scores(bank: BaseBank, y: Tensor, messages: Tensor) -> Tensor:
@@ -147,7 +158,7 @@ class BankDecoder(ListDecoder):
         if not bank.complete:
             raise InputError(
                 f"this bank has nets for bits {bank.bits} only, and decoding needs all of "
-                f"{bank.code.info_set}. Train without model.bits, or score it with `test`."
+                f"{bank.code.positions}. Train without model.bits, or score it with `test`."
             )
         self.bank, self.values = bank, bank.values
         self.list_size = check_integer("list_size", list_size, 1, MAX_LIST)
@@ -155,8 +166,19 @@ class BankDecoder(ListDecoder):
 
     def __call__(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
         bits = self.decode_samples(y, noise_var)
+        self._warn_of_gain(y)
+        return bits
+
+    def decode_with_crc(
+        self, y: SameArray, noise_var: float | Array | None = None
+    ) -> tuple[SameArray, SameArray]:
+        found = super().decode_with_crc(y, noise_var)
+        self._warn_of_gain(y)
+        return found
+
+    def _warn_of_gain(self, y: Array) -> None:
         if self.takes_unit_gain:
-            frames = as_tensor("y", y).reshape(-1, self.code.n)
+            frames = as_received(y, self.code.n, None).reshape(-1, self.code.n)
             gain = measure_gain(self.code, frames[:: 1 + frames.numel() // _MEASURED_SAMPLES])
             if gain and any(gain.troubles):
                 found = f"a gain of about {gain.value:.2g}" if gain.is_off else "very uneven sizes"
@@ -164,21 +186,20 @@ class BankDecoder(ListDecoder):
                     f"these frames have {found}, and a bank needs samples near +1 and -1. Scale "
                     "them or, if they are LLRs, call decode_llr(llr), and for Sionna's logits "
                     "decode_llr(-logits).",
-                    stacklevel=2,
+                    stacklevel=3,
                 )
-        return bits
 
-    def decode_llr(self, llr: SameArray, noise_var: float | Array | None = None) -> SameArray:
-        """Decode LLRs, log P(0)/P(1), of which an infinite one is a certain bit.
+    def verdicts_of_llr(self, llr: Array, noise_var: float | Array | None = None) -> Verdicts:
+        """The nets see a certain bit as its noiseless sample.
 
-        The nets see such a bit as its noiseless sample. A word that contradicts it cannot be
-        right, so that frame is decoded again with the sample larger.
+        A word that contradicts it cannot be right, so that frame is decoded again with the sample
+        larger.
         """
         y, batch = self._read_llr(llr, noise_var)
         given = as_llr(llr, self.code.n)
         levels = None if noise_var is None else as_noise_var(noise_var, given)
         certain = are_certain(given.reshape(y.shape), levels)
-        bits = self._bits(y, y.shape[:1]).to(y.device)
+        bits, passed = self._verdicts(y, y.shape[:1])
 
         def contradicts(found: Tensor, rows: Tensor) -> Tensor:
             return ((self.code.encode(found) != (y[rows] < 0)) & certain[rows]).any(dim=1)
@@ -186,10 +207,16 @@ class BankDecoder(ListDecoder):
         rows = certain.any(dim=1).nonzero()[:, 0]
         rows = rows[contradicts(bits[rows], rows)]
         for size in _LOUDER:
-            again = self._bits(torch.where(certain[rows], size * y[rows], y[rows]), rows.shape)
-            still = contradicts(again := again.to(y.device), rows)
-            bits[rows[~still]], rows = again[~still], rows[still]
-        return same_kind(bits.reshape(*batch, self.code.k), llr)
+            again = self._verdicts(torch.where(certain[rows], size * y[rows], y[rows]), rows.shape)
+            still = contradicts(again.bits, rows)
+            if passed is not None and again.passed is not None:
+                passed[rows[~still]] = again.passed[~still]
+            bits[rows[~still]], rows = again.bits[~still], rows[still]
+        return Verdicts(bits, passed).shaped(batch)
+
+    def _judge(self, frames: Tensor) -> Verdicts:
+        found = super()._judge(frames)
+        return Verdicts(found.bits, None) if self.values else found
 
     def to(self, device: torch.device | str) -> "BankDecoder":
         """Move the nets to the device that is to do the arithmetic."""
@@ -210,7 +237,8 @@ class BankDecoder(ListDecoder):
     def _search(self, llr: Tensor, keep: int | None) -> Candidates:
         size = min(self.list_size, 2**self.code.k)
         with self.bank.evaluating():
-            return _joined([_screened(self.bank, y, size, keep) for y in _pieces(self.bank, llr)])
+            lists = [_screened(self.bank, y, size, keep) for y in _pieces(self.bank, llr)]
+        return _joined(lists).to(llr.device)
 
     def soft(self, y: SameArray, messages: Array | None = None) -> SameArray:
         """Estimates [..., k] of 2 P(u_i = 1 | y, prefix) - 1, clipped to [-1, 1].

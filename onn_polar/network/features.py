@@ -7,7 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from onn_polar.coding.code import PolarCode, multiply_mod2
+from onn_polar.coding.base import Code
+from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.errors import InputError, check_choice
 from onn_polar.network.losses import LOSSES
 
@@ -34,7 +35,7 @@ class Prefixes:
     def __init__(self, features: "Features", y: Tensor, copies: int) -> None:
         self.features = features
         self.y = y if copies == 1 else y.repeat_interleave(copies, dim=0)
-        self.u = self.y.new_zeros(len(self.y), features.code.n, dtype=torch.int8)
+        self.u = self.y.new_zeros(len(self.y), features.code.size, dtype=torch.int8)
 
     def query(self, position: int) -> Query:
         z = self.features.inputs(self.y, self.u[:, :position])
@@ -45,6 +46,10 @@ class Prefixes:
 
     def extend(self, position: int, bits: Tensor) -> None:
         self.u[:, position] = bits
+
+    def favourites(self, in_use: Tensor) -> Tensor | None:
+        """Of each frame's paths that are `in_use` [frames, copies], one for a list to keep."""
+        return None
 
     def copy(self, source: Tensor, target: Tensor) -> None:
         """Overwrite the rows `target` with other paths of the same frames."""
@@ -61,13 +66,14 @@ class Features:
     assumes_awgn = False  # true of inputs that lose what another channel tells about the bits
     loss_name = "mse"
 
-    def __init__(self, code: PolarCode) -> None:
+    def __init__(self, code: Code) -> None:
         self.code = code
 
     def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
         """The input [frames, size] of the net for u_i, from y [frames, n] and u_0..u_(i-1).
 
-        `prefix` is int8 [frames, i] and includes the frozen bits. The size may depend on i.
+        `prefix` is int8 [frames, i]: the message bits at their positions, and 0 at frozen ones and
+        at those that follow from the message, such as a CRC's. The size may depend on i.
         """
         raise InputError(f"{type(self).__name__} must implement inputs(self, y, prefix)")
 
@@ -119,14 +125,14 @@ class Features:
         return LOSSES[self.loss_name].terms(scores, targets)
 
     def message_bits(self, prefix: Tensor) -> Tensor:
-        """The columns of a prefix that are not frozen."""
+        """The columns of a prefix that hold message bits."""
         # Stacking columns avoids sending an index to the device, which would synchronise.
-        columns = [prefix[:, i : i + 1] for i in self.code.info_set if i < prefix.shape[1]]
+        columns = [prefix[:, i : i + 1] for i in sorted(self.code.positions) if i < prefix.shape[1]]
         return torch.cat([prefix[:, :0], *columns], dim=1)
 
 
 def _names(letter: str, positions: Iterable[int], end: float = math.inf) -> list[str]:
-    return [f"{letter}{i}" for i in positions if i < end]
+    return [f"{letter}{i}" for i in sorted(positions) if i < end]
 
 
 class Binary(Features):
@@ -136,7 +142,7 @@ class Binary(Features):
         return torch.cat([y, self.message_bits(prefix).to(y.dtype)], dim=1)
 
     def input_names(self, position: int, size: int) -> list[str]:
-        return _names("y", range(self.code.n)) + _names("u", self.code.info_set, position)
+        return _names("y", range(self.code.n)) + _names("u", self.code.positions, position)
 
 
 class Signed(Features):
@@ -154,7 +160,7 @@ class Signed(Features):
         return torch.cat([y, frozen, 1 - 2 * bits.to(y.dtype)], dim=1)
 
     def input_names(self, position: int, size: int) -> list[str]:
-        earlier = _names("s", self.code.info_set, position)
+        earlier = _names("s", self.code.positions, position)
         return [*_names("y", range(self.code.n)), f"sqrt({position - len(earlier)})", *earlier]
 
 
@@ -165,8 +171,8 @@ class Coset(Features):
 
     def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
         bits = self.message_bits(prefix)
-        x = multiply_mod2(bits, self.code.generator(y.device)[: bits.shape[1]])
-        return y * (1 - 2 * x.to(y.dtype))
+        x = multiply_mod2(bits, self.code.decoding_generator(y.device)[: bits.shape[1]])
+        return y * (1 - 2 * (x ^ self.code.offset(y.device)).to(y.dtype))
 
     def input_names(self, position: int, size: int) -> list[str]:
         return _names("c", range(self.code.n))

@@ -19,9 +19,8 @@ from scipy.special import ndtr
 from torch import Tensor
 
 from onn_polar.channels.snr import noise_variance, parse_interval
-from onn_polar.coding.code import PolarCode
-from onn_polar.coding.gaussian_approximation import log_llr_means
-from onn_polar.decoders.tree import walk
+from onn_polar.coding.base import Code
+from onn_polar.decoders.walks import complete
 from onn_polar.errors import InputError
 from onn_polar.network.features import Features, Prefixes, Query
 
@@ -33,11 +32,11 @@ _CLIP = 4.0
 
 
 @lru_cache(maxsize=32)
-def _level_of_bler(code: PolarCode, bler: float) -> float:
+def _level_of_bler(code: Code, bler: float) -> float:
     """The first Eb/N0, in tenths of a dB, at which the GA puts SC's BLER below `bler`."""
 
     def is_below(tenths: int) -> bool:
-        log_means = log_llr_means(code.n, noise_variance(tenths / 10, code.rate))[code.info_set]
+        log_means = code.log_llr_means(noise_variance(tenths / 10, code.rate))
         return bool(1 - np.prod(ndtr(np.sqrt(np.exp(log_means) / 2))) < bler)
 
     levels = range(-100, 411)
@@ -50,10 +49,14 @@ class _Completion(NamedTuple):
     rest: Tensor  # [paths, n]: the penalty after each leaf
 
 
-def _complete(code: PolarCode, y: Tensor, prefix: Tensor | None) -> _Completion:
-    u, _, leaves = walk(code, y, False, prefix=prefix, leaves=True)
-    paid = leaves.clamp(max=0).cumsum_(dim=1)
-    return _Completion(u[:, 0], leaves, paid.sub_(paid[:, -1:].clone()))
+def _rest(code: Code, leaves: Tensor) -> Tensor:
+    paid: Tensor = leaves.clamp(max=0).unflatten(1, (len(code.blocks), -1)).cumsum_(dim=2)
+    return paid.sub_(paid[:, :, -1:].clone()).flatten(1)
+
+
+def _complete(code: Code, y: Tensor, prefix: Tensor | None) -> _Completion:
+    u, leaves = complete(code, y, prefix)
+    return _Completion(u, leaves, _rest(code, leaves))
 
 
 class _GuidedPrefixes(Prefixes):
@@ -67,7 +70,7 @@ class _GuidedPrefixes(Prefixes):
         if copies > 1:
             parts = _Completion(*(part.repeat_interleave(copies, dim=0) for part in parts))
             # The spare rows of a list ask nothing until a path is copied into them.
-            parts.rest.view(len(y), copies, y.shape[1])[:, 1:] = 0
+            parts.rest.view(len(y), copies, features.code.size)[:, 1:] = 0
         self.u, self.leaves, self.rest = parts
 
     def query(self, position: int) -> Query:
@@ -92,6 +95,13 @@ class _GuidedPrefixes(Prefixes):
             again = _complete(self.features.code, self.y[rows], self.u[rows, : position + 1])
             self.u[rows], self.leaves[rows], self.rest[rows] = again
 
+    def favourites(self, in_use: Tensor) -> Tensor | None:
+        """With a CRC, the nearest completion is mostly the word sent, whatever the nets thought."""
+        if not self.features.code.crc:
+            return None
+        fit = self.leaves.clamp(max=0).sum(dim=1).view_as(in_use)
+        return fit.masked_fill_(~in_use, -torch.inf).argmax(dim=1)
+
     def copy(self, source: Tensor, target: Tensor) -> None:
         for part in (self.u, self.leaves, self.rest):
             part[target] = part[source]
@@ -104,12 +114,12 @@ class Guided(Features):
     assumes_awgn = True
     loss_name = "logistic"
 
-    def __init__(self, code: PolarCode) -> None:
+    def __init__(self, code: Code) -> None:
         super().__init__(code)
         # After the last frozen bit SC pays nothing, and its guesses are the likeliest.
-        self._end = max(set(range(-1, code.n)) - set(code.info_set)) + 1
-        self._is_message = torch.zeros(code.n)
-        self._is_message[code.info_set] = 1
+        self._ends = [max({*range(-1, b.size)} - {*b.positions}) + 1 for b in code.blocks]
+        self._is_message, self._is_check = torch.zeros(2, code.size)
+        self._is_message[code.positions] = self._is_check[code.checks] = 1
 
     @cached_property
     def training_ebno_db(self) -> tuple[float, float]:  # type: ignore[override]
@@ -138,18 +148,36 @@ class Guided(Features):
         for derived in ("slope", "gate"):
             vars(self).pop(derived, None)
 
+    def _later(self, position: int) -> slice:
+        """The leaves that a net sees: those after its own, in its block, that SC may pay for."""
+        block, place = divmod(position, self.code.blocks[0].size)
+        return slice(position + 1, position + max(1, self._ends[block] - place))
+
     def input_size(self, position: int) -> int:
-        return 6 + 2 * max(0, self._end - position - 1)
+        later = self._later(position)
+        return 6 + 4 * bool(self.code.crc) + 2 * int(later.stop - later.start)
+
+    def _without_crc(self, side: _Completion) -> _Completion:
+        leaves = side.leaves * (1 - self._is_check.to(side.leaves.device))
+        return _Completion(side.u, leaves, _rest(self.code, leaves))
 
     def _describe(self, position: int, own: _Completion, other: _Completion) -> Tensor:
         """The net's input: the two penalties, and how much each later leaf could lower them.
 
         A frozen leaf shows what it cost. A message leaf shows the most that flipping it could
-        gain: the penalty after it, less its own size.
+        gain: the penalty after it, less its own size. What a wrong word pays for its CRC is large
+        and random, and would drown the rest, so it has inputs of its own.
         """
-        unit, later = self.slope / _INPUT_LLR, slice(position + 1, self._end)
+        unit, later = self.slope / _INPUT_LLR, self._later(position)
         is_message = self._is_message[later].to(own.rest.device)
         size = unit * own.leaves[:, position].abs()
+        verdicts = []
+        if self.code.crc:
+            whole = own.rest[:, position], other.rest[:, position]
+            own, other = self._without_crc(own), self._without_crc(other)
+            for side, rest in zip((own, other), whole, strict=True):
+                paid = unit * (rest - side.rest[:, position])
+                verdicts += [_CLIP * (1 - paid).relu(), (paid / 2).clamp(max=_CLIP)]
         rests = [unit * side.rest[:, position] for side in (own, other)]
         lead = (rests[0] - rests[1] - size).clamp(-_CLIP, _CLIP)  # of the other completion
         # The lead says most, so it is the largest input.
@@ -158,7 +186,7 @@ class Guided(Features):
             (unit * (side.rest[:, later] * is_message - side.leaves[:, later])).clamp(0, _CLIP)
             for side in (own, other)
         ]
-        return torch.cat([torch.stack(summary, dim=1), *gains], dim=1)
+        return torch.cat([torch.stack(summary + verdicts, dim=1), *gains], dim=1)
 
     def prefixes(self, y: Tensor, copies: int = 1) -> Prefixes:
         return _GuidedPrefixes(self, y, copies)
@@ -166,4 +194,4 @@ class Guided(Features):
     def screen(self, y: Tensor) -> tuple[Tensor, Tensor]:
         u, leaves, rest = _complete(self.code, y, None)
         room = rest.clamp_(max=self.gate).sub_(leaves.abs_()).mul_(self._is_message.to(y.device))
-        return u[:, self.code.info_set], (room.amax(dim=1) > 0).nonzero()[:, 0]
+        return u[:, self.code.positions], (room.amax(dim=1) > 0).nonzero()[:, 0]

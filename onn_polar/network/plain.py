@@ -27,15 +27,18 @@ class PlainDecoder(nn.Module):
         super().__init__()
         check_exportable(bank)
         self.features, self.bits = bank.features, bank.bits
+        self.turns = bank.turns
         self.nets = nn.ModuleList(copy.deepcopy(bank.plain_net(i)) for i in range(len(self.bits)))
         self.to("cpu", torch.float32).requires_grad_(False).eval()
-        # The code builds this on first use, which must not be on a tracer's make-believe tensors.
-        bank.code.generator()
+        # The code builds these on first use, which must not be on a tracer's make-believe tensors.
+        bank.code.decoding_generator()
+        bank.code.offset()
 
     def forward(self, y: Tensor) -> Tensor:
         frozen = torch.zeros_like(y[:, :1], dtype=torch.int8)
         u = [frozen[:, :0]]
-        for position, net in zip(self.bits, self.nets, strict=True):
+        for turn in self.turns:
+            position, net = self.bits[turn], self.nets[turn]
             u += [frozen] * (position + 1 - len(u))
             score = net(self.features.inputs(y, torch.cat(u, dim=1)).to(y.dtype))
             u.append((score.reshape(-1, 1) >= 0).to(torch.int8))

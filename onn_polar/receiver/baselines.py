@@ -12,7 +12,7 @@ from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.base import Channel
 from onn_polar.channels.registry import ChannelLike, as_channel
 from onn_polar.channels.trellis import Trellis
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Link
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.ml import MLDecoder
@@ -52,7 +52,7 @@ class LinearModels(nn.Module):
             assert isinstance(model, ChannelNet)
             fit_linear(model, y, bits, one_sample=name == "aligned")
 
-    def decoder(self, kind: str, code: PolarCode, list_size: int) -> Receiver:
+    def decoder(self, kind: str, code: Code, list_size: int) -> Receiver:
         """One of `FITTED`."""
         return Receiver(code, getattr(self, FITTED[kind]), list_size, kind.endswith("search"))
 
@@ -85,12 +85,15 @@ def channel_baseline(kind: str, link: Link, list_size: int, seed: int = 0) -> Re
     return Receiver(link.code, model, list_size, kind.endswith("search"))
 
 
-class _AssumingAWGN:
+class AssumingAWGN:
     def __init__(self, decoder: Decoder, channel: Channel) -> None:
         self.decoder, self.channel = decoder, channel
 
+    def samples(self, y: Tensor) -> Tensor:
+        return self.channel.as_awgn(y).clone()
+
     def __call__(self, y: Tensor, noise_var: Tensor | float | None) -> Tensor:
-        return self.decoder(self.channel.as_awgn(y).clone(), noise_var)
+        return self.decoder(self.samples(y), noise_var)
 
 
 def channel_for(decoders: Iterable[object], given: ChannelLike | None) -> Channel:
@@ -120,4 +123,4 @@ def on_channel(name: str, decoder: object, link: Link) -> Any:
         return decoder
     if type(decoder) is MLDecoder:
         return ExactDecoder(link)
-    return _AssumingAWGN(decoder, link.channel)
+    return AssumingAWGN(decoder, link.channel)

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from onn_polar.channels.trellis import Trellis
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Frames, Link
+from onn_polar.decoders.base import Verdicts
 from onn_polar.decoders.codebook import message_bits
 from onn_polar.errors import InputError
 from onn_polar.receiver.search import Receiver
@@ -53,9 +54,14 @@ class KnownChannel:
         return trellis
 
 
-def _codeword_scores(code: PolarCode, trellis: Trellis) -> Iterator[Tensor]:
+def _messages(code: Code, numbers: Tensor) -> Tensor:
+    """A message's number has its bits in decoding order."""
+    return code.in_message_order(message_bits(numbers, code.k))
+
+
+def _codeword_scores(code: Code, trellis: Trellis) -> Iterator[Tensor]:
     """Log-likelihoods [frames, 2^k] by message number, some frames at a time."""
-    words = code.encode(message_bits(torch.arange(2**code.k), code.k))[None]
+    words = code.words(_messages(code, torch.arange(2**code.k)))[None]
     for rows in torch.arange(len(trellis.weights)).split(_SCORES_PER_PIECE >> code.k):
         yield word_scores(trellis, words, rows)
 
@@ -67,9 +73,9 @@ class ExactDecoder(Receiver):
         check_enumerable(link, "ML decoding", "true-search32 comes close to it.")
         super().__init__(link.code, KnownChannel(link))
 
-    def search(self, trellis: Trellis, scrambler: Tensor) -> Tensor:
+    def search(self, trellis: Trellis, scrambler: Tensor) -> Verdicts:
         best = [scores.argmax(dim=1) for scores in _codeword_scores(self.code, trellis)]
-        return message_bits(torch.cat(best), self.code.k)
+        return Verdicts.of_codewords(self.code, _messages(self.code, torch.cat(best)))
 
 
 def exact_targets(link: Link, frames: Frames) -> Tensor:
@@ -77,7 +83,8 @@ def exact_targets(link: Link, frames: Frames) -> Tensor:
     k, y = link.code.k, frames.y.cpu()
     if not len(y):
         return frames.messages.float()
-    numbers = (frames.messages.cpu().long() << torch.arange(k - 1, -1, -1)).sum(dim=1, keepdim=True)
+    in_order = link.code.in_decoding_order(frames.messages.cpu())
+    numbers = (in_order.long() << torch.arange(k - 1, -1, -1)).sum(dim=1, keepdim=True)
     trellis = KnownChannel(link).trellis(y, frames.noise_var.cpu())
     pieces = zip(
         _codeword_scores(link.code, trellis), numbers.split(_SCORES_PER_PIECE >> k), strict=True
@@ -89,7 +96,7 @@ def exact_targets(link: Link, frames: Frames) -> Tensor:
             columns.append(scores.gather(1, sent | 1) - scores.gather(1, sent & ~1))
             scores, sent = torch.logaddexp(scores[:, ::2], scores[:, 1::2]), sent >> 1
         odds.append(torch.cat(columns[::-1], dim=1))
-    return (torch.cat(odds) / 2).tanh().float().to(frames.y.device)
+    return (link.code.in_message_order(torch.cat(odds)) / 2).tanh().float().to(frames.y.device)
 
 
 def beats_sent(link: Link, frames: Frames, decoded: Tensor) -> Tensor:

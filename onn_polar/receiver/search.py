@@ -8,8 +8,8 @@ from torch import Tensor
 
 from onn_polar.channels.trellis import Trellis
 from onn_polar.coding.arrays import Array, SameArray, as_bits, as_noise_var, as_received, same_kind
-from onn_polar.coding.code import PolarCode
-from onn_polar.decoders.base import Decoder
+from onn_polar.coding.base import Code
+from onn_polar.decoders.base import Decoder, Verdicts
 from onn_polar.decoders.successive import SCLDecoder
 from onn_polar.errors import InputError
 from onn_polar.receiver.trellis import bit_llr, word_scores
@@ -39,6 +39,7 @@ class Receiver(Decoder):
     2. SCL on those LLRs gives `list_size` codewords.
     3. The trellis scores each of them, which recovers the memory that the LLRs left out.
     4. A frame that is in doubt is detected again, with a prior toward its list, up to 4 times.
+       With a CRC, a frame is in doubt until a word passes.
 
     Without `rescore` it stops at SCL's own choice. Frames are [..., n] or [..., n, d], real or
     complex. `decode_llr` is plain SCL, since LLRs leave nothing for a channel model to do.
@@ -46,7 +47,7 @@ class Receiver(Decoder):
 
     def __init__(
         self,
-        code: PolarCode,
+        code: Code,
         model: ChannelModel,
         list_size: int = DEFAULT_LIST,
         rescore: bool = True,
@@ -70,6 +71,11 @@ class Receiver(Decoder):
         self, y: SameArray, noise_var: float | Array | None = None, scrambler: Array | None = None
     ) -> SameArray:
         """Decode frames. `scrambler` [..., n] holds known bits that were added to the codewords."""
+        return same_kind(self.verdicts(y, noise_var, scrambler).bits, y)
+
+    def verdicts(
+        self, y: Array, noise_var: float | Array | None = None, scrambler: Array | None = None
+    ) -> Verdicts:
         n = self.code.n
         samples: Tensor = as_received(y, n, self.values).cpu()
         batch: torch.Size = samples.shape[:-1]
@@ -77,9 +83,10 @@ class Receiver(Decoder):
         if added.shape[:-1] not in ((), batch):
             raise InputError(f"scrambler must have shape {[n]} or {[*batch, n]}")
         by_piece = added.expand(*batch, n).reshape(-1, n).split(_BITS_PER_PIECE // n)
-        found = [torch.empty(0, self.code.k, dtype=torch.int8)]
+        found = [Verdicts.empty(self.code)]
         found.extend(map(self.search, self._trellises(samples, noise_var), by_piece))
-        return same_kind(torch.cat(found).reshape(*batch, self.code.k), y)
+        bits, passed = zip(*found, strict=True)
+        return Verdicts(torch.cat(bits), torch.cat(passed) if self.code.crc else None).shaped(batch)
 
     def llr(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
         """log P(0)/P(1) of each bit sent, float32 [..., n], from the channel alone."""
@@ -91,25 +98,33 @@ class Receiver(Decoder):
     def decide(self, llr: Tensor) -> Tensor:
         return self._list.decide(llr)
 
-    def search(self, trellis: Trellis, scrambler: Tensor) -> Tensor:
-        """Messages [frames, k], for the frames of a trellis and their `scrambler` [frames, n]."""
-        signs = 1.0 - 2 * scrambler
+    def verdicts_of_llr(self, llr: Array, noise_var: float | Array | None = None) -> Verdicts:
+        return self._list.verdicts_of_llr(llr, noise_var)
+
+    def search(self, trellis: Trellis, scrambler: Tensor) -> Verdicts:
+        """For the frames of a trellis and their `scrambler` [frames, n]."""
+        code, signs = self.code, 1.0 - 2 * scrambler
         if not self.rescore:
-            return self._list.decode_llr(bit_llr(trellis) * signs)
+            return self._list.verdicts_of_llr(bit_llr(trellis) * signs)
         rows, llr = torch.arange(len(scrambler)), bit_llr(trellis)
-        messages = torch.zeros(len(rows), self.code.k, dtype=torch.int8)
+        messages = torch.zeros(len(rows), code.k, dtype=torch.int8)
+        passed = torch.zeros(len(rows), dtype=torch.bool)
         best = torch.full((len(rows),), -torch.inf, dtype=torch.float64)
         for repeat in range(1 + _REPEATS):
             found = self._list.candidates(llr * signs[rows])
-            words = self.code.encode(found.messages) ^ scrambler[rows, None]
+            words = code.words(found.messages, found.syndromes) ^ scrambler[rows, None]
             scores = word_scores(trellis, words, rows)
             ranked = scores.sort(dim=1, descending=True).values
             better = ranked[:, 0] > best[rows]
+            if code.crc:
+                passed[rows] = found.passed[:, 0]
+                better, doubt = better | passed[rows], ~passed[rows]
+            else:
+                # The first time, a surprise is a winner other than SCL's own.
+                surprise = better if repeat else scores[:, 0] < ranked[:, 0]
+                doubt = surprise | (ranked[:, 0] - ranked[:, :2].amin(dim=1) < _SURE)
             messages[rows[better]] = found.select(costs=-scores)[better]
             best[rows[better]] = ranked[better, 0]
-            # The first time, a surprise is a winner other than SCL's own.
-            surprise = better if repeat else scores[:, 0] < ranked[:, 0]
-            doubt = surprise | (ranked[:, 0] - ranked[:, :2].amin(dim=1) < _SURE)
             if repeat == _REPEATS or not doubt.any():
                 break
             say = (scores[doubt] / _TEMPER).softmax(dim=1).float()
@@ -119,4 +134,4 @@ class Receiver(Decoder):
             if not moved.any():
                 break
             rows, llr = rows[doubt][moved], again[moved]
-        return messages
+        return Verdicts(messages, passed if code.crc else None)

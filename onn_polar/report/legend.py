@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from onn_polar.coding.registry import EXTRAS
 from onn_polar.evaluation.tally import Row
 
 log = logging.getLogger(__name__)
@@ -72,13 +73,21 @@ def _one_per_level(name: str, rows: list[Row], column: str) -> list[Row]:
 def _apart(rows: list[Row]) -> dict[str, list[Row]]:
     """The curves of one name, by what to add to it."""
     differing = [c for c in _APART if len({str(r[c]) for r in rows if r.get(c) is not None}) > 1]
+    # That one of these is missing says something too: the code has none.
+    differing += [c for c in EXTRAS if len({r.get(c) for r in rows if "info_set" in r}) > 1]
     groups: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:
         groups.setdefault(tuple(str(row.get(column)) for column in differing), []).append(row)
 
     def tag(row: Row) -> str:
         code = f" ({row['n']},{row['k']})" if {"n", "k"} & {*differing} and "n" in row else ""
-        shown = {"systematic": " systematic", "channel": f" on {row.get('channel')}"}
+        shown = {
+            "nr": f" 5G {str(row.get('nr')).upper()}",
+            "crc": f" {row.get('crc')}",
+            "convolution": f" PAC {row.get('convolution')}",
+            "systematic": " systematic",
+            "channel": f" on {row.get('channel')}",
+        }
         return code + "".join(text for c, text in shown.items() if c in differing and row.get(c))
 
     tags = [tag(group[0]) for group in groups.values()]

@@ -11,7 +11,7 @@ from rich.text import Text
 from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
 from onn_polar.evaluation.gain_range import GainRange
 from onn_polar.evaluation.gaps import is_reference
-from onn_polar.evaluation.tally import Row
+from onn_polar.evaluation.tally import UNDETECTED, Row
 
 _NOT_COUNTED = {"rare": "estimate", "bound": "bound", "approximation": "approximation"}
 
@@ -71,6 +71,7 @@ def rates_table(
 
     `recorded` frames have no level.
     """
+    has_crc = any(row.get(UNDETECTED) is not None for row in rows)
 
     def cells(row: Row) -> list[str]:
         level, bit_errors = row[f"{axis}_db"], row.get("bit_errors")
@@ -85,10 +86,10 @@ def rates_table(
         for name in ("ber", "codeword_ber")[: 1 + codeword]:
             rate = row.get(name)
             line.append(f"< {row[name + '_high']:.1e}" if rate == 0 else number(rate))
-        return line
+        return line + ["" if row.get(UNDETECTED) is None else f"{row[UNDETECTED]:,}"] * has_crc
 
     headers = [AXIS_LABELS[axis], "decoder", "frames", "block errors", "BLER [95% interval]"]
-    headers += ["bit errors", "BER", *["codeword BER"] * codeword]
+    headers += ["bit errors", "BER", *["codeword BER"] * codeword, *["undetected"] * has_crc]
     return table(headers[recorded:], (cells(row)[recorded:] for row in rows))
 
 

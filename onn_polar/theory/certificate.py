@@ -15,7 +15,7 @@ from torch.nn.functional import logsigmoid
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import parse_points
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.codebook import MAX_K
@@ -72,7 +72,7 @@ def count_limits(
 
 
 def miss_per_claim(
-    code: PolarCode, levels: int, confidence: float, modes: int = 2, on_awgn: bool = True
+    code: Code, levels: int, confidence: float, modes: int = 2, on_awgn: bool = True
 ) -> float:
     """The union bound's equal share. With exact posteriors, a level makes two more claims.
 
@@ -170,7 +170,7 @@ def _point(
         | {f"{mode}_errors": errors[mode][index] for mode in errors}
         | {f"{mode}_upper": limits[f"{mode}_upper"][index] for mode in errors}
         | terms[index]
-        for index, bit in enumerate(code.info_set)
+        for index, bit in enumerate(code.positions)
     ]
     return {**point, **summary, "bits": bits}
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Frames
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.evaluation.tally import Row
@@ -12,7 +12,7 @@ from onn_polar.theory.margins import MeasuredMargins
 from onn_polar.theory.result import Result
 
 
-def exact_targets(code: PolarCode, frames: Frames) -> Tensor:
+def exact_targets(code: Code, frames: Frames) -> Tensor:
     """The targets (3) in float64, in which 1 - |r*| keeps its digits."""
     return torch.tanh(posterior_log_odds(code, *frames, None) / 2)
 

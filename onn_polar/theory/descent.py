@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Link
 from onn_polar.decoders.targets import soft_targets
 from onn_polar.evaluation.tally import Row
@@ -14,20 +14,18 @@ from onn_polar.theory.dynamics import Linearisation, drift_radius, mse_bound
 from onn_polar.theory.gram import h_infinity
 
 
-def small_problem(
-    code: PolarCode, samples: int, ebno_db: float, seed: int
-) -> tuple[Tensor, Tensor]:
+def small_problem(code: Code, samples: int, ebno_db: float, seed: int) -> tuple[Tensor, Tensor]:
     """The inputs (1) of the last bit, over one divisor that brings norms to at most 1; targets."""
     frames = Link(code).draw(samples, ebno_db, random_source(seed, Stream.PROBE))
-    [query] = Bank(Binary(code), 1, code.info_set[-1:]).queries(frames.y, frames.messages)
+    [query] = Bank(Binary(code), 1, [max(code.positions)]).queries(frames.y, frames.messages)
     return query.z / query.z.norm(dim=1).max(), soft_targets(code, *frames)[:, -1]
 
 
 def descend(
-    code: PolarCode, z: Tensor, targets: Tensor, width: int, step_size: float, steps: int, seed: int
+    code: Code, z: Tensor, targets: Tensor, width: int, step_size: float, steps: int, seed: int
 ) -> list[Row]:
     """Train the last bit's net from N(0, I). One row per step: what happened, and the theory."""
-    bank = Bank(Binary(code), width, code.info_set[-1:])
+    bank = Bank(Binary(code), width, [max(code.positions)])
     bank.initialize(seed, scale=1.0, paired=False)
     start = bank.weight.detach().clone()
     rows: list[Row] = []

@@ -9,23 +9,23 @@ from scipy.special import ndtr
 
 from onn_polar.channels.snr import check_db, noise_variance
 from onn_polar.coding.arrays import Array, as_tensor
-from onn_polar.coding.code import PolarCode
-from onn_polar.coding.gaussian_approximation import log_llr_means
+from onn_polar.coding.base import Code
 from onn_polar.errors import InputError, check_number, check_positive
 from onn_polar.theory.result import Result
 
 _GA = "Gaussian approximation; it is no bound, and takes later frozen bits as unknown"
 
 
-def ga_means(code: PolarCode, ebno_db: float, phi: str = "exact") -> list[Result]:
+def ga_means(code: Code, ebno_db: float, phi: str = "exact") -> list[Result]:
     """(19) to (23): the mean LLR mu_i of each message bit. `phi="paper"` uses the fit (23).
 
+    >>> from onn_polar import PolarCode
     >>> round(ga_means(PolarCode.construct(16, 8), ebno_db=0.0)[-1].value, 6)
     32.0
     """
     noise_var = noise_variance(check_db("ebno_db", ebno_db), code.rate)
-    means = np.exp(log_llr_means(code.n, noise_var, phi))
-    return [Result(float(means[i]), "approximate", _GA) for i in code.info_set]
+    means = np.exp(code.log_llr_means(noise_var, phi))
+    return [Result(float(mean), "approximate", _GA) for mean in means]
 
 
 def ga_error_rate(mean: Result | float) -> Result:

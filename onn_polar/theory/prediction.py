@@ -17,7 +17,7 @@ from scipy.special import ndtr
 from torch import Tensor
 
 from onn_polar.coding.arrays import Array, as_bits, as_tensor
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Frames
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.errors import InputError
@@ -43,7 +43,7 @@ def boundary_mse(scores: Tensor, log_odds: Tensor) -> float:
 
 
 def predicted_excess(
-    code: PolarCode, ebno_db: float, scores: Array, log_odds: Array, messages: Array
+    code: Code, ebno_db: float, scores: Array, log_odds: Array, messages: Array
 ) -> Result:
     """A bank's BLER less ML's at one level. It is no bound.
 
@@ -69,7 +69,7 @@ def predicted_excess(
 
 
 def measured_excess(
-    code: PolarCode, frames: Frames, decoded: Tensor, best: Tensor
+    code: Code, frames: Frames, decoded: Tensor, best: Tensor
 ) -> tuple[float, float]:
     """The BLER of the messages `decoded` less that of ML's `best`, and its standard error.
 

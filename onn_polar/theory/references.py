@@ -16,7 +16,8 @@ from onn_polar.channels.snr import (
     noise_variance,
     parse_points,
 )
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
+from onn_polar.coding.gf2 import parity_checks
 from onn_polar.errors import InputError, check_choice
 from onn_polar.evaluation.tally import Row
 from onn_polar.theory.result import Result, upper_bound
@@ -52,9 +53,10 @@ def _from_dual(dual: list[int]) -> list[int]:
 
 
 @lru_cache(maxsize=8)
-def weight_enumerator(code: PolarCode) -> tuple[int, ...]:
+def weight_enumerator(code: Code) -> tuple[int, ...]:
     """The number of codewords of each weight from 0 to n. K or N - K must be at most 24.
 
+    >>> from onn_polar import PolarCode
     >>> weight_enumerator(PolarCode(8, info_set=[3, 5, 6, 7]))
     (1, 0, 0, 0, 14, 0, 0, 0, 1)
     """
@@ -63,16 +65,16 @@ def weight_enumerator(code: PolarCode) -> tuple[int, ...]:
             f"the union bound needs the weight enumerator, for which K or N - K must be at most "
             f"{MAX_DIMENSION}; this code is {code}. The normal approximation takes any code."
         )
+    generator = code.generator().numpy().astype(np.uint8)
     if 2 * code.k <= code.n:
-        return tuple(_span_weights(code.generator().numpy()))
-    # F is its own inverse, so its frozen columns are the parity checks.
-    transform = PolarCode(code.n, info_set=range(code.n)).generator().numpy()
-    return tuple(_from_dual(_span_weights(np.delete(transform, code.info_set, axis=1).T)))
+        return tuple(_span_weights(generator))
+    return tuple(_from_dual(_span_weights(parity_checks(generator))))
 
 
-def union_bound(code: PolarCode, ebno_db: float) -> Result:
+def union_bound(code: Code, ebno_db: float) -> Result:
     """ML's BLER is at most sum_w A_w Q(sqrt(w) / sigma), and tends to it as the noise falls.
 
+    >>> from onn_polar import PolarCode
     >>> f"{union_bound(PolarCode.construct(16, 8), 10).value:.2e}"
     '3.56e-09'
     """
@@ -82,7 +84,7 @@ def union_bound(code: PolarCode, ebno_db: float) -> Result:
     return upper_bound(min(total, 1.0), 1.0, "rigorous", "for ML decoding")
 
 
-def normal_approximation(code: PolarCode, ebno_db: float) -> Result:
+def normal_approximation(code: Code, ebno_db: float) -> Result:
     """The BLER of the best code of this size: about Q((nC - k + log2(n) / 2) / sqrt(nV)).
 
     C and V are the mean and variance of the channel's information density (Polyanskiy, Poor and
@@ -99,13 +101,13 @@ def normal_approximation(code: PolarCode, ebno_db: float) -> Result:
     return Result(value, "approximate", "for the best code of this length and rate")
 
 
-REFERENCES: dict[str, tuple[Callable[[PolarCode, float], Result], str]] = {
+REFERENCES: dict[str, tuple[Callable[[Code, float], Result], str]] = {
     "union-bound": (union_bound, "bound"),
     "normal-approximation": (normal_approximation, "approximation"),
 }
 
 
-def reference_rows(name: str, code: PolarCode, ebno_db: Any, axis: str = "ebno") -> list[Row]:
+def reference_rows(name: str, code: Code, ebno_db: Any, axis: str = "ebno") -> list[Row]:
     """`union-bound` or `normal-approximation` as rows for `plot`, at levels as `simulate`'s."""
     curve, method = REFERENCES[check_choice("the reference curve", name, REFERENCES)]
     return [

@@ -14,27 +14,22 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
+from onn_polar.coding.registry import EXTRAS
 from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError, check_positive
 from onn_polar.evaluation.diagnosis import warn_of_gain
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import Checkpoint, parse_checkpoint, read_checkpoint
-from onn_polar.files.checkpoint_format import (
-    FORMAT_VERSION,
-    KEY,
-    RECORDED,
-    TRAINER_SETTINGS,
-    Header,
-    Named,
-)
-from onn_polar.naming import argument_names, class_name, is_plain
+from onn_polar.files.checkpoint_format import KEY, Named
+from onn_polar.naming import class_name, is_plain
 from onn_polar.receiver.baselines import LinearModels
 from onn_polar.receiver.fitting import FITTED_BITS
 from onn_polar.training.baselines import baselines
 from onn_polar.training.batches import Batch, as_batch
 from onn_polar.training.data import PolarDataModule
 from onn_polar.training.evaluation import Evaluation, rate_scalars
+from onn_polar.training.header import describe_data, header
 from onn_polar.training.logs import TrainingLog, log_scalars
 from onn_polar.training.optimization import StepSizes, built_in_optimizer, schedule_factor
 from onn_polar.training.overfitting import HeldOutStop
@@ -63,7 +58,7 @@ class DecoderModule(LightningModule):
     net_names: Sequence[int | str]  # the training loss is a sum over these nets
     baselines: LinearModels | None  # fitted to its training frames, if it learns a channel
 
-    def __init__(self, code: PolarCode, settings: dict[str, Any]) -> None:
+    def __init__(self, code: Code, settings: dict[str, Any]) -> None:
         super().__init__()
         self.code, self.settings = code, settings
         # A subclass's own arguments are needed to load it, whether or not it thinks to save them.
@@ -102,7 +97,7 @@ class DecoderModule(LightningModule):
 
     @classmethod
     def _arguments(cls, checkpoint: Checkpoint, overrides: dict[str, Any]) -> dict[str, Any]:
-        return checkpoint.settings_for(argument_names(cls)) | overrides
+        return checkpoint.settings_for(cls) | overrides
 
     def take_weights(self, checkpoint: Checkpoint) -> None:
         """Take a checkpoint's weights, if they are for these settings."""
@@ -348,43 +343,28 @@ class DecoderModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         is_ours = type(self).__module__.startswith("onn_polar.")
-        trainer = {name: getattr(self.trainer, name) for name in TRAINER_SETTINGS}
-        header: Header = {
-            "format_version": FORMAT_VERSION,
-            "code": {"name": "polar", "parameters": self.code.parameters},
-            "model": {
-                "name": self.checkpoint_name if is_ours else class_name(type(self)),
-                "parameters": self._saved_settings(),
-            },
-            "channel": None,
-            "data": None,
-            "training_ebno_db": None,
-            "optimization": self.own_optimization,
-            "trainer": {name: value for name, value in trainer.items() if is_plain(value)},
+        model = Named(
+            name=self.checkpoint_name if is_ours else class_name(type(self)),
+            parameters=self._saved_settings(),
+        )
+        recording = {
+            "complex": self.complex_frames,
+            "fingerprints": self.fingerprints,
+            "signature": self.signature,
         }
-        checkpoint["hyper_parameters"] = header["model"]["parameters"]
+        checkpoint[KEY] = header(self.code, model, self.own_optimization, self.trainer)
+        checkpoint["hyper_parameters"] = model["parameters"]
         if data := self.data:
-            header["channel"] = {"name": data.channel.name, "parameters": data.channel.parameters}
-            header["data"] = {"name": "simulated", "parameters": data.settings}
-            header["training_ebno_db"] = data.training_ebno_db
-            if data.is_recorded:
-                about = {
-                    "complex": self.complex_frames,
-                    "fingerprints": self.fingerprints,
-                    "signature": self.signature,
-                }
-                header["channel"] = {"name": RECORDED, "parameters": about}
-                header["data"] = {"name": RECORDED, "parameters": data.settings}
+            describe_data(checkpoint[KEY], data, recording)
             if data.hparams.keys() - {"channel"} == data.settings.keys():
                 checkpoint["datamodule_hyper_parameters"] = data.settings
-        checkpoint[KEY] = header
 
     def _may_differ(self, name: str, saved: Any) -> bool:
         return False
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         saved = parse_checkpoint(Path("the checkpoint"), checkpoint)
-        saved.settings_for(argument_names(type(self)))
+        saved.settings_for(type(self))
         self.resumed_optimization = saved.header["optimization"]
         if saved.kind != self.checkpoint_name:
             raise InputError(f"the checkpoint holds a {saved.kind}, not a {self.checkpoint_name}")
@@ -395,11 +375,13 @@ class DecoderModule(LightningModule):
             if (value := saved.model.get(name, self.settings[name])) != self.settings[name]:
                 log.warning(f"the weights are the checkpoint's, so model.{name} stays {value}")
                 self.settings[name] = self.hparams[name] = value
+        before = saved.model | dict.fromkeys(EXTRAS) | saved.code.parameters
         for name in self.fixed_settings:
+            value, now = before.get(name), self.settings.get(name)
             # A switch that is missing was off.
-            value = saved.model.get(name, None if name in self.settings_from_data else False)
-            if value != self.settings[name] and not self._may_differ(name, value):
+            value = False if value is None and isinstance(now, bool) else value
+            if value != now and not self._may_differ(name, value):
                 raise InputError(
                     f"the checkpoint was trained with model.{name} = {value}, "
-                    f"which cannot change to {self.settings[name]}"
+                    f"which cannot change to {now}"
                 )

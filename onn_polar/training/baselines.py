@@ -6,7 +6,7 @@ from typing import TypeAlias
 from torch import Tensor
 
 from onn_polar.channels.awgn import is_awgn
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Link
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.successive import SCLDecoder
@@ -27,9 +27,7 @@ def _on_batches(decoder: Callable[..., Tensor]) -> Baseline:
     return decode
 
 
-def _for_awgn(
-    code: PolarCode, link: Link | None, own_loader: bool
-) -> dict[str, Callable[..., Tensor]]:
+def _for_awgn(code: Code, link: Link | None, own_loader: bool) -> dict[str, Callable[..., Tensor]]:
     """Beside a decoder that takes its frames for AWGN. Nothing says that a recording is."""
     if code.k <= _ML_UP_TO_K and (link or own_loader):
         return {"ml": MLDecoder(code)}
@@ -37,7 +35,7 @@ def _for_awgn(
 
 
 def baselines(
-    code: PolarCode,
+    code: Code,
     link: Link | None,
     fitted: LinearModels | None,
     list_size: int,

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.coding.arrays import as_bits, as_received
-from onn_polar.coding.code import PolarCode, multiply_mod2
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders import quick_targets
 from onn_polar.decoders.targets import posterior_log_odds
@@ -33,12 +33,12 @@ class Batch(NamedTuple):
     ebno_db: float | None = None  # in validation and test, the level of a curve's point
     scrambler: Tensor | None = None  # int8 [frames, n], added to the codewords of `messages`
 
-    def bits_sent(self, code: PolarCode) -> Tensor:
-        words = multiply_mod2(self.messages, code.generator(self.messages.device))
+    def bits_sent(self, code: Code) -> Tensor:
+        words = code.words(self.messages)
         return words if self.scrambler is None else words ^ self.scrambler
 
 
-def as_batch(given: object, code: PolarCode, ranks: int, values: int | None = None) -> Batch:
+def as_batch(given: object, code: Code, ranks: int, values: int | None = None) -> Batch:
     """A batch from any loader. One of (y, messages) has the bits sent, as +-1, for its targets."""
     if isinstance(given, Batch):
         return given
@@ -72,7 +72,7 @@ class Source:
     device: torch.device
 
     @property
-    def code(self) -> PolarCode:
+    def code(self) -> Code:
         return self.link.code
 
     def draw(self, count: int, stream: Stream, counter: int) -> Frames:

@@ -12,7 +12,7 @@ from lightning.pytorch import LightningDataModule
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import as_channel
 from onn_polar.channels.snr import parse_interval, parse_points
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Link
 from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files.checkpoint import read_checkpoint
@@ -85,7 +85,7 @@ class PolarDataModule(LightningDataModule):
 
     def __init__(
         self,
-        code: PolarCode | None = None,
+        code: Code | None = None,
         ebno_db: float | list[float] | str | None = None,
         batch_size: int | None = 1024,
         train_size: int | None = None,
@@ -183,7 +183,7 @@ class PolarDataModule(LightningDataModule):
         return self.trainer.lightning_module if self.trainer else None
 
     @property
-    def code(self) -> PolarCode:
+    def code(self) -> Code:
         code = getattr(self._model, "code", self._code)
         if code is None:
             raise InputError("outside a Trainer, the data module needs code=PolarCode(...)")
@@ -240,7 +240,7 @@ class PolarDataModule(LightningDataModule):
 
     @property
     def frames_per_step(self) -> int:
-        return self.batch_size or _BATCH_BITS // self.code.n
+        return self.batch_size or max(1, _BATCH_BITS // self.code.n)
 
     @property
     def validation_frames(self) -> int:

@@ -6,11 +6,11 @@ from typing import Any
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor, nn
 
-from onn_polar.errors import InputError, check_choice, check_integer, check_number, check_positive
+from onn_polar.coding.registry import EXTRAS
+from onn_polar.errors import InputError, check_choice, check_integer, check_positive
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import Checkpoint
 from onn_polar.files.checkpoint_format import BANK, KEY
-from onn_polar.files.info_sets import code_from_settings
 from onn_polar.naming import argument_names
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
@@ -23,6 +23,7 @@ from onn_polar.receiver.baselines import LinearModels
 from onn_polar.seeds import check_seed
 from onn_polar.training.base import DecoderModule
 from onn_polar.training.batches import Batch
+from onn_polar.training.header import model_code
 from onn_polar.training.logs import per_bit
 from onn_polar.training.optimization import optimizer_settings
 
@@ -47,7 +48,7 @@ class BitwiseONNModule(DecoderModule):
     A subclass can override `loss_terms`, `build_net` and `configure_optimizers`.
 
     Args:
-        n: The block length, a power of two up to 1024.
+        n: The block length, a power of two up to 1024 unless `nr` is given.
         k: The number of message bits; n/2 unless it or `info_set` is given.
         construction: How the information set is chosen: `ga`, `5g` or `rm`.
         design_ebno_db: The Eb/N0 for which `ga` designs the code.
@@ -76,11 +77,16 @@ class BitwiseONNModule(DecoderModule):
             as many as the data has.
         loss: `mse`, the paper's (8), or `logistic`, for which a net's output is a log-odds. By
             default `mse`, but guided inputs have `logistic` only.
+        crc: A CRC after the message: `crc6`, `crc11`, `crc16`, `crc24a`, `crc24b`, `crc24c`, or a
+            polynomial such as `x^8+x^2+x+1`.
+        convolution: The octal polynomial of a PAC code, such as `133`.
+        nr: 5G's whole chain for `uci`, `dci` or `bch`, from k payload bits to n sent.
+        rnti: The mask of a DCI's CRC.
     """
 
     checkpoint_name = BANK
     fixed_settings = (
-        *("n", "k", "info_set", "bit_reversed"),
+        *("n", "k", *EXTRAS, "info_set", "bit_reversed"),
         *("width", "features", "bits", "train_second_layer", "optimizer", "values", "loss"),
     )
     starting_settings = ("init_scale", "paired_init")
@@ -112,19 +118,25 @@ class BitwiseONNModule(DecoderModule):
         train_second_layer: bool = False,
         values: int | None = None,
         loss: str | None = None,
+        crc: str | None = None,
+        convolution: str | None = None,
+        nr: str | None = None,
+        rnti: int | None = None,
     ) -> None:
-        code = code_from_settings(
-            n, k, construction, design_ebno_db, info_set, info_set_format, bit_reversed or None
+        code, settings = model_code(
+            *(construction, design_ebno_db, bit_reversed),
+            n=n,
+            k=k,
+            info_set=info_set,
+            info_set_format=info_set_format,
+            crc=crc,
+            convolution=convolution,
+            nr=nr,
+            rnti=rnti,
         )
         inputs = features_class(features)(code)
         inputs.use_loss(loss)
-        settings = {
-            "n": code.n,
-            "k": code.k,
-            "construction": construction,
-            "design_ebno_db": check_number("design_ebno_db", design_ebno_db),
-            "info_set": code.info_set,
-            "bit_reversed": code.bit_reversed,
+        settings |= {
             "width": check_integer("width", width, 1),
             "features": features_name(type(inputs)),
             "loss": inputs.loss_name,

@@ -11,7 +11,6 @@ from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.errors import InputError, check_integer, check_number
 from onn_polar.evaluation.tally import Tally
 from onn_polar.files.checkpoint_format import RECEIVER
-from onn_polar.files.info_sets import code_from_settings
 from onn_polar.network.scaling import MAX_VALUES
 from onn_polar.receiver.baselines import LinearModels
 from onn_polar.receiver.fitting import start_from
@@ -27,6 +26,7 @@ from onn_polar.receiver.search import DEFAULT_LIST, Receiver
 from onn_polar.seeds import check_seed
 from onn_polar.training.base import DecoderModule
 from onn_polar.training.batches import Batch
+from onn_polar.training.header import model_code
 from onn_polar.training.optimization import optimizer_settings
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class ReceiverModule(DecoderModule):
     """One net that learns a channel from the bits sent through it, and decodes any code.
 
     Args:
-        n: The block length, a power of two up to 1024.
+        n: The block length, a power of two up to 1024 unless `nr` is given.
         k: The number of message bits; n/2 unless it or `info_set` is given.
         construction: How the information set is chosen: `ga`, `5g` or `rm`.
         design_ebno_db: The Eb/N0 for which `ga` designs the code.
@@ -62,6 +62,11 @@ class ReceiverModule(DecoderModule):
         momentum: SGD's momentum, 0 by default, or Adam's first beta, 0.9 by default.
         seed: The seed of the starting weights.
         values: The real values received for each bit. By default, as many as the data has.
+        crc: A CRC after the message: `crc6`, `crc11`, `crc16`, `crc24a`, `crc24b`, `crc24c`, or a
+            polynomial such as `x^8+x^2+x+1`.
+        convolution: The octal polynomial of a PAC code, such as `133`.
+        nr: 5G's whole chain for `uci`, `dci` or `bch`, from k payload bits to n sent.
+        rnti: The mask of a DCI's CRC.
     """
 
     checkpoint_name = RECEIVER
@@ -96,15 +101,23 @@ class ReceiverModule(DecoderModule):
         momentum: float | None = None,
         seed: int = 0,
         values: int | None = None,
+        crc: str | None = None,
+        convolution: str | None = None,
+        nr: str | None = None,
+        rnti: int | None = None,
     ) -> None:
-        code = code_from_settings(
-            n, k, construction, design_ebno_db, info_set, info_set_format, bit_reversed or None
+        code, settings = model_code(
+            *(construction, design_ebno_db, bit_reversed),
+            n=n,
+            k=k,
+            info_set=info_set,
+            info_set_format=info_set_format,
+            crc=crc,
+            convolution=convolution,
+            nr=nr,
+            rnti=rnti,
         )
-        settings = {
-            **code.parameters,
-            "k": code.k,
-            "construction": construction,
-            "design_ebno_db": check_number("design_ebno_db", design_ebno_db),
+        settings |= {
             "width": check_integer("width", width, 2, MAX_WIDTH),
             "window": None if window is None else check_integer("window", window, 0, MAX_WINDOW),
             "memory": check_integer("memory", memory, 0, MAX_MEMORY),

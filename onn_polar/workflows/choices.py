@@ -1,12 +1,14 @@
 """From options to a code and decoders."""
 
 import re
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any, TypedDict, cast
 
 from onn_polar.channels.base import Channel
 from onn_polar.channels.registry import ChannelLike, as_channel
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
+from onn_polar.coding.polynomials import convolution_name, crc_name, is_none
+from onn_polar.coding.registry import EXTRAS
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.successive import SCDecoder, SCLDecoder
@@ -19,9 +21,19 @@ from onn_polar.files.paths import PathLike
 BASELINE = re.compile(r"ml|sc(?:l(?P<size>\d+))?(?P<min_sum>-minsum)?", re.IGNORECASE)
 BASELINE_NAMES = "sc or scl<L> (either may end in -minsum), ml"
 # A saved code setting, and the settings that take its place when the user gives them.
+_DESIGN = {"construction", "design_ebno_db", "info_set"}
 _REPLACED_BY = {
-    "info_set": {"n", "k", "construction", "design_ebno_db"},
+    "info_set": {"n", "k", "construction", "design_ebno_db", "crc", "nr"},
     "k": {"n", "info_set"},
+    **{name: {"nr"} for name in ("construction", "design_ebno_db", "bit_reversed")},
+    **{name: {"nr"} for name in ("crc", "convolution")},
+    "nr": {*_DESIGN, "crc", "convolution"},
+    "rnti": {*_DESIGN, "crc", "convolution", "nr"},
+}
+_SPELLINGS: dict[str, Callable[[Any], str | None]] = {
+    "crc": crc_name,
+    "convolution": convolution_name,
+    "nr": lambda kind: None if is_none(kind) else str(kind).lower(),
 }
 
 
@@ -35,6 +47,10 @@ class CodeOptions(TypedDict, total=False):
     info_set: Iterable[int] | PathLike | None
     info_set_format: str | None
     bit_reversed: bool | None
+    crc: str | None
+    convolution: str | None
+    nr: str | None
+    rnti: int | None
 
 
 def code_files(options: CodeOptions) -> list[PathLike]:
@@ -57,7 +73,7 @@ def chosen_channel(given: ChannelLike | None, checkpoints: Sequence[Checkpoint])
     return as_channel(names[0])
 
 
-def chosen_code(options: CodeOptions, checkpoint: Checkpoint | None) -> PolarCode:
+def chosen_code(options: CodeOptions, checkpoint: Checkpoint | None) -> Code:
     """The checkpoint's code, which any code options must agree with, or else the options'.
 
     A receiver decodes any code, so for one the options change the code that it was trained with.
@@ -65,19 +81,26 @@ def chosen_code(options: CodeOptions, checkpoint: Checkpoint | None) -> PolarCod
     if unknown := options.keys() - CodeOptions.__annotations__.keys():
         raise InputError(f"unknown setting {min(unknown)!r}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    given |= {name: spell(given[name]) for name, spell in _SPELLINGS.items() if name in given}
     if checkpoint is None:
-        if "n" not in given:
+        if "n" not in given and not given.get("nr"):
             raise InputError("name the code with `n` and `k`, or give a checkpoint")
         return code_from_settings(**given)
     if checkpoint.kind == RECEIVER:
         own = {
             name: v for name, v in checkpoint.model.items() if name in CodeOptions.__annotations__
         }
-        return code_from_settings(**code_to_keep(own, given.keys()) | given)
+        own["construction"] = None if "nr" in own else own.get("construction")
+        same = {name for name in EXTRAS if given.get(name) == own.get(name)}
+        return code_from_settings(**code_to_keep(own, given.keys() - same) | given)
     saved = checkpoint.code
-    described = {name: getattr(saved, name) for name in ("n", "k", "bit_reversed")}
-    if not given.keys() & {"construction", "design_ebno_db", "info_set"}:
-        agrees = all(getattr(saved, name, None) == value for name, value in given.items())
+    described: dict[str, Any] = {
+        "k": saved.k,
+        "bit_reversed": saved.bit_reversed,
+    } | saved.parameters
+    described.pop("info_set", None)
+    if not given.keys() & _DESIGN:
+        agrees = all(described.get(name) == value for name, value in given.items())
     else:
         agrees = code_from_settings(**(described | given)) == saved
     if not agrees:
@@ -85,7 +108,7 @@ def chosen_code(options: CodeOptions, checkpoint: Checkpoint | None) -> PolarCod
     return saved
 
 
-def baseline(name: str, code: PolarCode) -> Decoder:
+def baseline(name: str, code: Code) -> Decoder:
     match = BASELINE.fullmatch(name)
     if not match:
         raise InputError(f"unknown decoder {name!r}; choose from {BASELINE_NAMES}")

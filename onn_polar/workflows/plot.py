@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.registry import saved_code
 from onn_polar.errors import InputError, check_choice
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.paths import PathLike, check_outputs, existing_file, keep_earlier, read_text
@@ -37,7 +37,7 @@ def _rows(path: PathLike, axis: str, rate: str) -> list[Row]:
 def _references(names: Sequence[str], rows: list[Row]) -> list[Row]:
     """Over the levels of the rows, whose code they take."""
     ours = [row for row in rows if "info_set" in row and row.get("ebno_db") is not None]
-    codes = {PolarCode(row["n"], info_set=row["info_set"]) for row in ours}
+    codes = {saved_code(row | {"bit_reversed": False}) for row in ours}
     if len(codes) != 1 or any(row["channel"] not in (None, "awgn") for row in ours):
         raise InputError("`references` need result files that are all of one code on AWGN")
     [code] = codes

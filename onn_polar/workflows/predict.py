@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
@@ -14,10 +14,13 @@ from torch import Tensor
 from onn_polar.channels.awgn import samples_of_llr
 from onn_polar.channels.snr import check_db, noise_variance
 from onn_polar.coding.arrays import as_received
-from onn_polar.coding.code import PolarCode, bit_reversal
-from onn_polar.coding.systematic import systematic_data, systematic_messages
+from onn_polar.coding.base import Code
+from onn_polar.coding.code import bit_reversal
+from onn_polar.coding.nr import NRCode
+from onn_polar.coding.systematic import check_systematic, systematic_data, systematic_messages
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.gain import Gain, gain_of_llr, measure_gain
+from onn_polar.decoders.ml import MLDecoder
 from onn_polar.errors import InputError, check_choice, check_integer, check_number
 from onn_polar.evaluation.diagnosis import (
     gain_warnings,
@@ -26,11 +29,18 @@ from onn_polar.evaluation.diagnosis import (
     warn_of_gain,
     warn_of_signal,
 )
+from onn_polar.evaluation.other_codes import other_code
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.frames import FrameReader
 from onn_polar.files.paths import PathLike, check_outputs, existing_file
-from onn_polar.files.samples import INPUT_TYPES, read_messages, read_samples
+from onn_polar.files.samples import (
+    INPUT_TYPES,
+    LLR_TYPES,
+    read_messages,
+    read_samples,
+    values_in_file,
+)
 from onn_polar.files.writers import row_writer
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.receiver.search import Receiver
@@ -43,13 +53,15 @@ _Blocks: TypeAlias = Iterator[tuple[Tensor, Tensor | None]]  # frames, and the m
 
 _BLOCK_SAMPLES = 2**19
 _DIAGNOSED_FRAMES = 2000
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
 class Prediction:
-    code: PolarCode
+    code: Code
     frames: int
     rates: Row | None  # against the reference, if there was one
+    passed: int | None = None  # the frames whose CRC passed, if the decoder says
 
 
 @dataclass(frozen=True)
@@ -67,7 +79,7 @@ class _Decoding:
 
     @property
     def is_llr(self) -> bool:
-        return self.input_type != "symbols"
+        return self.input_type in LLR_TYPES
 
     @property
     def values(self) -> int | None:
@@ -88,22 +100,25 @@ class _Decoding:
             return block
         return block[:, list(bit_reversal(code.n))]
 
+    def judge(self, block: Tensor) -> Tensor:
+        """The bits and, if the decoder tests a CRC, one more column that says whether it passed."""
+        decode = self.decoder.verdicts_of_llr if self.is_llr else self.decoder.verdicts
+        bits, passed = decode(block.real, self.noise_var)
+        return bits if passed is None else torch.cat([bits, passed[:, None].to(bits)], dim=1)
+
     def decode(self, block: Tensor) -> Tensor:
-        decoder = self.decoder
-        if self.is_llr:
-            return decoder.decode_llr(block, self.noise_var)
-        decode = decoder.decode_samples if isinstance(decoder, BankDecoder) else decoder
-        return decode(block.real, self.noise_var)
+        return self.judge(block)[:, : self.decoder.code.k]
 
     def samples(self, block: Tensor) -> Tensor:
         if not self.is_llr:
             return block
-        return samples_of_llr(block, torch.tensor([self.noise_var], dtype=torch.float64))
+        level = torch.tensor([self.noise_var], dtype=torch.float64) if self.noise_var else None
+        return samples_of_llr(block, level)
 
     def _measure(self, block: Tensor) -> Gain | None:
         if self.is_llr and self.noise_var:
             return gain_of_llr(self.decoder.code, block, self.noise_var)
-        return measure_gain(self.decoder.code, block.real)
+        return measure_gain(self.decoder.code, self.samples(block).real)
 
     def checked(self, blocks: _Blocks) -> _Blocks:
         """Warn of what the frames show. For a bank, follow their gain unless `scale` is given."""
@@ -120,7 +135,7 @@ class _Decoding:
                     gain.times(divisor),
                     f"from about frame {start + 1:,}, " * (start > 0),
                 )
-                if known != gain.troubles:
+                if known != gain.troubles and (self.noise_var or not self.is_llr):
                     for warning in gain_warnings(as_given, self.is_llr, is_scaled, follows):
                         log.warning(where + warning)
                 if not start:
@@ -130,18 +145,15 @@ class _Decoding:
             start += len(block)
             yield block / divisor, sent
 
-    def warn_of_mix_up(self, block: Tensor, sent: Tensor) -> None:
-        other = {"llr": "logits", "logits": "llr"}.get(self.input_type)
+    def warn_of_mix_up(self, block: Tensor, sent: Tensor, bler: float) -> None:
+        code, other = self.decoder.code, {"llr": "logits", "logits": "llr"}.get(self.input_type)
         remedy = "change the sign of the scale" if self.scale else "use `scale=-1`"
-        first = block[:_DIAGNOSED_FRAMES], sent[:_DIAGNOSED_FRAMES]
-        if cause := mix_up(
-            self.decoder.code,
-            self.decode,
-            *first,
-            self.systematic,
-            self.bit_reversed,
-            f"they are not {self.input_type} but {other}" if other else remedy,
-        ):
+        remedy = f"they are not {self.input_type} but {other}" if other else remedy
+        y, sent = block[:_DIAGNOSED_FRAMES], sent[:_DIAGNOSED_FRAMES]
+        cause = mix_up(code, self.decode, y, sent, self.systematic, self.bit_reversed, remedy)
+        if not cause and bler >= _NEARLY_ALL and not (self.values or self.systematic):
+            cause = other_code(code, self.samples(y).real, sent, remedy)
+        if cause:
             log.warning(cause)
 
 
@@ -165,35 +177,35 @@ def _run(
     ranks: Ranks,
 ) -> Prediction:
     decoder, code = job.decoder, job.decoder.code
-    tally, frames = Tally(code, job.systematic), 0
+    tally, frames, passes = Tally(code, job.systematic), 0, None
+    shapes = {"bits": (code.k,), "soft": (code.k,), "llr": (code.n,), "crc": ()}
+    types = {"bits": "int8", "soft": "float32", "llr": "float32", "crc": "int8"}
     with ExitStack() as files:
         writers = {
-            name: files.enter_context(
-                row_writer(
-                    path,
-                    name,
-                    (code.n if name == "llr" else code.k,),
-                    "int8" if name == "bits" else "float32",
-                )
-            )
+            name: files.enter_context(row_writer(path, name, shapes[name], types[name]))
             for name, path in outputs.items()
             if path and ranks.rank == 0
         }
         for block, sent in blocks:
-            decoded = ranks.map(job.decode, block)
+            judged = ranks.map(job.judge, block)
+            decoded, passed = judged[:, : code.k], None
             results = {"bits": systematic_data(code, decoded) if job.systematic else decoded}
+            if judged.shape[1] > code.k:
+                results["crc"], passed = judged[:, -1], judged[:, -1].bool()
+                passes = (passes or 0) + int(passed.sum())
             if outputs["soft"] and isinstance(decoder, BankDecoder):
                 results["soft"] = ranks.map(decoder.soft, job.samples(block).real, decoded)
             if outputs["llr"] and isinstance(decoder, Receiver):
                 results["llr"] = ranks.map(decoder.llr, block)
             for name, write in writers.items():
                 write(results[name].numpy())
-            if not frames and sent is not None:
-                job.warn_of_mix_up(block, sent)
             if sent is not None:
-                tally.add("", systematic_messages(code, sent) if job.systematic else sent, decoded)
+                messages = systematic_messages(code, sent) if job.systematic else sent
+                tally.add("", messages, decoded, passed)
+                if not frames:
+                    job.warn_of_mix_up(block, sent, tally.rates("")["bler"])
             frames += len(block)
-    return Prediction(code, frames, tally.rates("") if tally.names else None)
+    return Prediction(code, frames, tally.rates("") if tally.names else None, passes)
 
 
 def _check_inputs(source: PathLike, reference: PathLike | None, processes: int) -> list[PathLike]:
@@ -203,6 +215,15 @@ def _check_inputs(source: PathLike, reference: PathLike | None, processes: int) 
         raise InputError("standard input can be read only once, by one process")
     files = [existing_file("input", path) for path in (source, reference) if path and path != "-"]
     return [*files, *[Path(source).with_suffix(".sigmf-data")] * (source != "-")]
+
+
+def _check_crc_output(decoder: Decoder) -> None:
+    if not decoder.code.crc:
+        raise InputError(f"`crc_output` needs a code with a CRC, and the {decoder.code} has none")
+    if isinstance(decoder, BankDecoder) and decoder.values:
+        raise InputError("a bank that learned a channel tests no CRC; for `crc_output`, a receiver")
+    if isinstance(decoder, MLDecoder):
+        log.warning("ML chooses among the words whose CRC is right, so every frame passes")
 
 
 def predict(
@@ -216,6 +237,7 @@ def predict(
     decoder: str | None = None,
     soft_output: PathLike | None = None,
     llr_output: PathLike | None = None,
+    crc_output: PathLike | None = None,
     reference: PathLike | None = None,
     input_type: str = "symbols",
     ebno_db: float | None = None,
@@ -241,7 +263,7 @@ def predict(
         raise InputError("give `ckpt_path`, or `decoder` with a code (`n`, `k`)")
     checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
     # On AWGN, frames in the other bit order need no other checkpoint, only a permutation.
-    on_awgn = checkpoint and not checkpoint.model.get("values")
+    on_awgn = checkpoint and not (checkpoint.model.get("values") or checkpoint.model.get("nr"))
     declared = code_options.pop("bit_reversed", None) if on_awgn else None
     code = chosen_code(code_options, checkpoint)
     chosen: Decoder
@@ -270,6 +292,11 @@ def predict(
             "a learned channel takes frames as they were recorded, and neither `input_type` nor "
             "`ebno_db`. To decode LLRs, name a `decoder` such as scl8."
         )
+    if input_type == "qpsk" and chosen.values not in (None, 1):
+        raise InputError(f"qpsk has one value for each bit, and the decoder takes {chosen.values}")
+    if crc_output:
+        _check_crc_output(chosen)
+    check_systematic(code, systematic)
     check_integer("offset", offset, 0)
     if not reference and (reference_format or reference_key or reference_layout):
         raise InputError("the reference's format, key and layout need a `reference`")
@@ -277,9 +304,9 @@ def predict(
         raise InputError("`scale` must not be 0")
     if soft_output and systematic:
         raise InputError("`soft_output` is about the bits of u, so it excludes `systematic`")
-    if job.noise_var is None and job.is_llr:
+    if job.noise_var is None and job.is_llr and isinstance(chosen, BankDecoder):
         raise InputError(f"`input_type={input_type}` needs the noise level: give `ebno_db`")
-    if job.noise_var is None and chosen.needs_noise_var:
+    if job.noise_var is None and not job.is_llr and chosen.needs_noise_var:
         raise InputError(
             f"`decoder={decoder}` needs the noise level: give `ebno_db`, "
             f"or use {decoder}-minsum, which needs none"
@@ -287,7 +314,8 @@ def predict(
     devices = dict(trainer or {})
     processes = (devices.get("devices") or 1) * (devices.get("num_nodes") or 1)
     inputs = [*_check_inputs(input, reference, processes), ckpt_path, *code_files(code_options)]
-    check_outputs([output, soft_output, llr_output], inputs)
+    outputs = {"bits": output, "soft": soft_output, "llr": llr_output, "crc": crc_output}
+    check_outputs(list(outputs.values()), inputs)
     ranks = Ranks(**devices)
     if isinstance(chosen, BankDecoder):
         chosen.to(ranks.device)
@@ -296,6 +324,11 @@ def predict(
     source = FrameReader(
         str(input), code.n * values, format, key, layout, offset, values=values, columns=columns
     )
+    may_be_qpsk = isinstance(code, NRCode) and code.n % 2 == 0 and chosen.values in (None, 1)
+    if input_type == "symbols" and may_be_qpsk and replace(source, length=code.n // 2).is_complex():
+        log.info("complex values are taken as QPSK symbols, with two bits in each")
+        input_type = "qpsk"
+    source = replace(source, length=values_in_file(source.length, input_type))
     messages = None
     if reference:
         where = reference_format, reference_key, reference_layout
@@ -305,4 +338,4 @@ def predict(
         torch.as_tensor, read_samples(source, size, input_type, scale or 1.0, not job.values)
     )
     blocks = job.checked(_side_by_side(map(job.in_order, samples), messages))
-    return _run(job, blocks, {"bits": output, "soft": soft_output, "llr": llr_output}, ranks)
+    return _run(job, blocks, outputs, ranks)

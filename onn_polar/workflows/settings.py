@@ -20,7 +20,7 @@ from onn_polar.files.checkpoint_format import RECEIVER, RECORDED
 from onn_polar.files.config import load_yaml, read_config
 from onn_polar.files.paths import PathLike
 from onn_polar.files.recording import RECORDING_SETTINGS
-from onn_polar.naming import argument_names, find_class
+from onn_polar.naming import find_class
 from onn_polar.network.registry import BUILT_IN
 from onn_polar.training.base import DecoderModule
 from onn_polar.training.data import CURVE_SETTINGS, SIMULATION_SETTINGS
@@ -36,7 +36,8 @@ _MODELS: dict[str, type[DecoderModule]] = {
     kind.checkpoint_name: kind for kind in (BitwiseONNModule, ReceiverModule)
 }
 _FILES = ("data.received", "data.messages", "data.sent")
-_NAMES = ("trainer.default_root_dir", "data.key", "data.bits_key", *_FILES)  # never numbers
+# These are never numbers.
+_NAMES = ("trainer.default_root_dir", "data.key", "data.bits_key", "model.convolution", *_FILES)
 _LEVELS = {
     "data.ebno_db": parse_interval,
     "data.val_ebno_db": parse_points,
@@ -149,7 +150,7 @@ def _saved_data(checkpoint: Checkpoint, given: set[str]) -> dict[str, Any]:
 
 
 def _saved(checkpoint: Checkpoint, kind: type[DecoderModule], given: set[str]) -> dict[str, Any]:
-    model, data = checkpoint.settings_for(argument_names(kind)), _saved_data(checkpoint, given)
+    model, data = checkpoint.settings_for(kind), _saved_data(checkpoint, given)
     seed = data.pop("seed", model.pop("seed", 0))
     if "features" in model and model["features"] not in BUILT_IN:
         model["features"] = UNNAMED

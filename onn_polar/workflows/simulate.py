@@ -11,7 +11,7 @@ from typing import Any, Unpack
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import parse_points
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Link
 from onn_polar.errors import InputError, check_positive
 from onn_polar.evaluation import simulation
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 class Comparison:
     """A simulation as far as it has come."""
 
-    code: PolarCode
+    code: Code
     axis: str
     levels: list[float]
     channel: str

@@ -8,7 +8,7 @@ from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import check_db
 from onn_polar.coding.link import Link
-from onn_polar.coding.systematic import systematic_data
+from onn_polar.coding.systematic import check_systematic, systematic_data
 from onn_polar.errors import check_integer
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs
@@ -34,6 +34,7 @@ def transmit(
     """Send random messages with the code and channel of a checkpoint, or of the options."""
     checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
     code = chosen_code(code_options, checkpoint)
+    check_systematic(code, systematic)
     link = Link(code, chosen_channel(channel, [checkpoint] if checkpoint else []))
     total, level = check_integer("frames", frames, 1), check_db("ebno_db", ebno_db)
     check_outputs([output, messages], [ckpt_path, *code_files(code_options)])

@@ -9,7 +9,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from onn_polar import theory
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.successive import SCDecoder
@@ -28,9 +28,7 @@ _MARGIN_THRESHOLDS = (0.2, 0.6, 0.9)
 _PREDICTED_UP_TO_DB = 6.0  # beyond it, too few frames are near the boundary
 
 
-def _curves(
-    code: PolarCode, decoders: dict[str, AnyDecoder], settings: Mapping[str, Any]
-) -> list[Row]:
+def _curves(code: Code, decoders: dict[str, AnyDecoder], settings: Mapping[str, Any]) -> list[Row]:
     """Counts or, for a decoder with too few errors at a level, estimates."""
     frames, rare, seed = settings["frames"], settings["rare"], settings["seed"]
     counts = simulate(
@@ -51,12 +49,12 @@ def _curves(
     return list(map(best, counts))
 
 
-def _frames(code: PolarCode, level: float, settings: Mapping[str, Any], stream: Stream) -> Frames:
+def _frames(code: Code, level: float, settings: Mapping[str, Any], stream: Stream) -> Frames:
     blocks = Link(code).blocks(settings["frames"], level, settings["seed"], stream)
     return Frames(*(torch.cat(part) for part in zip(*blocks, strict=True)))
 
 
-def _analysis_frames(code: PolarCode, settings: Mapping[str, Any]) -> Frames:
+def _analysis_frames(code: Code, settings: Mapping[str, Any]) -> Frames:
     return _frames(code, settings["analysis"]["ebno_db"], settings, Stream.TEST)
 
 
@@ -121,7 +119,7 @@ def bank(path: Path, features: object, folders: list[Path], settings: Mapping[st
     }
 
 
-def _margins(code: PolarCode, settings: Mapping[str, Any]) -> list[Row]:
+def _margins(code: Code, settings: Mapping[str, Any]) -> list[Row]:
     targets = exact_targets(code, _analysis_frames(code, settings))
     means = theory.ga_means(code, settings["analysis"]["ebno_db"], phi="paper")
     return [
@@ -138,7 +136,7 @@ def _margins(code: PolarCode, settings: Mapping[str, Any]) -> list[Row]:
     ]
 
 
-def _theorem(code: PolarCode, settings: Mapping[str, Any]) -> list[Row]:
+def _theorem(code: Code, settings: Mapping[str, Any]) -> list[Row]:
     samples, steps = settings["theorem"]["samples"], settings["theorem"]["steps"]
     z, targets = small_problem(code, samples, settings["analysis"]["ebno_db"], settings["seed"])
     smallest, limit = theory.lambda0(z), theory.stable_step(z).value
@@ -165,7 +163,7 @@ def _theorem(code: PolarCode, settings: Mapping[str, Any]) -> list[Row]:
     ]
 
 
-def shared(code: PolarCode, settings: Mapping[str, Any]) -> dict[str, Any]:
+def shared(code: Code, settings: Mapping[str, Any]) -> dict[str, Any]:
     """What needs no trained bank: SC and ML, the margins, and the check of Theorem 3.1."""
     return {
         "baselines": _curves(code, {"SC": SCDecoder(code), "ML": MLDecoder(code)}, settings),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict, cast
 
 from onn_polar.channels.snr import check_db, parse_points
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.decoders.codebook import check_enumerable
 from onn_polar.errors import InputError, check_integer, check_number, check_positive
 from onn_polar.files.checkpoint import Checkpoint, read_checkpoint
@@ -77,7 +77,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Plan:
-    code: PolarCode
+    code: Code
     runs: list[Run]
     settings: StudySettings
     output: Path
@@ -234,5 +234,7 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
     if len(codes) > 1:
         raise InputError("a study's recipes and checkpoints must all be for one code")
     [code] = codes
+    if not code.is_plain:
+        raise InputError(f"a study is of plain polar codes; score the {code} code with `simulate`")
     check_enumerable(code, "A study", "Compare longer codes with `simulate`.")
     return Plan(code, list(runs.values()), settings, output)

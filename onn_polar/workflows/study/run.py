@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import torch
 
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.base import Code
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs
@@ -56,7 +56,7 @@ def _latest(run: Run) -> Path | None:
     return max(found, key=lambda path: int(path.parent.name.split("_")[1]), default=None)
 
 
-def _check_folder(run: Run, code: PolarCode) -> None:
+def _check_folder(run: Run, code: Code) -> None:
     """Equal settings may name a file of positions that has changed since."""
     if not run.given and (path := _latest(run)):
         same = _read(run.folder / "settings.json") == run.config

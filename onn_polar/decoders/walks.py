@@ -1,0 +1,126 @@
+"""The walks of `tree.py` for whole codes, on tensors. They run on the CPU."""
+
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from onn_polar.channels.awgn import MAX_LLR
+from onn_polar.coding.base import Code
+from onn_polar.coding.block import Block
+from onn_polar.coding.gf2 import Bits
+from onn_polar.decoders.candidates import Candidates
+from onn_polar.decoders.tree import DEPENDENT, FREE, FROZEN, Plan, walk
+from onn_polar.simd import Buffer, threads
+
+
+def _packed(bits: Bits, words: int) -> Buffer:
+    padded = np.pad(bits, [(0, 0), (0, -bits.shape[1] % 32)])
+    return np.packbits(padded, axis=1, bitorder="little").view("<u4")[:, :words].copy()
+
+
+@lru_cache(maxsize=32)
+def _plan(block: Block, forced: bool) -> Plan:
+    size, used = block.size, [*block.positions, *block.checks]
+    effects = np.zeros((size, size), np.uint8)
+    effects[used] = block.rows
+    np.fill_diagonal(effects, 0)
+    is_check = np.isin(np.arange(size), block.checks)
+    is_dependent = effects.any(axis=0) | (block.offset > 0) | is_check
+    roles = np.where(is_dependent, DEPENDENT, FROZEN).astype(np.int8)
+    roles[list(block.positions) if forced else used] = FREE
+    known = np.where(np.isinf(block.copies), MAX_LLR, 0).astype(np.float32)
+    words = -(-size // 32) if is_dependent.any() else 0
+    offset, checks = _packed(np.stack([block.offset, is_check]), words)
+    return Plan(block.sent, known, roles, _packed(effects, words), offset, checks)
+
+
+class _Walked(NamedTuple):
+    v: Tensor  # int8 [frames, kept, wanted]
+    costs: Tensor
+    leaves: Tensor
+
+
+def _walked(
+    code: Code,
+    llr: Tensor,
+    prefix: Tensor | None,
+    *,
+    forced: bool,
+    exact: bool = False,
+    list_size: int = 1,
+    keep: int | None = None,
+    whole: bool = False,
+) -> list[_Walked]:
+    """Each block's best paths: their message and CRC bits or, if `whole`, all bits and leaves."""
+    frames, found = len(llr), []
+    fixed = torch.empty(frames, 0, dtype=torch.int8) if prefix is None else prefix.cpu()
+    for index, block in enumerate(code.blocks):
+        plan, size, sent = _plan(block, forced), block.size, len(block.sent)
+        own = fixed[:, index * size : (index + 1) * size].contiguous().numpy()
+        paths = min(list_size, 2 ** int((plan.roles[own.shape[1] :] == FREE).sum()))
+        wanted = np.arange(size) if whole else np.array([*block.positions, *block.checks])
+        kept = min(keep or 1, paths)
+        result = _Walked(
+            torch.empty(frames, kept, len(wanted), dtype=torch.int8),
+            torch.empty(frames, kept, dtype=torch.float32),
+            torch.empty(frames * whole, size, dtype=torch.float32),
+        )
+        channel = llr[:, index * sent : (index + 1) * sent].cpu().float().contiguous().numpy()
+        v, costs, leaves = (part.numpy() for part in result)
+        charged = paths > 1 or keep is not None
+        with threads() as team:
+            walk(channel, *plan, own, paths, exact, charged, wanted, v, costs, leaves, team)
+        found.append(result)
+    return found
+
+
+def search(
+    code: Code,
+    llr: Tensor,
+    exact: bool,
+    list_size: int = 1,
+    keep: int | None = None,
+    prefix: Tensor | None = None,
+) -> Candidates:
+    """The `keep` best words for LLRs [frames, n]. Updates are min-sum unless `exact`.
+
+    With None it is one word, and a list of 1 then saves the work of its cost, which reads 0. A zero
+    LLR gives u = 0. CRC bits are decided like message bits, and tested at the end. But under a
+    `prefix`, which fixes the first bits of v, they follow from the message, so every word passes.
+    """
+    forced = prefix is not None
+    walked = _walked(code, llr, prefix, forced=forced, exact=exact, list_size=list_size, keep=keep)
+    lists = [
+        Candidates(v[:, :, : len(block.positions)], costs, v[:, :, len(block.positions) :])
+        for block, (v, costs, _) in zip(code.blocks, walked, strict=True)
+    ]
+    return reduce(lambda first, second: first.joined(second, keep or 1), lists).to(llr.device)
+
+
+def complete(
+    code: Code, llr: Tensor, prefix: Tensor | None = None, exact: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The codeword to which SC extends the first bits of v, as v [frames, size], and its leaves.
+
+    A leaf is its bit's LLR, signed so that it is positive where it agrees with the codeword.
+    """
+    walked = _walked(code, llr, prefix, forced=True, exact=exact, whole=True)
+    v, _, leaves = reduce(
+        lambda a, b: _Walked(torch.cat([a.v, b.v], 2), a.costs, torch.cat([a.leaves, b.leaves], 1)),
+        walked,
+    )
+    return v[:, 0].to(llr.device), leaves.to(llr.device)
+
+
+def syndromes(code: Code, llr: Tensor, messages: Tensor) -> Tensor:
+    """[frames, CRC bits]: 1 where SC, given all of the word before a CRC bit, contradicts it.
+
+    It gives the CRC's verdict on a decoder that never decides the CRC's bits itself.
+    """
+    if not code.crc:
+        return messages[:, :0]
+    leaves = complete(code, llr, code.place(messages))[1]
+    return (leaves[:, code.checks] <= 0).to(torch.int8)
