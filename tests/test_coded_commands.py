@@ -101,6 +101,63 @@ def test_predict_says_why_every_crc_fails(cli):
     assert "start of 24 ones" in cli("predict", *options).err
 
 
+def test_the_wrong_sign_is_not_taken_for_a_mask(cli):
+    np.save("y.npy", -save(UCI)[0])
+    err = cli("predict", "--decoder=scl8-minsum", *AS_UCI, "--input=y.npy").err
+    assert "pass with the opposite sign" in err
+    assert "masked" not in err
+
+
+def test_predict_warns_when_hardly_a_crc_passes(cli):
+    save(UCI)
+    options = ["predict", "--decoder=scl8-minsum", "--nr=uci", "--n=64", "--input=y.npy"]
+    assert "frames pass the CRC. If noise" in cli(*options, "--k=31").err
+    assert "arning" not in cli(*options, "--k=30").err
+
+
+def test_an_erased_frame_does_not_pass_the_crc():
+    llr = torch.stack([torch.zeros(64), torch.ones(64)])
+    assert SCLDecoder(UCI, 2).decode_llr_with_crc(llr)[1].tolist() == [False, True]
+
+
+def test_looking_for_qpsk_leaves_no_trace_and_obeys_the_input_type(cli):
+    y, sent, _ = save(NRCode("uci", 32, 64))
+    np.savez("both.npz", y=y, sent=sent)
+    y.numpy().astype(np.complex64).tofile("bpsk.cf32")
+    options = ["predict", "--decoder=scl2-minsum", "--nr=uci", "--k=32", "--n=64"]
+    for name in ("y.npy", "both.npz"):
+        assert "arning" not in cli(*options, "--input", name).err
+    assert "200 of 200" in cli(*options, "--input=bpsk.cf32", "--input_type=symbols").err
+
+
+def test_qpsk_where_it_is_not_expected_is_named(cli):
+    y, _, _ = save(UCI)
+    np.save("q.npy", torch.complex(y[:, ::2], y[:, 1::2]))
+    done = cli("predict", "--decoder=sc-minsum", "--n=64", "--input=q.npy", status=2)
+    assert "--input_type qpsk" in done.err
+    sizes = ["--model.nr=uci", "--model.k=30", "--model.n=64"]
+    files = ["--data.received=q.npy", "--data.messages=sent.npy"]
+    assert "I and Q" in cli("fit", "-c", "configs/receiver.yaml", *sizes, *files, status=2).err
+
+
+def test_polynomials_that_may_be_meant_otherwise(caplog):
+    assert len(PolarCode.construct(64, 8, crc="0x18005").checks) == 16
+    assert not caplog.text
+    assert len(PolarCode.construct(64, 8, crc="0x8005").checks) == 15
+    assert "give 0x18005" in caplog.text
+    with pytest.raises(InputError, match="Write 133"):
+        PolarCode.construct(64, 8, convolution="1011011")
+    octal = PolarCode.construct(64, 8, convolution="0o1011")
+    assert PolarCode(**octal.parameters) == octal
+
+
+def test_a_receiver_names_the_rnti(cli, receiver):
+    link = Link(NRCode("dci", 20, 108, 0x4601), as_channel("nonlinear"))
+    np.save("y.npy", link.draw(50, 12.0, np.random.default_rng(0)).y)
+    options = ["--ckpt_path", receiver, "--nr=dci", "--k=20", "--n=108", "--input=y.npy"]
+    assert "--rnti 0x4601" in cli("predict", *options).err
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -248,6 +305,8 @@ def test_options_change_a_receivers_code_from_any_kind_to_any_other(cli, receive
     )
     dci = read_checkpoint("r/version_0/last.ckpt")
     assert chosen_code({}, dci) == chosen_code({"nr": "dci"}, dci) == NRCode("dci", 20, 70, 9)
+    assert chosen_code({"n": 216}, dci) == NRCode("dci", 20, 216, 9)
+    assert chosen_code({"nr": "bch"}, dci) == NRCode("bch")
     assert chosen_code({"nr": "uci"}, dci) == NRCode("uci", 20, 70)
     assert chosen_code({"n": 64, "k": 20, "construction": "rm"}, dci) == PolarCode.construct(
         64, 20, "rm"

@@ -25,7 +25,6 @@ def main(args: list[str]) -> None:
     add(
         "--input_type",
         choices=("symbols", "qpsk", "llr", "logits"),
-        default="symbols",
         help="y itself (default), complex with two bits each, log P(0)/P(1), or log P(1)/P(0)",
     )
     add("--ebno_db", type=float, help="the noise level, for exact sc and scl, or LLRs to a bank")

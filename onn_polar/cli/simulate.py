@@ -60,9 +60,10 @@ def _run(options: dict[str, Any]) -> None:
         if state is None:
             code = now.code
             where = f" on {now.channel}" * (now.channel != "awgn")
-            screen.print(
-                f"{code} code{where}, seed {options['seed']}, information set {code.info_set}"
-            )
+            shown = {"crc": "CRC", "convolution": "convolution", "info_set": "information set"}
+            given = code.parameters
+            parts = "".join(f", {shown[name]} {given[name]}" for name in shown if name in given)
+            screen.print(f"{code} code{where}, seed {options['seed']}{parts}")
         elif screen.is_terminal:
             rows = [*now.rows, *now.running][-max(screen.height - 4, 1) :]
             live.update(rates_table(rows, now.axis, codeword=True))

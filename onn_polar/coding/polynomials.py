@@ -1,5 +1,6 @@
 """The polynomials of CRCs and of PAC codes' convolutions, as people write them."""
 
+import logging
 import re
 from numbers import Integral
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from onn_polar.coding.gf2 import Bits
 from onn_polar.errors import InputError
+
+log = logging.getLogger(__name__)
 
 # TS 38.212, clause 5.1. Bit i is the coefficient of x^i.
 CRCS = {
@@ -21,6 +24,7 @@ CRCS = {
 MAX_DEGREE = 64
 
 _TERM = re.compile(r"1|[xd](?:(?:\^|\*\*)?(\d{1,4}))?")
+_LIKE_BINARY = re.compile(r"0*1[01]{3,}")
 _FORMS = f"{', '.join(CRCS)}, or a polynomial such as x^8+x^2+x+1 or 0x107"
 
 
@@ -85,6 +89,12 @@ def crc_name(given: object) -> str | None:
     if is_none(given):
         return None
     polynomial = crc_polynomial(given)
+    is_number = isinstance(given, Integral) or str(given).strip().lower().startswith("0x")
+    if is_number and polynomial.bit_length() % 8 == 0:
+        log.warning(
+            f"crc {polynomial:#x} is taken as {_terms(polynomial)}. Tables often leave out the "
+            f"highest term: for a CRC-{polynomial.bit_length()}, give 0x1{polynomial:x}."
+        )
     return next((name for name in CRCS if CRCS[name] == polynomial), _terms(polynomial))
 
 
@@ -112,8 +122,13 @@ def convolution_name(given: object) -> str | None:
         return None
     if not isinstance(given, str) or not re.fullmatch(r"(0o)?0*[1-7][0-7]{0,340}", given.strip()):
         raise InputError(f'convolution must be octal digits, as text such as "133", not {given!r}')
-    taps = f"{int(given, 8):b}".rstrip("0")
-    return None if taps == "1" else f"{int(taps, 2):o}"
+    if _LIKE_BINARY.fullmatch(given.strip()):
+        raise InputError(
+            f"convolution is octal, and {given} looks binary. Write {int(given, 2):o} for those "
+            f"taps, or 0o{given.strip()} if it is octal."
+        )
+    taps = int(f"{int(given, 8):b}".rstrip("0"), 2)
+    return None if taps == 1 else "0o" * bool(_LIKE_BINARY.fullmatch(f"{taps:o}")) + f"{taps:o}"
 
 
 def convolution_matrix(convolution: str, n: int) -> Bits:

@@ -132,6 +132,9 @@ class Decoder(ABC):
     def _verdicts(self, frames: Tensor, batch: torch.Size) -> Verdicts:
         with torch.no_grad():
             found = self._judge(frames) if len(frames) else Verdicts.empty(self.code, frames.device)
+        if found.passed is not None:
+            # An erased frame decodes to zeros, whose CRC is right.
+            found = Verdicts(found.bits, found.passed & frames.any(dim=1))
         return found.shaped(batch)
 
     def _judge(self, frames: Tensor) -> Verdicts:

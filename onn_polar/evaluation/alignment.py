@@ -91,10 +91,11 @@ def _mismatch(code: Code, samples: Floats, bits: Tensor, finding: str) -> InputE
         for name, other in _other_conventions(code, bits)
     }
     best = max(sizes, key=lambda name: sizes[name], default=None)
+    variant = "RNTI" if "rnti" in code.parameters else "bit order"
     cause = (
         f"They fit {best}."
         if best and sizes[best] > max(SURE, 1.02 * size)
-        else "Check that the two files belong together, and the code and its bit order."
+        else f"Check that the two files belong together, and the code and its {variant}."
     )
     return InputError(f"the bits do not line up with the samples: {finding}. {cause}")
 

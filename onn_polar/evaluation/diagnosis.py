@@ -22,10 +22,11 @@ _LEARNED_DRIFT = 0.15  # deviations, beyond what chance explains
 _GAIN_RANGE = (0.6, 1.6)
 _NOISIER_DB, _CLEANER_DB = 3.0, 10.0
 _MAX_PHASE_DEGREES = 10.0
+_FEW_PASSES = 0.2  # noise passes CRC-6 in a list of 8 with probability 0.12
 _AS_LLR = (
     "these values look like LLRs, since their variance is twice their size. If they are, give "
     "`input_type=llr`, or `input_type=logits` for Sionna's and GNU Radio's, which have the other "
-    "sign. With the wrong sign, the last message bit comes out wrong."
+    "sign. The wrong sign can leave just one wrong bit in each frame."
 )
 
 
@@ -81,6 +82,15 @@ def warn_of_signal(code: Code, y: Tensor, gain: Gain, trained_db: list[float] | 
             log.warning(
                 f"the imaginary part carries signal too ({cause}). Only the real part is decoded."
             )
+
+
+def warn_of_failed_crcs(frames: int, passed: int) -> None:
+    """A wrong k or CRC leaves frames that still fit the code, so only this shows it."""
+    if passed + 1 < _FEW_PASSES * frames:
+        log.warning(
+            f"only {passed:,} of {frames:,} frames pass the CRC. If noise is not the cause, check "
+            "`k`, the kind of code, and that 5G frames are descrambled."
+        )
 
 
 def learned_scaling(decoder: Decoder) -> Scaling | None:

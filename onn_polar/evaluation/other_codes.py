@@ -34,13 +34,17 @@ def _fitting_rnti(code: Code, syndrome: int) -> int | None:
 
 def masked_crc(code: Code, y: Tensor) -> str | None:
     """Noise fails a CRC in ever new ways, and a mask or another start always in the same one."""
-    if not (syndrome := _common_syndrome(code, y[:_TRIED_FRAMES])):
+    y = y[:_TRIED_FRAMES]
+    if not (syndrome := _common_syndrome(code, y)):
         return None
     cause = "it is masked, or starts from other than zeros."
     if (rnti := _fitting_rnti(code, syndrome)) is not None:
         cause = f"they fit `rnti={rnti:#06x}`."
     elif isinstance(code, NRCode) and code.kind == "dci":
         cause = "it lacks the standard's start of 24 ones, as Sionna's downlink does."
+    if 2 * search(code, -y, False).passed.sum() >= len(y):
+        other = f" If the sign is right, {cause}" * (rnti is not None)
+        cause = f"they pass with the opposite sign, and bit 0 must be positive.{other}"
     return f"most frames fail the CRC in the same bits: {cause}"
 
 

@@ -29,8 +29,11 @@ class FrameReader(Framing):
     def __iter__(self) -> Blocks:
         notes: list[str] = []
         frames = self.count = self._filled = 0
+        self._passed_over.clear()
         for block in self._read(notes):
             if not frames:
+                for finding in self._passed_over:
+                    log.warning("%s: %s", self.name, finding)
                 log.info("%s: read as %s", self.name, ", ".join(notes))
             frames += len(block)
             self.count = frames * self.length - self._filled

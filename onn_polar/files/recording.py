@@ -147,6 +147,10 @@ class Recording:
             ) from error
         sent = bits.count // code.k * code.n if is_coded else bits.count
         self._received, self._sent = samples.count, sent
+        if self.is_complex and 2 * self._received == sent and not files.frames:
+            raise InputError(
+                f"{self._sizes}. If they are QPSK symbols, save I and Q in turn, as real values."
+            )
         self._select()
         self.is_coded = is_coded or not any(self._scramblers())
         self.signature = self._check(trained)

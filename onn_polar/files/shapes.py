@@ -1,6 +1,5 @@
 """From arrays and runs of values to frames. Nothing is transposed that could be meant as it is."""
 
-import logging
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -13,8 +12,6 @@ from numpy.typing import NDArray
 from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files import containers
 from onn_polar.files.formats import FORMATS
-
-log = logging.getLogger(__name__)
 
 Blocks: TypeAlias = Iterator[NDArray[Any]]
 
@@ -84,6 +81,7 @@ class Framing:
         check_choice(f"{self.prefix}format", self.format or "text", FORMATS)
         check_choice(f"{self.prefix}layout", self.layout or "rows", ["rows", "columns"])
         self._filled = 0
+        self._passed_over: list[str] = []
         self._columns: range | None = None
         if self.columns is not None:
             ends = re.fullmatch(r"(\d+):(\d+)", str(self.columns))
@@ -166,14 +164,10 @@ class Framing:
             )
         size = math.prod(arrays[names[0]].shape)
         for name, other in arrays.items() if not (key or self.bits) else ():
-            is_alike = size / 2 < math.prod(other.shape) <= 2 * size
+            is_alike = name != names[0] and size / 2 < math.prod(other.shape) <= 2 * size
             if is_alike and not self._could_hold_frames(other) and not other.is_binary():
-                log.warning(
-                    "%s: %r %s has no whole frames, so %r is read",
-                    self.name,
-                    name,
-                    list(other.shape),
-                    names[0],
+                self._passed_over.append(
+                    f"{name!r} {list(other.shape)} has no whole frames, so {names[0]!r} is read"
                 )
         notes += [f"array {names[0]!r}"] * bool(names[0])
         return arrays[names[0]].load()
@@ -225,7 +219,7 @@ class Framing:
         if is_plain and array.ndim > 2 and array.shape[-2:] == (self.length, 2) != (2, 2):
             raise InputError(
                 f"{self.name}, {list(array.shape)}, has two values for each bit, such as I and Q. "
-                "Save one of them, or complex numbers."
+                "Save them as complex numbers or, for BPSK, one of them."
             )
         array = array.squeeze()
         if array.ndim <= 1 or self.length == 1 or not array.size:
@@ -243,11 +237,12 @@ class Framing:
             name for name in ends if ends[name] == self.length and self.layout in (None, name)
         ]
         if not layouts:
+            is_qpsk = array.dtype.kind == "c" and self.length / 2 in ends.values()
             raise InputError(
                 f"{self.name} has shape {list(array.shape)}, but its "
                 f"{self.layout or 'rows or columns'} must have the frame length {self.length}"
-                + self._columns_advice(array.shape[-1])
-                * (array.ndim == 2)
+                + self._columns_advice(array.shape[-1]) * (array.ndim == 2)
+                + ". For QPSK symbols, give `input_type=qpsk`" * is_qpsk
             )
         if matlab and len(layouts) > 1:
             raise InputError(

@@ -60,6 +60,8 @@ def code_files(options: CodeOptions) -> list[PathLike]:
 
 def code_to_keep(saved: dict[str, Any], given: Set[str]) -> dict[str, Any]:
     """A receiver's saved settings, without those that another code from the user replaces."""
+    # 5G's rate matching sends the same payload at any length.
+    given = given - {"n"} if saved.get("nr") else given
     return {name: v for name, v in saved.items() if not given & _REPLACED_BY.get(name, set())}
 
 
@@ -91,6 +93,8 @@ def chosen_code(options: CodeOptions, checkpoint: Checkpoint | None) -> Code:
             name: v for name, v in checkpoint.model.items() if name in CodeOptions.__annotations__
         }
         own["construction"] = None if "nr" in own else own.get("construction")
+        if given.get("nr") == "bch":  # which has sizes of its own
+            own["n"] = own["k"] = None
         same = {name for name in EXTRAS if given.get(name) == own.get(name)}
         return code_from_settings(**code_to_keep(own, given.keys() - same) | given)
     saved = checkpoint.code

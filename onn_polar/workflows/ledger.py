@@ -23,6 +23,13 @@ def _by_place(rows: Iterable[Row]) -> dict[tuple[int, str], Row]:
     return {(level_key(row["ebno_db"]), row["decoder"]): row for row in rows}
 
 
+def _unlike(own: Any, other: Any) -> Any:
+    """Of settings, only those that differ."""
+    if not isinstance(own, dict) or not isinstance(other, dict):
+        return own
+    return {name: own.get(name) for name in own | other if own.get(name) != other.get(name)}
+
+
 def _read(path: Path) -> Results:
     rows = read_results(path)
     if not all("stopped_by" in row and row.get("ebno_db") is not None for row in rows):
@@ -65,8 +72,8 @@ class Ledger:
             for name, default in _FIXED.items():
                 if (saved := rows.about.get(name, default)) != about[name]:
                     raise InputError(
-                        f"{path} was made with {name} {saved}, and cannot be resumed with "
-                        f"{name} {about[name]}"
+                        f"{path} was made with {name} {_unlike(saved, about[name])}, and cannot "
+                        f"be resumed with {name} {_unlike(about[name], saved)}"
                     )
             for row in rows:
                 if row.get("identity") not in (None, now := identities[row["decoder"]]):

@@ -26,10 +26,11 @@ from onn_polar.evaluation.diagnosis import (
     gain_warnings,
     learned_scaling,
     mix_up,
+    warn_of_failed_crcs,
     warn_of_gain,
     warn_of_signal,
 )
-from onn_polar.evaluation.other_codes import other_code
+from onn_polar.evaluation.other_codes import masked_crc, other_code
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import read_checkpoint
 from onn_polar.files.frames import FrameReader
@@ -115,6 +116,11 @@ class _Decoding:
         level = torch.tensor([self.noise_var], dtype=torch.float64) if self.noise_var else None
         return samples_of_llr(block, level)
 
+    def _soft_bits(self, block: Tensor) -> Tensor:
+        """Of the first frames: a value for each bit sent, whose sign gives it."""
+        y = block[:_DIAGNOSED_FRAMES]
+        return self.decoder.llr(y) if isinstance(self.decoder, Receiver) else self.samples(y).real
+
     def _measure(self, block: Tensor) -> Gain | None:
         if self.is_llr and self.noise_var:
             return gain_of_llr(self.decoder.code, block, self.noise_var)
@@ -129,6 +135,9 @@ class _Decoding:
         for block, sent in blocks:
             if self.values and not start:
                 warn_of_gain(learned_scaling(decoder), block)
+                has_llr = decoder.code.crc and isinstance(decoder, Receiver)
+                if has_llr and (cause := masked_crc(decoder.code, self._soft_bits(block))):
+                    log.warning(cause)
             is_judged = is_bank or (is_baseline and not start)
             if is_judged and (gain := self._measure(block / divisor)):
                 as_given, where = (
@@ -151,8 +160,9 @@ class _Decoding:
         remedy = f"they are not {self.input_type} but {other}" if other else remedy
         y, sent = block[:_DIAGNOSED_FRAMES], sent[:_DIAGNOSED_FRAMES]
         cause = mix_up(code, self.decode, y, sent, self.systematic, self.bit_reversed, remedy)
-        if not cause and bler >= _NEARLY_ALL and not (self.values or self.systematic):
-            cause = other_code(code, self.samples(y).real, sent, remedy)
+        has_soft_bits = not self.values or isinstance(self.decoder, Receiver)
+        if not cause and bler >= _NEARLY_ALL and has_soft_bits and not self.systematic:
+            cause = other_code(code, self._soft_bits(y), sent, remedy)
         if cause:
             log.warning(cause)
 
@@ -205,6 +215,8 @@ def _run(
                 if not frames:
                     job.warn_of_mix_up(block, sent, tally.rates("")["bler"])
             frames += len(block)
+    if passes is not None:
+        warn_of_failed_crcs(frames, passes)
     return Prediction(code, frames, tally.rates("") if tally.names else None, passes)
 
 
@@ -239,7 +251,7 @@ def predict(
     llr_output: PathLike | None = None,
     crc_output: PathLike | None = None,
     reference: PathLike | None = None,
-    input_type: str = "symbols",
+    input_type: str | None = None,
     ebno_db: float | None = None,
     scale: float | None = None,
     offset: int = 0,
@@ -257,6 +269,7 @@ def predict(
     """Decode a file of frames into a file of bits, with a checkpoint or a baseline's name.
 
     `trainer` holds the `accelerator`, `devices`, `num_nodes` and `strategy` that share the work.
+    `input_type` is `symbols` by default, or `qpsk` for complex frames of a 5G code.
     Without `scale`, frames that are clearly not at a bank's unit gain are brought to it.
     """
     if not ckpt_path and not decoder:
@@ -275,7 +288,7 @@ def predict(
         chosen = baseline(str(decoder), code)
     job = _Decoding(
         chosen,
-        check_choice("input_type", input_type, INPUT_TYPES),
+        check_choice("input_type", input_type or "symbols", INPUT_TYPES),
         scale,
         None if ebno_db is None else noise_variance(check_db("ebno_db", ebno_db), code.rate),
         code.bit_reversed if declared is None else declared,
@@ -325,9 +338,10 @@ def predict(
         str(input), code.n * values, format, key, layout, offset, values=values, columns=columns
     )
     may_be_qpsk = isinstance(code, NRCode) and code.n % 2 == 0 and chosen.values in (None, 1)
-    if input_type == "symbols" and may_be_qpsk and replace(source, length=code.n // 2).is_complex():
+    if not input_type and may_be_qpsk and replace(source, length=code.n // 2).is_complex():
         log.info("complex values are taken as QPSK symbols, with two bits in each")
         input_type = "qpsk"
+    input_type = input_type or "symbols"
     source = replace(source, length=values_in_file(source.length, input_type))
     messages = None
     if reference:
