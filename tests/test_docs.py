@@ -113,6 +113,14 @@ def test_the_channels_page(cli, monkeypatch):
     assert search == pytest.approx(ml, rel=0.2)
 
 
+def test_the_codes_page(cli):
+    row = run_python(blocks("codes.md", "python")[0])["row"]
+    assert row["bler"] == pytest.approx(0.1026, rel=0.2)  # Sionna's published point
+    run_commands(cli, blocks("codes.md", "sh")[0])
+    right = (np.loadtxt("bits.csv", delimiter=",") == np.load("sent.npy")).all(axis=1)
+    assert (np.loadtxt("passed.csv") == right).mean() > 0.98
+
+
 def test_the_plot_and_rare_pages(cli):
     run_commands(cli, blocks("plot.md", "sh")[0])
     Path("theirs.csv").write_text(blocks("plot.md", "text")[0])
