@@ -38,7 +38,7 @@ def _factors(code: Code, device: torch.device) -> tuple[Tensor, Tensor]:
         return (1 - 2 * x).double()
 
     leading = torch.arange(2 ** (code.k - trailing)) << trailing
-    return symbols(leading), symbols(torch.arange(2**trailing))
+    return symbols(leading) * (1 - 2 * code.offset(device)), symbols(torch.arange(2**trailing))
 
 
 def frames_per_piece(code: Code, device: torch.device) -> int:
@@ -50,7 +50,7 @@ def frames_per_piece(code: Code, device: torch.device) -> int:
 def correlations(code: Code, y: Tensor) -> Iterator[Tensor]:
     """<y, 1 - 2x> as float64 [messages, frames], in equal blocks of consecutive messages.
 
-    A message's number has its bits in decoding order, and x leaves out the code's offset.
+    A message's number has its bits in decoding order.
     """
     leading, trailing = _factors(code, y.device)
     for word in leading:

@@ -32,10 +32,10 @@ class MLDecoder(Decoder):
         )
 
     def decide(self, llr: Tensor) -> Tensor:
-        code, device = self.code, llr.device
-        pieces = (llr * (1 - 2 * code.offset(device))).split(frames_per_piece(code, device))
-        numbers = torch.cat([self._nearest(piece) for piece in pieces])
-        return code.in_message_order(message_bits(numbers, code.k))
+        code = self.code
+        pieces = llr.split(frames_per_piece(code, llr.device))
+        found = [message_bits(self._nearest(piece), code.k) for piece in pieces]
+        return code.in_message_order(torch.cat(found))
 
     def _judge(self, frames: Tensor) -> Verdicts:
         if type(self).decide is not MLDecoder.decide:

@@ -34,7 +34,8 @@ def _log_sums_by_octave(logs: Tensor) -> list[Tensor]:
 def _exact_log_odds(code: Code, y: Tensor, messages: Tensor, noise_var: Tensor) -> Tensor:
     # Cancelling the sent word makes it message 0. The messages that share its first i bits and
     # differ in the next are then one octave of numbers, and all that agree in it lie below.
-    blocks = correlations(code, y * (1 - 2 * code.words(messages)) / noise_var[:, None])
+    sent = code.words(messages) ^ code.offset(y.device)
+    blocks = correlations(code, y * (1 - 2 * sent) / noise_var[:, None])
     first = next(blocks)
     block_sums = torch.stack([first[0], *map(_log_sum, blocks)])
     sums = torch.stack([first[0], *_log_sums_by_octave(first), *_log_sums_by_octave(block_sums)])
