@@ -6,6 +6,7 @@ from torch import Tensor
 
 from onn_polar.channels.base import Channel
 from onn_polar.channels.trellis import Trellis
+from onn_polar.simd.launch import Buffer, kernel, share
 
 MAX_LLR = 1e30  # 1024 of them still add up in float32
 _CERTAIN_LLR = 100.0  # wrong with probability 4e-44
@@ -34,6 +35,20 @@ class AWGN(Channel):
 def is_awgn(channel: Channel) -> bool:
     """Whether what holds for AWGN alone may be applied. A subclass may transmit anything."""
     return type(channel) is AWGN
+
+
+@kernel
+def _add_symbols(y: Buffer, deviations: Buffer, x: Buffer, member: int, team: int) -> None:
+    own = share(len(y), member, team)
+    for frame in range(own.start, own.stop):
+        deviation = deviations[frame]
+        for i in range(y.shape[1]):
+            y[frame, i] = y[frame, i] * deviation + np.float32(1 - 2 * x[frame, i])
+
+
+def add_symbols(noise: Tensor, deviations: Tensor, x: Tensor) -> None:
+    """Turn N(0, 1) noise on the CPU into what `AWGN` makes of the codewords x, in one pass."""
+    _add_symbols(noise.numpy(), deviations.numpy(), x.numpy())
 
 
 def llr_of_samples(y: Tensor, noise_var: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ def main(args: list[str]) -> None:
     add("--ckpt_path", help="a trained bank or receiver")
     add("--list_size", type=count, help="default: 1 for a bank, and a receiver's own")
     parser.add_classes()
-    add("--decoder", help="sc, scl<L> (either may end in -minsum) or ml, in place of a bank")
+    add("--decoder", help="sc, scl<L>, ascl<L> (each may end in -minsum) or ml, in place of a bank")
     add("--input", required=True, help="the received frames, or - for standard input")
     add("--output", default="-", help="the bits: .npy, .csv, .txt, .mat or - (the default)")
     add("--soft_output", help="also write the bank's estimates of 2 P(bit = 1) - 1")

@@ -7,6 +7,7 @@ from onn_polar.stopping import STOPS
 
 _DECODERS = """decoders:
   sc, scl<L>        exact updates; add -minsum for min-sum ones
+  ascl<L>           with a CRC: a list that doubles up to L, on the frames that fail it
   ml                enumeration, for K <= 20
   ml-bound          frames on which another decoder found a likelier word than the one sent
   union-bound       on ML's BLER, for K or N - K <= 24; normal-approximation, for any code

@@ -10,6 +10,7 @@ import torch
 from scipy.linalg import block_diag
 from torch import Tensor
 
+from onn_polar.coding import packed
 from onn_polar.coding.arrays import SameArray, as_bits, same_kind
 from onn_polar.coding.block import Block
 from onn_polar.coding.gaussian_approximation import Floats, log_llr_means
@@ -150,7 +151,11 @@ class Code(ABC):
     def words(self, messages: Tensor, syndromes: Tensor | None = None) -> Tensor:
         """`encode` without its checks, and with the CRC bits flipped where `syndromes` is 1."""
         device = messages.device
-        x = multiply_mod2(messages, self.generator(device)) ^ self.offset(device)
+        is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        if messages.is_cpu and not is_traced:
+            x = packed.encode(self.blocks, self.n, messages)
+        else:
+            x = multiply_mod2(messages, self.generator(device)) ^ self.offset(device)
         if syndromes is None or not self.crc:
             return x
         flips = self._tensor(
@@ -194,6 +199,8 @@ def _encodes_as_described(code: Code) -> bool:
     if (code.k, code.n // len(blocks)) != (k, len(blocks[0].sent)):
         return False
     expected = code._sent(_message_rows)
+    if not torch.equal(code.generator(), expected):
+        return False
     drawn = random_source(0, Stream.PROBE).integers(2, size=(_PROBES, k), dtype=np.int8)
     messages = torch.from_numpy(np.vstack([np.eye(k + 1, k, dtype=np.int8), drawn]))
     found = torch.as_tensor(code.encode(messages.clone()))

@@ -13,10 +13,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from onn_polar.coding.gf2 import Bits, multiply_mod2, polar_transform
+from onn_polar.coding.gf2 import Bits, polar_transform, product
 from onn_polar.coding.polynomials import crc_length, crc_matrix
 
 
@@ -58,9 +57,8 @@ class Block:
 
     def followed_by(self, matrix: Bits) -> Self:
         """With u multiplied by one more triangular matrix."""
-        both = torch.from_numpy(np.vstack([self.rows, self.offset]))
-        product = multiply_mod2(both, torch.from_numpy(matrix).float()).numpy().view(np.uint8)
-        return replace(self, rows=product[:-1], offset=product[-1])
+        both = product(np.vstack([self.rows, self.offset]), matrix)
+        return replace(self, rows=both[:-1], offset=both[-1])
 
     def send(self, u: Bits) -> Bits:
         return polar_transform(u).take(self.sent, axis=-1)

@@ -15,6 +15,17 @@ def multiply_mod2(bits: Tensor, matrix: Tensor) -> Tensor:
     return ((bits.float() @ matrix).to(torch.int16) & 1).to(torch.int8)
 
 
+def product(a: Bits, b: Bits) -> Bits:
+    """The same for two matrices of bits."""
+    return multiply_mod2(torch.from_numpy(a), torch.from_numpy(b).float()).numpy().view(np.uint8)
+
+
+def packed(bits: Bits) -> NDArray[np.uint32]:
+    """Rows of bits as rows of words, with the first bit in the lowest place."""
+    padded = np.pad(bits, [(0, 0), (0, -bits.shape[1] % 32)])
+    return np.ascontiguousarray(np.packbits(padded, axis=1, bitorder="little")).view("<u4")
+
+
 def polar_transform(u: Bits) -> Bits:
     """u F^(x)m along the last axis. It is its own inverse.
 

@@ -3,21 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from onn_polar.channels.awgn import AWGN, is_awgn
+from onn_polar.channels.awgn import AWGN, add_symbols, is_awgn
 from onn_polar.channels.base import Channel
 from onn_polar.channels.snr import noise_variance
 from onn_polar.coding.base import Code, check_code
 from onn_polar.errors import InputError
 from onn_polar.seeds import Stream, random_source
+from onn_polar.simd.draws import draw_rows
 
 Level: TypeAlias = float | tuple[float, float]  # Eb/N0 in dB, or a range that is drawn uniformly
+EVERY = slice(None)
 
 
 def level_key(ebno_db: Level) -> int:
@@ -31,6 +33,19 @@ class Frames(NamedTuple):
     noise_var: Tensor  # float32 [frames]
 
 
+class _Parts(NamedTuple):
+    messages: Tensor
+    noise: Tensor  # N(0, 1)
+    place: Tensor  # of each frame, in the range of levels
+
+
+class Span(NamedTuple):
+    block: int
+    first: int  # the number of the block's first frame
+    size: int
+    wanted: range
+
+
 @dataclass(frozen=True)
 class Link:
     """Uniform messages, encoded by `code` and sent through `channel` by BPSK."""
@@ -41,19 +56,13 @@ class Link:
     def __post_init__(self) -> None:
         check_code(self.code)
 
-    def _random_parts(
-        self, count: int, rng: np.random.Generator, device: torch.device | str
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Messages, N(0, 1) noise, and each frame's place in the range of levels."""
-        n, k = self.code.n, self.code.k
-        if torch.device(device).type != "cuda":
-            return (
-                torch.from_numpy(rng.integers(2, size=(count, k), dtype=np.int8)),
-                torch.from_numpy(rng.standard_normal((count, n), dtype=np.float32)),
-                torch.from_numpy(rng.random(count, dtype=np.float32)),
-            )
-        generator = torch.Generator(device).manual_seed(int(rng.integers(2**63)))
-        return (
+    def _random_parts(self, counts: list[int], sources: list[np.random.Generator]) -> list[_Parts]:
+        drawn = draw_rows(sources, counts, self.code.k, self.code.n)
+        return [_Parts(*map(torch.from_numpy, each)) for each in drawn]
+
+    def _random_parts_on(self, device: torch.device | str, count: int, seed: int) -> _Parts:
+        n, k, generator = self.code.n, self.code.k, torch.Generator(device).manual_seed(seed)
+        return _Parts(
             torch.randint(2, (count, k), generator=generator, device=device, dtype=torch.int8),
             torch.randn(count, n, generator=generator, device=device),
             torch.rand(count, generator=generator, device=device),
@@ -85,13 +94,22 @@ class Link:
         device: torch.device | str = "cpu",
     ) -> Frames:
         """`count` frames. A CUDA device draws its own numbers, which differ from the CPU's."""
+        if torch.device(device).type == "cuda":
+            parts = self._random_parts_on(device, count, int(rng.integers(2**63)))
+        else:
+            [parts] = self._random_parts([count], [rng])
+        return Frames(*(part.to(device) for part in self._sent(parts, ebno_db, rng)))
+
+    def _sent(self, parts: _Parts, ebno_db: Level, rng: np.random.Generator) -> Frames:
         low, high = ebno_db if isinstance(ebno_db, tuple) else (ebno_db, ebno_db)
-        messages, noise, place = self._random_parts(count, rng, device)
+        messages, y, place = parts
         noise_var = noise_variance(low + (high - low) * place, self.code.rate)
-        y = self.receive(
-            self.symbols(messages), noise.mul_(noise_var.sqrt()[:, None]), noise_var, rng
-        )
-        return Frames(y.to(device), messages.to(device), noise_var.to(device))
+        if is_awgn(self.channel) and y.is_cpu:
+            add_symbols(y, noise_var.sqrt(), self.code.words(messages))
+        else:
+            noise = y.mul_(noise_var.sqrt()[:, None])
+            y = self.receive(self.symbols(messages), noise, noise_var, rng)
+        return Frames(y, messages, noise_var)
 
     def symbols(self, messages: Tensor) -> Tensor:
         return (1 - 2 * self.code.words(messages)).float()
@@ -103,20 +121,35 @@ class Link:
         return self._checked(self.channel.transmit(symbols, noise, noise_var, rng), symbols)
 
     def blocks(
-        self, count: int, ebno_db: Level, seed: int, stream: Stream, start: int = 0
+        self,
+        count: int,
+        ebno_db: Level,
+        seed: int,
+        stream: Stream,
+        start: int = 0,
+        turn: slice = EVERY,
     ) -> Iterator[Frames]:
         """The frames from number `start` up to `count`, in blocks that start small and double.
 
         The frames depend on the link, level, seed and stream alone: a smaller count gives the
-        first frames of a larger one, and each level has noise of its own.
+        first frames of a larger one, and each level has noise of its own. `turn` picks among the
+        blocks. Each thread draws one, ahead of its use.
         """
+        spans = islice(self.spans(count, start), turn.start, turn.stop, turn.step)
+        while ahead := list(islice(spans, torch.get_num_threads())):
+            sources = [random_source(seed, stream, level_key(ebno_db), s.block) for s in ahead]
+            drawn = self._random_parts([span.size for span in ahead], sources)
+            for span, parts, source in zip(ahead, drawn, sources, strict=True):
+                wanted = slice(span.wanted.start - span.first, span.wanted.stop - span.first)
+                yield Frames(*(part[wanted] for part in self._sent(parts, ebno_db, source)))
+
+    def spans(self, count: int, start: int = 0) -> Iterator[Span]:
+        """Which frames those blocks have."""
         for block, (first, end) in enumerate(pairwise(self._block_edges())):
             if max(first, start) >= count:
                 return
             if end > start:
-                source = random_source(seed, stream, level_key(ebno_db), block)
-                wanted = slice(max(start - first, 0), count - first)
-                yield Frames(*(part[wanted] for part in self.draw(end - first, ebno_db, source)))
+                yield Span(block, first, end - first, range(max(first, start), min(end, count)))
 
     def _block_edges(self) -> Iterator[int]:
         edge, size = 0, 1024

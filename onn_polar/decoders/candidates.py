@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from onn_polar.coding.arrays import Array, as_tensor
 from onn_polar.errors import InputError
@@ -39,6 +40,14 @@ class Candidates(NamedTuple):
             self.costs.take_along_dim(places, dim=-1),
             self.syndromes.take_along_dim(places[..., None], dim=-2),
         )
+
+    def padded(self, count: int) -> "Candidates":
+        """Lists of `count` places, of which the new ones hold no word."""
+        more = count - self.costs.shape[-1]
+        messages, syndromes = (
+            pad(bits, (0, 0, 0, more)) for bits in (self.messages, self.syndromes)
+        )
+        return Candidates(messages, pad(self.costs, (0, more), value=torch.inf), syndromes)
 
     def _per_word(self, name: str, values: Array) -> Tensor:
         tensor = as_tensor(name, values).to(self.costs.device)

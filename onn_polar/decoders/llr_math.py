@@ -2,9 +2,9 @@
 
 import math
 
-from onn_polar.simd import (
+from onn_polar.simd.launch import compiled
+from onn_polar.simd.vectors import (
     Vector,
-    compiled,
     copysign,
     exponent,
     floor,
@@ -48,7 +48,7 @@ def log1p(v: Vector) -> Vector:
 @compiled
 def check_min_sum(a: Vector, b: Vector) -> Vector:
     """sign(a) sign(b) min(|a|, |b|)."""
-    return copysign(minimum(magnitude(a), magnitude(b)), a * copysign(1.0, b))
+    return copysign(minimum(magnitude(a), magnitude(b)), a ^ b)
 
 
 @compiled
@@ -61,7 +61,7 @@ def check_exact(a: Vector, b: Vector) -> Vector:
     q, not_q = decay(held + (large - small))
     size = log1p(not_p * not_q / (p + q)) + (small - held)
     # A long chain of check nodes would underflow to 0 and lose its sign.
-    return copysign(maximum(size, minimum(small, _TINY)), a * copysign(1.0, b))
+    return copysign(maximum(size, minimum(small, _TINY)), a ^ b)
 
 
 @compiled

@@ -4,27 +4,23 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from onn_polar.coding.base import Code
 from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.decoders.codebook import message_bits
 from onn_polar.decoders.llr_math import decay, log1p
-from onn_polar.simd import (
+from onn_polar.simd.launch import Buffer, compiled, kernel
+from onn_polar.simd.vectors import (
     LANES,
-    Buffer,
     Vector,
-    compiled,
     copysign,
     fma,
-    kernel,
     load,
     magnitude,
     minimum,
     splat,
     store,
-    threads,
 )
 
 MAX_K = 14  # the whole codebook is held in memory
@@ -54,31 +50,36 @@ def _joint_cost(words: Buffer, llr: Buffer, costs: Buffer) -> Vector:
 
 @kernel
 def _targets(
-    codebook: Buffer, y: Buffer, messages: Buffer, noise_var: Buffer, out: Buffer, team: int
+    codebook: Buffer,
+    y: Buffer,
+    messages: Buffer,
+    noise_var: Buffer,
+    out: Buffer,
+    member: int,
+    team: int,
 ) -> None:
     frames, k = messages.shape
-    for member in prange(team):
-        llr = np.zeros((y.shape[1], LANES), np.float32)
-        costs = np.empty((len(codebook) // 2, LANES), np.float32)
-        result = np.empty(LANES, np.float32)
-        for first in range(member * LANES, frames, team * LANES):
-            count = min(LANES, frames - first)
+    llr = np.zeros((y.shape[1], LANES), np.float32)
+    costs = np.empty((len(codebook) // 2, LANES), np.float32)
+    result = np.empty(LANES, np.float32)
+    for first in range(member * LANES, frames, team * LANES):
+        count = min(LANES, frames - first)
+        for lane in range(count):
+            frame, sent = first + lane, 0
+            for bit in range(k):
+                sent = 2 * sent + messages[frame, bit]
+            for i in range(y.shape[1]):
+                llr[i, lane] = (2 - 4 * codebook[sent, i]) * y[frame, i] / noise_var[frame]
+        # The sent word is now message 0, and each bit's rivals are one octave of messages.
+        own = splat(0.0)
+        for octave in range(k):
+            rivals = _joint_cost(codebook[1 << octave : 2 << octave], llr, costs)
+            p, not_p = decay(magnitude(rivals - own))
+            store(result, 0, copysign(not_p / (p + 1.0), rivals - own))
+            own = minimum(own, rivals) - log1p(p)
             for lane in range(count):
-                frame, sent = first + lane, 0
-                for bit in range(k):
-                    sent = 2 * sent + messages[frame, bit]
-                for i in range(y.shape[1]):
-                    llr[i, lane] = (2 - 4 * codebook[sent, i]) * y[frame, i] / noise_var[frame]
-            # The sent word is now message 0, and each bit's rivals are one octave of messages.
-            own = splat(0.0)
-            for octave in range(k):
-                rivals = _joint_cost(codebook[1 << octave : 2 << octave], llr, costs)
-                p, not_p = decay(magnitude(rivals - own))
-                store(result, 0, copysign(not_p / (p + 1.0), rivals - own))
-                own = minimum(own, rivals) - log1p(p)
-                for lane in range(count):
-                    at = first + lane, k - 1 - octave
-                    out[at] = result[lane] * (2 * messages[at] - 1)
+                at = first + lane, k - 1 - octave
+                out[at] = result[lane] * (2 * messages[at] - 1)
 
 
 def exact(code: Code, y: Tensor, messages: Tensor, noise_var: Tensor) -> Tensor:
@@ -86,6 +87,5 @@ def exact(code: Code, y: Tensor, messages: Tensor, noise_var: Tensor) -> Tensor:
     out = torch.empty(messages.shape, dtype=torch.float32)
     linear = y * (1 - 2 * code.offset()), code.in_decoding_order(messages)
     inputs = [part.contiguous().numpy() for part in (*linear, noise_var)]
-    with threads() as team:
-        _targets(_codebook(code), inputs[0], inputs[1], inputs[2], out.numpy(), team)
+    _targets(_codebook(code), inputs[0], inputs[1], inputs[2], out.numpy())
     return code.in_message_order(out)

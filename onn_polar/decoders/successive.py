@@ -13,7 +13,8 @@ from onn_polar.errors import InputError, check_integer
 class SCLDecoder(ListDecoder):
     """Keeps the `list_size` likeliest prefixes, and returns the likeliest word at the end.
 
-    With a CRC it is the likeliest that passes, if any does.
+    With a CRC it is the likeliest that passes, if any does. An `adaptive` list starts at 1, and
+    doubles up to `list_size` on the frames where none does.
 
     With `min_sum`, check nodes use sign(a) sign(b) min(|a|, |b|) and a path pays |LLR| for each
     decision against its LLR. Otherwise both are exact, and a word costs -log of its probability
@@ -26,16 +27,35 @@ class SCLDecoder(ListDecoder):
     array([1, 0], dtype=int8)
     """
 
-    def __init__(self, code: Code, list_size: int = 8, min_sum: bool = False) -> None:
+    def __init__(
+        self, code: Code, list_size: int = 8, min_sum: bool = False, adaptive: bool = False
+    ) -> None:
         super().__init__(code)
         self.list_size = check_integer("list_size", list_size, 1, MAX_LIST)
-        if min_sum not in (False, True):
-            raise InputError(f"min_sum must be true or false, not {min_sum!r}")
-        self.min_sum = min_sum
+        for name, value in (("min_sum", min_sum), ("adaptive", adaptive)):
+            if value not in (False, True):
+                raise InputError(f"{name} must be true or false, not {value!r}")
+        if adaptive and not code.crc:
+            raise InputError(
+                f"an adaptive list grows until the CRC passes, and the {code} code has none"
+            )
+        self.min_sum, self.adaptive = min_sum, adaptive
         self.needs_noise_var = not min_sum
 
     def _search(self, llr: Tensor, keep: int | None) -> Candidates:
-        return search(self.code, llr, not self.min_sum, self.list_size, keep)
+        def with_list(size: int, frames: Tensor) -> Candidates:
+            return search(self.code, frames, not self.min_sum, size, keep)
+
+        if not self.adaptive:
+            return with_list(self.list_size, llr)
+        size, found = 1, with_list(1, llr).padded(keep or 1)
+        while size < self.list_size and len(rows := (~found.passed[:, 0]).nonzero()[:, 0]):
+            size = min(2 * size, self.list_size)
+            for part, longer in zip(
+                found, with_list(size, llr[rows]).padded(keep or 1), strict=True
+            ):
+                part[rows] = longer
+        return found
 
 
 class SCDecoder(SCLDecoder):

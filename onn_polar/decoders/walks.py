@@ -1,40 +1,25 @@
 """The walks of `tree.py` for whole codes, on tensors. They run on the CPU."""
 
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from onn_polar.channels.awgn import MAX_LLR
 from onn_polar.coding.base import Code
-from onn_polar.coding.block import Block
-from onn_polar.coding.gf2 import Bits
 from onn_polar.decoders.candidates import Candidates
-from onn_polar.decoders.tree import DEPENDENT, FREE, FROZEN, Plan, walk
-from onn_polar.simd import Buffer, threads
+from onn_polar.decoders.paths import stride_of
+from onn_polar.decoders.plans import FREE, FROZEN, PARITY, REPEATED, plan_of
+from onn_polar.decoders.tree import Found, Job, walk
+
+_VALUES_PER_THREAD = 2**14  # at least, or waking it costs more than it saves
 
 
-def _packed(bits: Bits, words: int) -> Buffer:
-    padded = np.pad(bits, [(0, 0), (0, -bits.shape[1] % 32)])
-    return np.packbits(padded, axis=1, bitorder="little").view("<u4")[:, :words].copy()
-
-
-@lru_cache(maxsize=32)
-def _plan(block: Block, forced: bool) -> Plan:
-    size, used = block.size, [*block.positions, *block.checks]
-    effects = np.zeros((size, size), np.uint8)
-    effects[used] = block.rows
-    np.fill_diagonal(effects, 0)
-    is_check = np.isin(np.arange(size), block.checks)
-    is_dependent = effects.any(axis=0) | (block.offset > 0) | is_check
-    roles = np.where(is_dependent, DEPENDENT, FROZEN).astype(np.int8)
-    roles[list(block.positions) if forced else used] = FREE
-    known = np.where(np.isinf(block.copies), MAX_LLR, 0).astype(np.float32)
-    words = -(-size // 32) if is_dependent.any() else 0
-    offset, checks = _packed(np.stack([block.offset, is_check]), words)
-    return Plan(block.sent, known, roles, _packed(effects, words), offset, checks)
+def _shortcuts(exact: bool, list_size: int) -> tuple[int, ...]:
+    """The kinds of node whose closed form decides as their leaves would."""
+    if not exact:
+        return FROZEN, REPEATED, FREE, PARITY
+    return (FROZEN, REPEATED, FREE) if list_size == 1 else (FROZEN, REPEATED)
 
 
 class _Walked(NamedTuple):
@@ -58,21 +43,21 @@ def _walked(
     frames, found = len(llr), []
     fixed = torch.empty(frames, 0, dtype=torch.int8) if prefix is None else prefix.cpu()
     for index, block in enumerate(code.blocks):
-        plan, size, sent = _plan(block, forced), block.size, len(block.sent)
+        plan = plan_of(block, forced, whole, () if whole else _shortcuts(exact, list_size))
+        size, sent = block.size, len(block.sent)
         own = fixed[:, index * size : (index + 1) * size].contiguous().numpy()
-        paths = min(list_size, 2 ** int((plan.roles[own.shape[1] :] == FREE).sum()))
-        wanted = np.arange(size) if whole else np.array([*block.positions, *block.checks])
+        paths = min(list_size, 2 ** int((plan.leaves[own.shape[1] :, 0] == REPEATED).sum()))
+        wanted = size if whole else len(block.rows)
         kept = min(keep or 1, paths)
         result = _Walked(
-            torch.empty(frames, kept, len(wanted), dtype=torch.int8),
+            torch.empty(frames, kept, wanted, dtype=torch.int8),
             torch.empty(frames, kept, dtype=torch.float32),
             torch.empty(frames * whole, size, dtype=torch.float32),
         )
         channel = llr[:, index * sent : (index + 1) * sent].cpu().float().contiguous().numpy()
-        v, costs, leaves = (part.numpy() for part in result)
-        charged = paths > 1 or keep is not None
-        with threads() as team:
-            walk(channel, *plan, own, paths, exact, charged, wanted, v, costs, leaves, team)
+        job = Job(paths, stride_of(paths), bool(exact), paths > 1 or keep is not None)
+        filled = Found(*(part.numpy() for part in result))
+        walk(plan, job, channel, own, filled, team=frames * size * paths // _VALUES_PER_THREAD)
         found.append(result)
     return found
 
@@ -88,7 +73,7 @@ def search(
     """The `keep` best words for LLRs [frames, n]. Updates are min-sum unless `exact`.
 
     With None it is one word, and a list of 1 then saves the work of its cost, which reads 0. A zero
-    LLR gives u = 0. CRC bits are decided like message bits, and tested at the end. But under a
+    LLR gives bit 0. CRC bits are decided like message bits, and tested at the end. But under a
     `prefix`, which fixes the first bits of v, they follow from the message, so every word passes.
     """
     forced = prefix is not None

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from onn_polar.coding.arrays import as_bits
 from onn_polar.coding.base import Code
-from onn_polar.coding.gf2 import multiply_mod2
+from onn_polar.coding.packed import differences
 from onn_polar.coding.registry import saved_code
 from onn_polar.coding.systematic import check_systematic, systematic_data
 from onn_polar.decoders.base import Decoder, Verdicts
@@ -114,14 +115,15 @@ class Tally:
 
     def add(self, name: str, sent: Tensor, decoded: Tensor, passed: Tensor | None = None) -> None:
         """Count one decoder's messages [frames, k] against those sent."""
-        wrong = sent ^ decoded
-        failed = wrong[is_wrong := wrong.amax(dim=1) > 0].cpu()
-        bits = (systematic_data(self.code, failed) if self.systematic else failed).long()
-        in_codeword = multiply_mod2(failed, self.code.generator()).sum(dim=1)
-        sums = [(each**power).sum() for each in (bits.sum(dim=1), in_codeword) for power in (1, 2)]
-        counts = torch.cat([torch.tensor([len(sent), len(failed), *sums]), bits.sum(0)])
-        undetected = None if passed is None else int((passed.cpu() & is_wrong.cpu()).sum())
-        self._include(name, counts, undetected)
+        wrong, per_bit = differences(self.code.blocks, sent, decoded)
+        failed = np.flatnonzero(wrong[:, 0])
+        wrong = wrong[failed]
+        if self.systematic:
+            data = systematic_data(self.code, sent[failed] ^ decoded[failed]).cpu().numpy()
+            wrong[:, 0], per_bit = data.sum(axis=1), data.sum(axis=0)
+        sums = [(each**power).sum() for each in wrong.T for power in (1, 2)]
+        counts = torch.from_numpy(np.concatenate([[len(sent), len(failed), *sums], per_bit]))
+        self._include(name, counts, None if passed is None else int(passed.cpu()[failed].sum()))
 
     def decode(
         self, decoders: Mapping[str, AnyDecoder], y: Tensor, sent: Tensor, noise_var: Any = None

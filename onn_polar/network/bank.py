@@ -82,7 +82,12 @@ class BaseBank(nn.Module, ABC):
 
     def queries(self, y: Tensor, messages: Tensor) -> list[Query]:
         """Each net's inputs under the true prefix."""
+        return [query.to(y.device) for query in self._queries(y, messages)]
+
+    def _queries(self, y: Tensor, messages: Tensor) -> list[Query]:
+        """On the device that the features work on."""
         paths = self.prefixes(y)
+        messages = messages.to(paths.y.device)
         wanted, queries = set(self.bits), {}
         for position, bits in sorted(zip(self.code.positions, messages.T, strict=True)):
             if position in wanted:
@@ -102,12 +107,12 @@ class BaseBank(nn.Module, ABC):
 
     def score(self, net: int, query: Query) -> Tensor:
         """One net's scores [paths]."""
-        return query.scores(self.outputs(net, query.z))
+        return query.scores(self.outputs(net, query.z.to(self.like.device)).to(query.z.device))
 
     def forward(self, y: Tensor, messages: Tensor) -> Tensor:
         """Oracle-aided scores [frames, nets]: each net is given the true prefix."""
-        queries = enumerate(self.queries(y, messages))
-        return torch.stack([self.score(net, query) for net, query in queries], dim=1)
+        queries = enumerate(self._queries(y, messages))
+        return torch.stack([self.score(net, query) for net, query in queries], dim=1).to(y.device)
 
 
 def _linear(weight: Tensor) -> nn.Linear:
@@ -185,10 +190,11 @@ class Bank(BaseBank):
 
     def forward(self, y: Tensor, messages: Tensor) -> Tensor:
         """All the nets in one call of the kernels."""
-        queries = self.queries(y, messages)
+        queries = self._queries(y, messages)
         counts = tuple(len(query.z) for query in queries)
-        z = self.weight.new_zeros(sum(counts), self.weight.shape[2])
+        z = queries[0].z.new_zeros(sum(counts), self.weight.shape[2], dtype=self.weight.dtype)
         for rows, query in zip(z.split(counts), queries, strict=True):
             rows[:, : query.z.shape[1]] = query.z
-        outputs = self._outputs(slice(None), z, counts).split(counts)
-        return torch.stack([q.scores(o) for q, o in zip(queries, outputs, strict=True)]).T
+        outputs = self._outputs(slice(None), z.to(y.device), counts).to(z.device).split(counts)
+        scores = [query.scores(own) for query, own in zip(queries, outputs, strict=True)]
+        return torch.stack(scores).to(y.device).T

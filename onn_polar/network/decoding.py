@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
@@ -22,7 +23,8 @@ from onn_polar.decoders.gain import measure_gain
 from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.decoders.walks import syndromes
 from onn_polar.errors import InputError, check_integer
-from onn_polar.network.bank import BaseBank
+from onn_polar.network.bank import Bank, BaseBank
+from onn_polar.network.guided import Guided
 from onn_polar.network.plain import PlainDecoder
 
 _SAMPLES_PER_PIECE = 2**21
@@ -40,7 +42,7 @@ def _sequential(bank: BaseBank, y: Tensor) -> Tensor:
     for net in bank.turns:
         position = bank.bits[net]
         paths.extend(position, decide(bank.score(net, paths.query(position))))
-    return paths.u[:, bank.bits]
+    return paths.u[:, bank.bits].to(y.device)
 
 
 def _replacements(kept: Tensor, flipped: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,7 +61,7 @@ def _replacements(kept: Tensor, flipped: Tensor) -> tuple[Tensor, Tensor]:
 
 def _with_list(bank: BaseBank, y: Tensor, size: int) -> Candidates:
     paths = bank.prefixes(y, size)
-    cost = torch.full((len(y) * size,), torch.inf, device=y.device)
+    cost = torch.full((len(y) * size,), torch.inf, device=paths.y.device)
     cost[::size] = 0
     for net in bank.turns:
         position = bank.bits[net]
@@ -79,8 +81,8 @@ def _with_list(bank: BaseBank, y: Tensor, size: int) -> Candidates:
         paths.copy(source, target)
         cost[target], bits[target] = flipped[source], 1 - bits[source]
         paths.extend(position, bits)
-    messages = paths.u[:, bank.bits].view(len(y), size, bank.code.k)
-    costs = cost.view(-1, size)
+    messages = paths.u[:, bank.bits].view(len(y), size, bank.code.k).to(y.device)
+    costs = cost.view(-1, size).to(y.device)
     if not bank.values:
         costs = _distances(bank, y, messages).masked_fill_(costs.isinf(), torch.inf)
     return _listed(bank, y, messages, costs)
@@ -125,6 +127,23 @@ def _screened(bank: BaseBank, y: Tensor, size: int, keep: int | None) -> Candida
     if len(rows):
         bits[rows] = _by_nets(bank, y[rows], size, keep).messages[:, 0]
     return _listed(bank, y, bits[:, None], y.new_zeros(len(y), 1))
+
+
+def _compiled(bank: Bank, features: Guided, y: Tensor, size: int, keep: int | None) -> Candidates:
+    """The same in one loop on the CPU, which goes on from the SC pass that screens the frames."""
+    paths, layers = features.prefixes(y), (bank.weight.cpu(), bank.signs.cpu())
+    if size == 1:
+        return paths.decided(*layers, size)
+    rows = np.arange(len(y)) if keep else paths.doubtful
+    step = max(1, _SAMPLES_PER_PIECE // (bank.code.n * size))
+    pieces = np.split(rows, range(step, len(rows), step))
+    lists = _joined([paths.of(p, size).decided(*layers, size).best(keep or 1) for p in pieces])
+    if keep:
+        return lists
+    found = paths.words(np.ones((len(y), 1), bool))
+    for part, decided in zip(found, lists, strict=True):
+        part[rows] = decided
+    return found
 
 
 def oracle_scores(bank: BaseBank, y: Tensor, messages: Tensor) -> Tensor:
@@ -236,8 +255,14 @@ class BankDecoder(ListDecoder):
 
     def _search(self, llr: Tensor, keep: int | None) -> Candidates:
         size = min(self.list_size, 2**self.code.k)
-        with self.bank.evaluating():
-            lists = [_screened(self.bank, y, size, keep) for y in _pieces(self.bank, llr)]
+        bank, features = self.bank, self.bank.features
+        with bank.evaluating():
+            # A subclass may compute anything, and so it is asked at each step.
+            if type(bank) is Bank and type(features) is Guided and bank.like.dtype == torch.float32:
+                pieces = llr.cpu().split(max(1, _SAMPLES_PER_PIECE // bank.code.n))
+                lists = [_compiled(bank, features, y, size, keep) for y in pieces]
+            else:
+                lists = [_screened(bank, y, size, keep) for y in _pieces(bank, llr)]
         return _joined(lists).to(llr.device)
 
     def soft(self, y: SameArray, messages: Array | None = None) -> SameArray:

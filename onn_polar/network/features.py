@@ -22,6 +22,9 @@ class Query(NamedTuple):
     prior: Tensor | None = None  # [paths]: the score without the net
     sign: Tensor | None = None  # [rows]: the direction in which an output moves it
 
+    def to(self, device: torch.device) -> "Query":
+        return Query(self.z.to(device), *(p if p is None else p.to(device) for p in self[1:]))
+
     def scores(self, outputs: Tensor) -> Tensor:
         """One score per path. The decision is 1 where it is at least 0, as in (13)."""
         if self.rows is None or self.prior is None or self.sign is None:

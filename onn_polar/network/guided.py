@@ -20,15 +20,27 @@ from torch import Tensor
 
 from onn_polar.channels.snr import noise_variance, parse_interval
 from onn_polar.coding.base import Code
-from onn_polar.decoders.walks import complete
+from onn_polar.decoders.candidates import Candidates
+from onn_polar.decoders.plans import Plan, plan_of
 from onn_polar.errors import InputError
+from onn_polar.network.completions import (
+    CHECK,
+    MESSAGE,
+    OTHER,
+    Completions,
+    Guide,
+    new_completions,
+    step,
+)
 from onn_polar.network.features import Features, Prefixes, Query
+from onn_polar.network.guided_loop import LEAST_PRIOR, Lists, Nets, decide_block
+from onn_polar.network.ops.cpu import TILE
+from onn_polar.simd.launch import Buffer
 
 # These give weights their meaning. A checkpoint of format 2 has the range that the first one set.
 _TRAINING_BLER = (0.2, 0.01)  # of SC, at the two ends of the training range
 _GATE_LLR = 18.0  # a guess with a larger LLR stands whatever follows it
 _INPUT_LLR = 4.0  # the LLR that makes an input of 1
-_CLIP = 4.0
 
 
 @lru_cache(maxsize=32)
@@ -43,68 +55,108 @@ def _level_of_bler(code: Code, bler: float) -> float:
     return (levels.start + bisect_left(levels, True, key=is_below)) / 10
 
 
-class _Completion(NamedTuple):
-    u: Tensor  # int8 [paths, n]
-    leaves: Tensor  # [paths, n], negative where a leaf disagrees with its bit
-    rest: Tensor  # [paths, n]: the penalty after each leaf
+class _Block(NamedTuple):
+    plan: Plan
+    guide: Guide
+    y: Buffer  # float32 [frames, bits sent]
+    known: Completions
+
+    def step(self, rows: Buffer, fixed: int, inputs: int = 0) -> Tensor:
+        z = np.empty((len(rows), inputs), np.float32)
+        if len(rows):
+            step(*self, rows, fixed, z, team=len(rows) // TILE)
+        return torch.from_numpy(z)
+
+    def of(self, frames: Buffer, copies: int) -> "_Block":
+        known = Completions(*(part.take(frames.repeat(copies), axis=0) for part in self.known))
+        # The spare rows of a list ask nothing until a path is copied into them.
+        known.asks[np.arange(len(known.v)) % copies > 0] = 0
+        return self._replace(y=self.y[frames], known=known)
 
 
-def _rest(code: Code, leaves: Tensor) -> Tensor:
-    paid: Tensor = leaves.clamp(max=0).unflatten(1, (len(code.blocks), -1)).cumsum_(dim=2)
-    return paid.sub_(paid[:, :, -1:].clone()).flatten(1)
-
-
-def _complete(code: Code, y: Tensor, prefix: Tensor | None) -> _Completion:
-    u, leaves = complete(code, y, prefix)
-    return _Completion(u, leaves, _rest(code, leaves))
-
-
-class _GuidedPrefixes(Prefixes):
-    """`u` holds each path's prefix and, after it, SC's completion."""
+class GuidedPrefixes(Prefixes):
+    """Each path's prefix and, after it, SC's completion. They and their queries are on the CPU."""
 
     features: "Guided"
 
-    def __init__(self, features: "Guided", y: Tensor, copies: int) -> None:
-        super().__init__(features, y, copies)
-        parts = _complete(features.code, y, None)
-        if copies > 1:
-            parts = _Completion(*(part.repeat_interleave(copies, dim=0) for part in parts))
-            # The spare rows of a list ask nothing until a path is copied into them.
-            parts.rest.view(len(y), copies, features.code.size)[:, 1:] = 0
-        self.u, self.leaves, self.rest = parts
+    def __init__(self, features: "Guided", y: Tensor, blocks: list[_Block]) -> None:
+        self.features, self.y, self._blocks = features, y, blocks
+
+    @property
+    def u(self) -> Tensor:  # type: ignore[override]
+        return torch.from_numpy(np.hstack([block.known.v for block in self._blocks]))
+
+    @property
+    def doubtful(self) -> Buffer:
+        """The paths that would ask some net."""
+        return np.flatnonzero(np.hstack([block.known.asks for block in self._blocks]).any(axis=1))
+
+    def of(self, frames: Buffer, copies: int) -> "GuidedPrefixes":
+        """From one path for each frame, a list of `copies` for each of these."""
+        blocks = [block.of(frames, copies) for block in self._blocks]
+        return GuidedPrefixes(self.features, self.y, blocks)
+
+    def _at(self, position: int) -> tuple[_Block, int]:
+        index, place = divmod(position, self.features.code.blocks[0].size)
+        return self._blocks[index], place
 
     def query(self, position: int) -> Query:
-        features = self.features
-        size = self.leaves[:, position].abs()
-        toward_guess = 2.0 * self.u[:, position] - 1
-        # The floor keeps the sign of a guess whose leaf is exactly 0.
-        prior = toward_guess * (features.slope * size).clamp(min=1e-30)
-        rows = (size < self.rest[:, position].clamp(max=features.gate)).nonzero()[:, 0]
-        if not len(rows):
-            return Query(size.new_empty(0, features.input_size(position)), rows, prior, size[rows])
-        own = _Completion(self.u[rows], self.leaves[rows], self.rest[rows])
-        flipped = own.u[:, : position + 1].clone()
-        flipped[:, position] ^= 1
-        other = _complete(features.code, self.y[rows], flipped)
-        return Query(features._describe(position, own, other), rows, prior, -toward_guess[rows])
+        (block, place), dtype = self._at(position), self.y.dtype
+        toward_guess = 2 * block.known.v[:, place].astype(np.float32) - 1
+        size = np.maximum(block.guide.slope * abs(block.known.leaves[:, place]), LEAST_PRIOR)
+        rows = np.flatnonzero(block.known.asks[:, place >> 5] >> (place & 31) & 1)
+        z = block.step(rows, place + 1, self.features.input_size(position)).to(dtype)
+        return Query(z, *map(torch.from_numpy, (rows, toward_guess * size, -toward_guess[rows])))
 
     def extend(self, position: int, bits: Tensor) -> None:
-        rows = (bits != self.u[:, position]).nonzero()[:, 0]
-        if len(rows):
-            self.u[rows, position] = bits[rows]
-            again = _complete(self.features.code, self.y[rows], self.u[rows, : position + 1])
-            self.u[rows], self.leaves[rows], self.rest[rows] = again
+        block, place = self._at(position)
+        rows = np.flatnonzero(bits.numpy() != block.known.v[:, place])
+        block.known.v[rows, place] ^= 1
+        block.step(rows, place + 1)
+
+    def _penalties(self, blocks: list[_Block]) -> Buffer:
+        return sum((b.known.penalty for b in blocks), np.zeros_like(self._blocks[0].known.penalty))
 
     def favourites(self, in_use: Tensor) -> Tensor | None:
         """With a CRC, the nearest completion is mostly the word sent, whatever the nets thought."""
         if not self.features.code.crc:
             return None
-        fit = self.leaves.clamp(max=0).sum(dim=1).view_as(in_use)
-        return fit.masked_fill_(~in_use, -torch.inf).argmax(dim=1)
+        penalties = torch.from_numpy(self._penalties(self._blocks)).view_as(in_use)
+        return penalties.masked_fill_(~in_use, torch.inf).argmin(dim=1)
 
     def copy(self, source: Tensor, target: Tensor) -> None:
-        for part in (self.u, self.leaves, self.rest):
-            part[target] = part[source]
+        rows, places = source.numpy(), target.numpy()
+        for part in (part for block in self._blocks for part in block.known):
+            part[places] = part[rows]
+
+    def words(self, in_use: Buffer) -> Candidates:
+        """The completions that are `in_use` [frames, copies]. SC's leaves test their CRC."""
+        both = list(zip(self.features.code.blocks, (b.known for b in self._blocks), strict=True))
+        parts = (
+            np.hstack([known.v.take(block.positions, axis=1) for block, known in both]),
+            np.where(in_use.ravel(), self._penalties(self._blocks), np.float32(np.inf)),
+            np.hstack([known.leaves[:, list(block.checks)] <= 0 for block, known in both]).view(
+                np.int8
+            ),
+        )
+        return Candidates(*(torch.from_numpy(part).unflatten(0, in_use.shape) for part in parts))
+
+    def decided(self, weight: Tensor, signs: Tensor, copies: int) -> Candidates:
+        """Let the nets of a whole bank, on the CPU, decide every bit."""
+        code, paths = self.features.code, len(self._blocks[0].known.v)
+        at = np.zeros((code.size, 2), np.int64)
+        at[code.positions] = list(enumerate(map(self.features.input_size, code.positions)))
+        first, second = (layer.detach().contiguous().numpy() for layer in (weight, signs))
+        cost = np.where(np.arange(paths) % copies, np.float32(np.inf), np.float32(0))
+        for block, own in zip(self._blocks, np.split(at, len(self._blocks)), strict=True):
+            others = [other for other in self._blocks if other is not block]
+            lists = Lists(cost, np.arange(paths), self._penalties(others))
+            if paths:
+                nets = Nets(first, second, own)
+                decide_block(block.plan, block.guide, nets, *block[2:], lists, team=paths // TILE)
+            for part in (part for other in others for part in other.known):
+                part[:] = part[lists.ancestor]
+        return self.words(cost.reshape(-1, copies) < np.inf)
 
 
 class Guided(Features):
@@ -118,8 +170,7 @@ class Guided(Features):
         super().__init__(code)
         # After the last frozen bit SC pays nothing, and its guesses are the likeliest.
         self._ends = [max({*range(-1, b.size)} - {*b.positions}) + 1 for b in code.blocks]
-        self._is_message, self._is_check = torch.zeros(2, code.size)
-        self._is_message[code.positions] = self._is_check[code.checks] = 1
+        self._summary = 6 + 4 * bool(code.crc)
 
     @cached_property
     def training_ebno_db(self) -> tuple[float, float]:  # type: ignore[override]
@@ -148,50 +199,30 @@ class Guided(Features):
         for derived in ("slope", "gate"):
             vars(self).pop(derived, None)
 
-    def _later(self, position: int) -> slice:
-        """The leaves that a net sees: those after its own, in its block, that SC may pay for."""
-        block, place = divmod(position, self.code.blocks[0].size)
-        return slice(position + 1, position + max(1, self._ends[block] - place))
+    def _guide(self, index: int) -> Guide:
+        """The constants of one block, as the kernels take them."""
+        block = self.code.blocks[index]
+        roles = np.full(block.size, OTHER, np.int8)
+        roles[list(block.positions)], roles[list(block.checks)] = MESSAGE, CHECK
+        scales = map(np.float32, (self.slope, self.gate, self.slope / _INPUT_LLR))
+        return Guide(roles, self._ends[index], self._summary, *scales)
 
     def input_size(self, position: int) -> int:
-        later = self._later(position)
-        return 6 + 4 * bool(self.code.crc) + 2 * int(later.stop - later.start)
+        """A net sees the leaves after its own, in its block, that SC may pay for."""
+        block, place = divmod(position, self.code.blocks[0].size)
+        return self._summary + 2 * max(0, self._ends[block] - place - 1)
 
-    def _without_crc(self, side: _Completion) -> _Completion:
-        leaves = side.leaves * (1 - self._is_check.to(side.leaves.device))
-        return _Completion(side.u, leaves, _rest(self.code, leaves))
-
-    def _describe(self, position: int, own: _Completion, other: _Completion) -> Tensor:
-        """The net's input: the two penalties, and how much each later leaf could lower them.
-
-        A frozen leaf shows what it cost. A message leaf shows the most that flipping it could
-        gain: the penalty after it, less its own size. What a wrong word pays for its CRC is large
-        and random, and would drown the rest, so it has inputs of its own.
-        """
-        unit, later = self.slope / _INPUT_LLR, self._later(position)
-        is_message = self._is_message[later].to(own.rest.device)
-        size = unit * own.leaves[:, position].abs()
-        verdicts = []
-        if self.code.crc:
-            whole = own.rest[:, position], other.rest[:, position]
-            own, other = self._without_crc(own), self._without_crc(other)
-            for side, rest in zip((own, other), whole, strict=True):
-                paid = unit * (rest - side.rest[:, position])
-                verdicts += [_CLIP * (1 - paid).relu(), (paid / 2).clamp(max=_CLIP)]
-        rests = [unit * side.rest[:, position] for side in (own, other)]
-        lead = (rests[0] - rests[1] - size).clamp(-_CLIP, _CLIP)  # of the other completion
-        # The lead says most, so it is the largest input.
-        summary = [2 * size, *rests, 4 * lead, 4 * lead.relu(), torch.full_like(size, 2)]
-        gains = [
-            (unit * (side.rest[:, later] * is_message - side.leaves[:, later])).clamp(0, _CLIP)
-            for side in (own, other)
-        ]
-        return torch.cat([torch.stack(summary + verdicts, dim=1), *gains], dim=1)
-
-    def prefixes(self, y: Tensor, copies: int = 1) -> Prefixes:
-        return _GuidedPrefixes(self, y, copies)
+    def prefixes(self, y: Tensor, copies: int = 1) -> GuidedPrefixes:
+        y, frames, blocks = y.detach().cpu(), np.arange(len(y)), []
+        for index, block in enumerate(self.code.blocks):
+            own = y.narrow(1, index * len(block.sent), len(block.sent)).float().contiguous().numpy()
+            plan, known = plan_of(block, True, True, ()), new_completions(len(y), block.size)
+            blocks.append(_Block(plan, self._guide(index), own, known))
+            blocks[-1].step(frames, 0)
+        paths = GuidedPrefixes(self, y, blocks)
+        return paths if copies == 1 else paths.of(frames, copies)
 
     def screen(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        u, leaves, rest = _complete(self.code, y, None)
-        room = rest.clamp_(max=self.gate).sub_(leaves.abs_()).mul_(self._is_message.to(y.device))
-        return u[:, self.code.positions], (room.amax(dim=1) > 0).nonzero()[:, 0]
+        paths = self.prefixes(y)
+        found = paths.u[:, self.code.positions], torch.from_numpy(paths.doubtful)
+        return found[0].to(y.device), found[1].to(y.device)

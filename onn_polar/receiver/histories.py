@@ -9,65 +9,59 @@ results do not depend on the thread count.
 from typing import Any, cast
 
 import torch
-from numba import prange
 from torch import Tensor
 from torch.nn.functional import pad
 
-from onn_polar.simd import (
-    LANES,
-    Buffer,
-    fma,
-    kernel,
-    lane_sum,
-    load,
-    maximum,
-    splat,
-    store,
-    threads,
-    where_less,
-)
+from onn_polar.simd.launch import Buffer, kernel
+from onn_polar.simd.vectors import LANES, fma, lane_sum, load, maximum, splat, store, where_less
 
 _GROUP = 4  # histories that share each load of h
 _ROWS = 128  # to a task of the gradient
 
 
 @kernel
-def _forward(shared: Buffer, floors: Buffer, a: Buffer, out: Buffer, team: int) -> None:
+def _forward(
+    shared: Buffer, floors: Buffer, a: Buffer, out: Buffer, member: int, team: int
+) -> None:
     """relu(h + c) is max(h, -c) + c. The caller adds the last term, and `floors` is -c."""
     rows, width = shared.shape
-    for member in prange(team):
-        for row in range(rows * member // team, rows * (member + 1) // team):
-            for first in range(0, len(floors), _GROUP):
-                s0 = s1 = s2 = s3 = splat(0.0)
-                for j in range(0, width, LANES):
-                    h, weight, at = load(shared, row * width + j), load(a, j), first * width + j
-                    s0 = fma(weight, maximum(h, load(floors, at)), s0)
-                    s1 = fma(weight, maximum(h, load(floors, at + width)), s1)
-                    s2 = fma(weight, maximum(h, load(floors, at + 2 * width)), s2)
-                    s3 = fma(weight, maximum(h, load(floors, at + 3 * width)), s3)
-                out[row, first], out[row, first + 1] = lane_sum(s0), lane_sum(s1)
-                out[row, first + 2], out[row, first + 3] = lane_sum(s2), lane_sum(s3)
+    for row in range(rows * member // team, rows * (member + 1) // team):
+        for first in range(0, len(floors), _GROUP):
+            s0 = s1 = s2 = s3 = splat(0.0)
+            for j in range(0, width, LANES):
+                h, weight, at = load(shared, row * width + j), load(a, j), first * width + j
+                s0 = fma(weight, maximum(h, load(floors, at)), s0)
+                s1 = fma(weight, maximum(h, load(floors, at + width)), s1)
+                s2 = fma(weight, maximum(h, load(floors, at + 2 * width)), s2)
+                s3 = fma(weight, maximum(h, load(floors, at + 3 * width)), s3)
+            out[row, first], out[row, first + 1] = lane_sum(s0), lane_sum(s1)
+            out[row, first + 2], out[row, first + 3] = lane_sum(s2), lane_sum(s3)
 
 
 @kernel
 def _gradient(
-    shared: Buffer, floors: Buffer, errors: Buffer, by_row: Buffer, by_history: Buffer, team: int
+    shared: Buffer,
+    floors: Buffer,
+    errors: Buffer,
+    by_row: Buffer,
+    by_history: Buffer,
+    member: int,
+    team: int,
 ) -> None:
     """Each neuron's sum of the errors at which it is active, for each row and for each history."""
     rows, width = shared.shape
-    for member in prange(team):
-        for task in range(member, len(by_history), team):
-            sums = by_history[task]
-            for row in range(task * _ROWS, min(rows, (task + 1) * _ROWS)):
-                own = errors[row]
-                for j in range(0, width, LANES):
-                    h, total = load(shared, row * width + j), splat(0.0)
-                    for history in range(len(own)):
-                        at = history * width + j
-                        error = where_less(load(floors, at), h, own[history], 0.0)
-                        store(sums, at, load(sums, at) + error)
-                        total = total + error
-                    store(by_row, row * width + j, total)
+    for task in range(member, len(by_history), team):
+        sums = by_history[task]
+        for row in range(task * _ROWS, min(rows, (task + 1) * _ROWS)):
+            own = errors[row]
+            for j in range(0, width, LANES):
+                h, total = load(shared, row * width + j), splat(0.0)
+                for history in range(len(own)):
+                    at = history * width + j
+                    error = where_less(load(floors, at), h, own[history], 0.0)
+                    store(sums, at, load(sums, at) + error)
+                    total = total + error
+                store(by_row, row * width + j, total)
 
 
 def _buffer(values: Tensor) -> Buffer:
@@ -79,8 +73,7 @@ class _Histories(torch.autograd.Function):
     def forward(ctx: Any, shared: Tensor, own: Tensor, a: Tensor) -> Tensor:
         ctx.save_for_backward(shared, own, a)
         out = shared.new_empty(len(shared), len(own))
-        with threads() as team:
-            _forward(_buffer(shared), _buffer(-own), _buffer(a), out.numpy(), team)
+        _forward(_buffer(shared), _buffer(-own), _buffer(a), out.numpy())
         return out.add_(own @ a)
 
     @staticmethod
@@ -89,8 +82,7 @@ class _Histories(torch.autograd.Function):
         by_row = shared.new_empty(shared.shape)
         parts = own.new_zeros(-(-len(shared) // _ROWS), *own.shape)
         given = _buffer(shared), _buffer(-own), _buffer(errors)
-        with threads() as team:
-            _gradient(*given, by_row.numpy(), parts.numpy(), team)
+        _gradient(*given, by_row.numpy(), parts.numpy())
         by_history = parts.sum(dim=0)
         second = (by_row * shared).sum(dim=0) + (by_history * own).sum(dim=0)
         return by_row.mul_(a), by_history * a, second

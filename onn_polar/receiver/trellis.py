@@ -7,24 +7,13 @@ and enters b mod 2^m. Buffers are [..., states or branches, hidden states, lanes
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from onn_polar.channels.trellis import MAX_MEMORY, Trellis
 from onn_polar.decoders.llr_math import decay, doubt, log1p
 from onn_polar.errors import InputError
-from onn_polar.simd import (
-    LANES,
-    Buffer,
-    Vector,
-    compiled,
-    kernel,
-    load,
-    maximum,
-    splat,
-    store,
-    threads,
-)
+from onn_polar.simd.launch import Buffer, compiled, kernel
+from onn_polar.simd.vectors import LANES, Vector, load, maximum, splat, store
 
 _NEVER = -1e30  # a log-weight of which sums stay finite
 
@@ -101,46 +90,46 @@ def _bcjr(
     prior: Buffer,
     llr: Buffer,
     paths: Buffer,
+    member: int,
     team: int,
 ) -> None:
     _, n, branches, hidden = weights.shape
     states, groups = branches // 2, -(-len(rows) // LANES)
     flat, back = weights.reshape(len(weights), -1), moves.T.copy()
-    for member in prange(team):
-        own = np.empty((n, branches, hidden, LANES), np.float32)
-        columns = own.reshape(-1, LANES)
-        alpha = np.empty((n + 1, states, hidden, LANES), np.float32)
-        beta = np.empty((states, hidden, LANES), np.float32)
-        step = np.empty((states, hidden, LANES), np.float32)
-        terms = np.empty((2, states, hidden, LANES), np.float32)
-        bits = np.empty((n, LANES), np.float32)  # the priors, and then the LLRs
-        alpha[0].fill(_NEVER)
-        for each in range(hidden):
-            alpha[0, 0, each].fill(start[each])
-        for group in range(groups * member // team, groups * (member + 1) // team):
-            for lane in range(LANES):
-                row = min(group * LANES + lane, len(rows) - 1)
-                source = flat[rows[row]]
-                for at in range(len(source)):
-                    columns[at, lane] = max(source[at], np.float32(_NEVER))
-                for t in range(n):
-                    bits[t, lane] = prior[row, t]
+    own = np.empty((n, branches, hidden, LANES), np.float32)
+    columns = own.reshape(-1, LANES)
+    alpha = np.empty((n + 1, states, hidden, LANES), np.float32)
+    beta = np.empty((states, hidden, LANES), np.float32)
+    step = np.empty((states, hidden, LANES), np.float32)
+    terms = np.empty((2, states, hidden, LANES), np.float32)
+    bits = np.empty((n, LANES), np.float32)  # the priors, and then the LLRs
+    alpha[0].fill(_NEVER)
+    for each in range(hidden):
+        alpha[0, 0, each].fill(start[each])
+    for group in range(groups * member // team, groups * (member + 1) // team):
+        for lane in range(LANES):
+            row = min(group * LANES + lane, len(rows) - 1)
+            source = flat[rows[row]]
+            for at in range(len(source)):
+                columns[at, lane] = max(source[at], np.float32(_NEVER))
             for t in range(n):
-                _forward(alpha[t], own[t], load(bits, t * LANES), step)
-                _move(step, moves, alpha[t + 1])
-            beta.fill(0)
-            for t in range(n - 1, -1, -1):
-                found = _backward(alpha[t], own[t], beta, load(bits, t * LANES), step, terms)
-                store(bits, t * LANES, found)
-                _move(step, back, beta)
-                for lane in range(min(LANES, len(paths) - group * LANES)):
-                    out = paths[group * LANES + lane, t]
-                    for state in range(states):
-                        out[2 * state] = terms[0, state, 0, lane]
-                        out[2 * state + 1] = terms[1, state, 0, lane]
-            for lane in range(min(LANES, len(rows) - group * LANES)):
-                for t in range(n):
-                    llr[group * LANES + lane, t] = bits[t, lane]
+                bits[t, lane] = prior[row, t]
+        for t in range(n):
+            _forward(alpha[t], own[t], load(bits, t * LANES), step)
+            _move(step, moves, alpha[t + 1])
+        beta.fill(0)
+        for t in range(n - 1, -1, -1):
+            found = _backward(alpha[t], own[t], beta, load(bits, t * LANES), step, terms)
+            store(bits, t * LANES, found)
+            _move(step, back, beta)
+            for lane in range(min(LANES, len(paths) - group * LANES)):
+                out = paths[group * LANES + lane, t]
+                for state in range(states):
+                    out[2 * state] = terms[0, state, 0, lane]
+                    out[2 * state + 1] = terms[1, state, 0, lane]
+        for lane in range(min(LANES, len(rows) - group * LANES)):
+            for t in range(n):
+                llr[group * LANES + lane, t] = bits[t, lane]
 
 
 @compiled
@@ -184,18 +173,18 @@ def _rescore(
     rows: Buffer,
     words: Buffer,
     scores: Buffer,
+    member: int,
     team: int,
 ) -> None:
-    for member in prange(team):
-        now, seen = np.empty(len(start)), np.empty(len(start))
-        for row in range(len(rows) * member // team, len(rows) * (member + 1) // team):
-            own, listed = weights[rows[row]], words[row if len(words) > 1 else 0]
-            for place in range(len(listed)):
-                if len(start) == 1:
-                    score = _path_weight(own, listed[place])
-                else:
-                    score = _hidden_path_weight(own, listed[place], start, moves, now, seen)
-                scores[row, place] = score
+    now, seen = np.empty(len(start)), np.empty(len(start))
+    for row in range(len(rows) * member // team, len(rows) * (member + 1) // team):
+        own, listed = weights[rows[row]], words[row if len(words) > 1 else 0]
+        for place in range(len(listed)):
+            if len(start) == 1:
+                score = _path_weight(own, listed[place])
+            else:
+                score = _hidden_path_weight(own, listed[place], start, moves, now, seen)
+            scores[row, place] = score
 
 
 def _buffers(trellis: Trellis, rows: Tensor | None, n: int) -> tuple[Buffer, ...]:
@@ -223,8 +212,7 @@ def _run_bcjr(
     with np.errstate(divide="ignore"):
         start, moves = (np.log(p).clip(_NEVER).astype(np.float32) for p in (start, moves))
     if len(chosen):
-        with threads() as team:
-            _bcjr(weights, start, moves, chosen, given.numpy(), llr.numpy(), paths.numpy(), team)
+        _bcjr(weights, start, moves, chosen, given.numpy(), llr.numpy(), paths.numpy())
     return llr, paths
 
 
@@ -247,7 +235,6 @@ def word_scores(trellis: Trellis, words: Tensor, rows: Tensor | None = None) -> 
     if len(words) not in (1, len(chosen)):
         raise InputError(f"a trellis of {len(chosen)} frames was given for {len(words)}")
     scores = torch.empty(len(chosen), words.shape[1], dtype=torch.float64)
-    with threads() as team:
-        listed = words.cpu().contiguous().numpy()
-        _rescore(weights, start, moves, chosen, listed, scores.numpy(), team)
+    listed = words.cpu().contiguous().numpy()
+    _rescore(weights, start, moves, chosen, listed, scores.numpy())
     return scores

@@ -18,8 +18,10 @@ from onn_polar.files.checkpoint_format import RECEIVER
 from onn_polar.files.info_sets import code_from_settings, is_file_name
 from onn_polar.files.paths import PathLike
 
-BASELINE = re.compile(r"ml|sc(?:l(?P<size>\d+))?(?P<min_sum>-minsum)?", re.IGNORECASE)
-BASELINE_NAMES = "sc or scl<L> (either may end in -minsum), ml"
+BASELINE = re.compile(
+    r"ml|(?:sc|(?P<adaptive>a)?scl(?P<size>\d+))(?P<min_sum>-minsum)?", re.IGNORECASE
+)
+BASELINE_NAMES = "sc, scl<L> or ascl<L> (each may end in -minsum), ml"
 # A saved code setting, and the settings that take its place when the user gives them.
 _DESIGN = {"construction", "design_ebno_db", "info_set"}
 _REPLACED_BY = {
@@ -119,6 +121,6 @@ def baseline(name: str, code: Code) -> Decoder:
     if name.lower() == "ml":
         return MLDecoder(code)
     min_sum = bool(match["min_sum"])
-    return (
-        SCLDecoder(code, int(match["size"]), min_sum) if match["size"] else SCDecoder(code, min_sum)
-    )
+    if not match["size"]:
+        return SCDecoder(code, min_sum)
+    return SCLDecoder(code, int(match["size"]), min_sum, bool(match["adaptive"]))

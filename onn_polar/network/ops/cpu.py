@@ -13,31 +13,28 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from onn_polar.network.ops.layout import Layout
-from onn_polar.simd import (
+from onn_polar.simd.lanes import aligned
+from onn_polar.simd.launch import Buffer, compiled, kernel
+from onn_polar.simd.vectors import (
     WIDE_LANES,
-    Buffer,
     Vector,
-    compiled,
     fma,
-    kernel,
     load,
     load_wide,
     maximum,
     sign_bits,
     splat_wide,
     store,
-    threads,
 )
 
 Triple: TypeAlias = tuple[Vector, Vector, Vector]
 
-_TILE = 3 * WIDE_LANES  # rows
+TILE = 3 * WIDE_LANES  # rows
 _BLOCK = 24  # rows and columns that the gradient takes at once, so that its tables fit the L1 cache
-_MASK = np.dtype(np.uint32 if _TILE <= 32 else np.uint64)
+_MASK = np.dtype(np.uint32 if TILE <= 32 else np.uint64)
 _GROUP = 6  # rows to a table of subset sums
 _NEURONS = 2048  # neurons to a gradient task, whose sums then stay in the L2 cache
 _MAX_MASK_BYTES = 2**29  # past this, the gradient recomputes the signs in pieces
@@ -76,8 +73,10 @@ def _signs3(a: Triple) -> int:
 
 
 @compiled
-def _forward_tile(w: Buffer, a: Buffer, columns: Buffer, size: int, masks: Buffer) -> Triple:
-    """Sum over the neurons w, for the rows stored by input in `columns`."""
+def outputs_of_tile(
+    w: Buffer, a: Buffer, columns: Buffer, size: int, masks: Buffer, outputs: Buffer
+) -> None:
+    """One net's outputs for the rows that are stored by input in `columns` [inputs, TILE]."""
     last = len(w) - 1
     zero = splat_wide(0.0), splat_wide(0.0), splat_wide(0.0)
     total = zero
@@ -88,9 +87,9 @@ def _forward_tile(w: Buffer, a: Buffer, columns: Buffer, size: int, masks: Buffe
         h0 = h1 = h2 = h3 = zero
         for i in range(size):
             z = (
-                load_wide(columns, i * _TILE),
-                load_wide(columns, i * _TILE + WIDE_LANES),
-                load_wide(columns, i * _TILE + 2 * WIDE_LANES),
+                load_wide(columns, i * TILE),
+                load_wide(columns, i * TILE + WIDE_LANES),
+                load_wide(columns, i * TILE + 2 * WIDE_LANES),
             )
             h0 = _fma3(w[j0, i], z, h0)
             h1 = _fma3(w[j1, i], z, h1)
@@ -104,30 +103,31 @@ def _forward_tile(w: Buffer, a: Buffer, columns: Buffer, size: int, masks: Buffe
         four = _fma3(a[j2] if j + 2 <= last else np.float32(0), _relu3(h2), four)
         four = _fma3(a[j3] if j + 3 <= last else np.float32(0), _relu3(h3), four)
         total = _add3(total, four)
-    return total
+    for part in range(3):
+        store(outputs, part * WIDE_LANES, total[part] * len(w) ** -0.5)
 
 
 @kernel
 def _forward(
-    weight: Buffer, signs: Buffer, z: Buffer, tiles: Buffer, out: Buffer, masks: Buffer, team: int
+    weight: Buffer,
+    signs: Buffer,
+    z: Buffer,
+    tiles: Buffer,
+    out: Buffer,
+    masks: Buffer,
+    member: int,
+    team: int,
 ) -> None:
-    scale = np.float32(weight.shape[1] ** -0.5)
-    for member in prange(team):
-        space = np.empty(z.shape[1] * _TILE + WIDE_LANES, np.float32)
-        # Aligned, since a load across two cache lines costs double.
-        columns = space[-(np.intp(space.ctypes.data) // 4) % WIDE_LANES :]
-        sums = np.empty(_TILE, np.float32)
-        # Dealing the tiles in turn balances nets of different sizes.
-        for tile in range(member, len(tiles), team):
-            net, size, first, count = tiles[tile]
-            for row in range(_TILE):
-                for i in range(size):
-                    columns[i * _TILE + row] = z[first + min(row, count - 1), i]
-            total = _forward_tile(weight[net], signs[net], columns, size, masks[tile])
-            for part in range(3):
-                store(sums, part * WIDE_LANES, total[part])
-            for row in range(count):
-                out[first + row] = sums[row] * scale
+    columns, outputs = aligned(z.shape[1], TILE), np.empty(TILE, np.float32)
+    # Dealing the tiles in turn balances nets of different sizes.
+    for tile in range(member, len(tiles), team):
+        net, size, first, count = tiles[tile]
+        for row in range(TILE):
+            for i in range(size):
+                columns[i, row] = z[first + min(row, count - 1), i]
+        outputs_of_tile(weight[net], signs[net], columns, size, masks[tile], outputs)
+        for row in range(count):
+            out[first + row] = outputs[row]
 
 
 @compiled
@@ -168,38 +168,38 @@ def _gradient(
     masks: Buffer,
     tasks: Buffer,
     result: Buffer,
+    member: int,
     team: int,
 ) -> None:
     width = signs.shape[1]
     scale = np.float32(width**-0.5)
-    for member in prange(team):
-        tables = np.zeros((_BLOCK // _GROUP, 1 << _GROUP, _BLOCK), np.float32)
-        sums = np.empty((min(_NEURONS, width), _BLOCK), np.float32)
-        for task in range(member, len(tasks), team):
-            first_tile, end_tile, neuron, column = tasks[task]
-            net, size = tiles[first_tile, 0], tiles[first_tile, 1]
-            end = min(neuron + _NEURONS, width)
-            sums.fill(0)
-            for tile in range(first_tile, end_tile):
-                first, count = tiles[tile, 2], tiles[tile, 3]
-                for row in range(0, count, _BLOCK):
-                    rows = slice(first + row, first + min(row + _BLOCK, count))
-                    _fill_tables(tables, z[rows], errors[rows], column, size)
-                    _add_subsets(sums, tables, masks[tile, neuron:end], row)
-            for j in range(end - neuron):
-                factor = signs[net, neuron + j] * scale
-                target = result[net, neuron + j, column:]
-                for i in range(min(_BLOCK, size - column)):
-                    target[i] += factor * sums[j, i]
+    tables = np.zeros((_BLOCK // _GROUP, 1 << _GROUP, _BLOCK), np.float32)
+    sums = np.empty((min(_NEURONS, width), _BLOCK), np.float32)
+    for task in range(member, len(tasks), team):
+        first_tile, end_tile, neuron, column = tasks[task]
+        net, size = tiles[first_tile, 0], tiles[first_tile, 1]
+        end = min(neuron + _NEURONS, width)
+        sums.fill(0)
+        for tile in range(first_tile, end_tile):
+            first, count = tiles[tile, 2], tiles[tile, 3]
+            for row in range(0, count, _BLOCK):
+                rows = slice(first + row, first + min(row + _BLOCK, count))
+                _fill_tables(tables, z[rows], errors[rows], column, size)
+                _add_subsets(sums, tables, masks[tile, neuron:end], row)
+        for j in range(end - neuron):
+            factor = signs[net, neuron + j] * scale
+            target = result[net, neuron + j, column:]
+            for i in range(min(_BLOCK, size - column)):
+                target[i] += factor * sums[j, i]
 
 
 def _tiles(layout: Layout) -> Buffer:
     """One row (net, inputs, first row, rows) per tile."""
     counts, starts = np.array(layout.counts), np.array(layout.starts)
-    per_net = -(-counts // _TILE)
+    per_net = -(-counts // TILE)
     net = np.repeat(np.arange(len(counts)), per_net)
-    offset = (np.arange(len(net)) - (per_net.cumsum() - per_net)[net]) * _TILE
-    rows = np.minimum(counts[net] - offset, _TILE)
+    offset = (np.arange(len(net)) - (per_net.cumsum() - per_net)[net]) * TILE
+    rows = np.minimum(counts[net] - offset, TILE)
     return np.stack([net, np.array(layout.sizes)[net], starts[net] + offset, rows], axis=1)
 
 
@@ -225,8 +225,7 @@ def _run_forward(
     outputs = z.new_empty(len(z))
     masks = np.empty((len(tiles), weight.shape[1] * keep_masks), _MASK)
     w, a, rows, out = _buffers(weight, signs, z, outputs)
-    with threads() as team:
-        _forward(w, a, rows, tiles, out, masks, team)
+    _forward(w, a, rows, tiles, out, masks)
     return outputs, masks
 
 
@@ -252,6 +251,5 @@ def gradient(
     for first in range(0, len(all_tiles), piece):
         tiles = all_tiles[first : first + piece]
         masks = _run_forward(weight, signs, z, tiles, True)[1] if kept is None else kept
-        with threads() as team:
-            _gradient(a, rows, e, tiles, masks, _tasks(tiles, width), out, team)
+        _gradient(a, rows, e, tiles, masks, _tasks(tiles, width), out)
     return result

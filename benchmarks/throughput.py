@@ -1,0 +1,120 @@
+"""Frames a second of the decoders and of `simulate`, as ratios to an earlier commit.
+
+    python benchmarks/throughput.py [--commit f99196f] [--only TEXT]
+
+Run it from a clone, with nothing else running. Each version has a process of its own, on one
+thread. They take turns, so that a drifting machine cancels out, and each figure is a median.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from multiprocessing import get_context
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+_ROOT = Path(__file__).parents[1]
+_TURNS = 15
+_SAMPLES = 2**21  # in a call of a decoder, as in a block of `simulate`
+_GUIDED = ["--config=configs/guided/ecct_128_64.yaml", "--trainer.max_steps=300"]
+
+Case = tuple[int, Callable[[], object]]  # frames, and the work on them
+
+
+def _cases(checkpoint: Path) -> dict[str, Case]:
+    """In the calls that every release has."""
+    import torch
+
+    from onn_polar import Decoder, PolarCode, SCLDecoder, load_decoder, simulate
+
+    def decoding(decoder: Decoder, ebno_db: float, frames: int) -> Case:
+        code, source = decoder.code, torch.Generator().manual_seed(0)
+        noise_var = 10 ** (-ebno_db / 10) / (2 * code.rate)
+        x = code.encode(torch.randint(2, (frames, code.k), generator=source))
+        y = 1 - 2 * x + noise_var**0.5 * torch.randn(x.shape, generator=source)
+        return frames, partial(decoder, y, noise_var)
+
+    cases = {}
+    for n in (128, 1024):
+        code, frames = PolarCode.construct(n, n // 2), _SAMPLES // n
+        for kind, min_sum in (("min-sum", True), ("exact", False)):
+            cases[f"N = {n}, {kind} SC"] = decoding(SCLDecoder(code, 1, min_sum), 2, frames)
+            cases[f"N = {n}, {kind} SCL-8"] = decoding(SCLDecoder(code, 8, min_sum), 2, frames // 4)
+        sc = {"sc": SCLDecoder(code, 1, True)}
+        work = partial(simulate, code, sc, 2, max_frames=16 * frames, target_errors=10**9)
+        cases[f"N = {n}, simulate with min-sum SC"] = 16 * frames, work
+    for name, size in (("guided", 1), ("guided, list 4", 4)):
+        decoder = load_decoder(checkpoint, size)
+        cases |= {f"(128,64) {name} at {db} dB": decoding(decoder, db, 16384) for db in (2, 4)}
+    return cases
+
+
+def _serve(folder: Path, checkpoint: Path, threads: int, pipe: Connection) -> None:
+    sys.path.insert(0, str(folder))
+    os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+    os.environ["NUMBA_NUM_THREADS"] = str(threads)
+    cases = _cases(checkpoint)
+    pipe.send(list(cases))
+    while True:
+        frames, work = cases[pipe.recv()]
+        start = time.perf_counter()
+        work()
+        pipe.send(frames / (time.perf_counter() - start))
+
+
+def _server(folder: Path, checkpoint: Path, threads: int = 1) -> tuple[Connection, list[str]]:
+    context = get_context("spawn")
+    ours, theirs = context.Pipe()
+    context.Process(target=_serve, args=(folder, checkpoint, threads, theirs), daemon=True).start()
+    theirs.close()
+    return ours, ours.recv()
+
+
+def _compare(name: str, before: Connection, after: Connection) -> str:
+    def rate(pipe: Connection) -> float:
+        pipe.send(name)
+        return float(pipe.recv())
+
+    pairs = [(rate(before), rate(after)) for _ in range(_TURNS + 1)][1:]  # the first may compile
+    old, new = map(statistics.median, zip(*pairs, strict=True))
+    return f"{name:40}{old:12,.0f}{new:12,.0f}{statistics.median(b / a for a, b in pairs):8.2f}"
+
+
+def _earlier(commit: str, folder: Path) -> Path:
+    """Put that commit into the folder, and return a guided checkpoint that it has trained."""
+    checkpoint = folder / "run/version_0/last.ckpt"
+    if not checkpoint.exists():
+        archive = subprocess.check_output(["git", "archive", commit], cwd=_ROOT)
+        subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+        fit = [sys.executable, "-m", "onn_polar", "fit", *_GUIDED, "--trainer.limit_val_batches=0"]
+        subprocess.run([*fit, "--trainer.default_root_dir=run"], cwd=folder, check=True)
+    return checkpoint
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--commit", default="f99196f")
+    parser.add_argument("--only", default="", help="the cases whose names hold this text")
+    options = parser.parse_args()
+    folder = _ROOT / "runs" / f"commit-{options.commit}"
+    folder.mkdir(parents=True, exist_ok=True)
+    checkpoint = _earlier(options.commit, folder)
+    (before, names), (now, _) = _server(folder, checkpoint), _server(_ROOT, checkpoint)
+    names = [name for name in names if options.only in name]
+    print(f"{'':40}{options.commit:>12}{'now':>12}{'ratio':>8}")
+    for name in names:
+        print(_compare(name, before, now), flush=True)
+    both, _ = _server(_ROOT, checkpoint, threads=2)
+    print(f"\n{'':40}{'1 thread':>12}{'2 threads':>12}{'ratio':>8}")
+    for name in names:
+        if "simulate" in name:
+            print(_compare(name, now, both), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+"""The paths of a group of frames, one to a SIMD lane, and how a list keeps its best.
+
+A frame has `stride` lanes, a power of two or a whole number of vectors. A path that it has not yet
+found costs infinity, and a lane beyond its list minus infinity, so that it is never the worst.
+
+LLRs are a buffer [2n, lanes]: stage s, a node of 2^s values, lives in rows 2^s to 2^(s+1). A path
+that is copied over another moves none of them. `origin[s, lane]` names the lane in which that path
+was when stage s was computed, and the one step that reads older LLRs picks them by it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onn_polar.decoders.plans import Plan
+from onn_polar.simd.lanes import Square, aligned, get, new_square, put
+from onn_polar.simd.launch import Buffer, allocating, compiled
+from onn_polar.simd.vectors import (
+    WIDE_LANES,
+    Vector,
+    any_less,
+    count_from,
+    gather,
+    greatest,
+    least,
+    permute,
+    splat_bits,
+    splat_wide,
+    trailing_zeros,
+    where_less,
+    where_same,
+)
+
+# The rows of `node`. A path's cost and its codeword of this node; both again with one more flip;
+# and, in the lanes of the node's LLRs: their signs, their places that were tried, the size and
+# place of the least of the others, and the size and place of the least of all.
+COST, WORD, OTHER, OTHER_WORD, HARD, TRIED, NEXT, NEXT_BIT, WEAKEST, WEAKEST_BIT, PARENT = range(11)
+_MOST_VECTORS = 4  # of a list, past which single loads beat a shuffle of each
+
+
+class Paths(NamedTuple):
+    llr: Buffer
+    origin: Buffer  # [stages + 1, lanes]
+    sums: Buffer  # [n / 32, lanes]: each finished node's codeword, in the place of its leaves
+    state: Buffer  # [words, lanes]: see `plans.py`
+    given: Buffer  # [n / 32, lanes]: the bits of v that are not to be decided
+    leaves: Buffer  # [n, lanes]: each leaf's LLR, signed to be positive if it agrees with its bit
+    node: Buffer
+    square: Square
+    starts: Buffer  # int64 [lanes]: where each lane's frame starts
+
+
+def stride_of(paths: int) -> int:
+    return min(1 << (paths - 1).bit_length(), -(-paths // WIDE_LANES) * WIDE_LANES)
+
+
+@allocating
+def new_paths(plan: Plan, lanes: int, with_leaves: bool) -> Paths:
+    n = len(plan.nodes)
+    words = -(-n // 32)
+    return Paths(
+        aligned(2 * n, lanes),
+        aligned(trailing_zeros(n) + 1, lanes),
+        aligned(words, lanes),
+        aligned(plan.start.shape[1], lanes),
+        aligned(words, lanes),
+        aligned(n * with_leaves, lanes),
+        aligned(PARENT + 1, lanes),
+        new_square(),
+        np.zeros(lanes, np.int64),
+    )
+
+
+@compiled
+def pick(buffer: Buffer, row: int, lane: int, places: Vector, stride: int) -> Vector:
+    """A row's values in the lanes `places`, which are of the same frames as those from `lane`."""
+    if stride <= WIDE_LANES:
+        return permute(get(buffer, row, lane), places)
+    if stride > _MOST_VECTORS * WIDE_LANES:
+        return gather(buffer, row * buffer.shape[1], places)
+    found = permute(get(buffer, row, 0), places)
+    for first in range(WIDE_LANES, stride, WIDE_LANES):
+        there = permute(get(buffer, row, first), places)
+        found = where_same(places & -WIDE_LANES, first, there, found)
+    return found
+
+
+@compiled
+def _least_of_frame(values: Vector, stride: int) -> Vector:
+    span = 1
+    while span < min(stride, WIDE_LANES):
+        values = least(values, permute(values, count_from(0) ^ span))
+        span *= 2
+    return values
+
+
+@compiled
+def _first_with(node: Buffer, row: int, value: Vector, stride: int) -> Vector:
+    none = found = splat_bits(node.shape[1])
+    for lane in range(0, node.shape[1], WIDE_LANES):
+        found = least(found, where_same(get(node, row, lane), value, count_from(lane), none))
+    return _least_of_frame(found, stride)
+
+
+@compiled
+def _prune(node: Buffer, stride: int) -> bool:
+    """While a frame's best flip beats its worst path, it takes that lane. `PARENT` says whose.
+
+    A path whose flip wins is never the worst afterwards, so its lane can be read in any order.
+    """
+    lanes, infinite, copied = node.shape[1], splat_wide(np.inf), False
+    while True:
+        low, high = infinite, splat_wide(-np.inf)
+        for lane in range(0, lanes, WIDE_LANES):
+            low, high = least(low, get(node, OTHER, lane)), greatest(high, get(node, COST, lane))
+        low, high = _least_of_frame(low, stride), _least_of_frame(high ^ -1, stride) ^ -1
+        if not any_less(low, high):
+            return copied
+        copied, none = True, splat_bits(-1)
+        best = where_less(low, high, _first_with(node, OTHER, low, stride), none)
+        worst = where_less(low, high, _first_with(node, COST, high, stride), none)
+        for lane in range(0, lanes, WIDE_LANES):
+            own, other = count_from(lane), get(node, OTHER, lane)
+            put(node, COST, lane, where_same(own, worst, low, get(node, COST, lane)))
+            put(node, PARENT, lane, where_same(own, worst, best, get(node, PARENT, lane)))
+            other = where_same(own, worst, infinite, other)
+            put(node, OTHER, lane, where_same(own, best, infinite, other))
+
+
+@compiled
+def _inherit(buffer: Buffer, first: int, end: int, node: Buffer, stride: int) -> None:
+    for lane in range(0, node.shape[1], WIDE_LANES):
+        parent = get(node, PARENT, lane)
+        for row in range(first, end):
+            put(buffer, row, lane, pick(buffer, row, lane, parent, stride))
+
+
+@compiled
+def keep_best(paths: Paths, leaf: int, stage: int, stride: int) -> bool:
+    """Keep the best of each frame's `WORD`s and `OTHER_WORD`s, and say whether any path changed.
+
+    The lanes must be one vector, or one frame.
+    """
+    node = paths.node
+    for lane in range(0, node.shape[1], WIDE_LANES):
+        put(node, PARENT, lane, count_from(lane))
+    if not _prune(node, stride):
+        return False
+    for lane in range(0, node.shape[1], WIDE_LANES):
+        parent = get(node, PARENT, lane)
+        flipped = pick(node, OTHER_WORD, lane, parent, stride)
+        put(node, WORD, lane, where_same(parent, count_from(lane), get(node, WORD, lane), flipped))
+    _inherit(paths.origin, stage, len(paths.origin), node, stride)
+    _inherit(paths.sums, 0, (leaf + 31) >> 5, node, stride)
+    _inherit(paths.state, 0, len(paths.state), node, stride)
+    return True
