@@ -17,6 +17,7 @@ from functools import partial
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 _ROOT = Path(__file__).parents[1]
 _TURNS = 15
@@ -30,9 +31,9 @@ def _cases(checkpoint: Path) -> dict[str, Case]:
     """In the calls that every release has."""
     import torch
 
-    from onn_polar import Decoder, PolarCode, SCLDecoder, load_decoder, simulate
+    from onn_polar import PolarCode, SCLDecoder, load_decoder, simulate
 
-    def decoding(decoder: Decoder, ebno_db: float, frames: int) -> Case:
+    def decoding(decoder: Any, ebno_db: float, frames: int) -> Case:
         code, source = decoder.code, torch.Generator().manual_seed(0)
         noise_var = 10 ** (-ebno_db / 10) / (2 * code.rate)
         x = code.encode(torch.randint(2, (frames, code.k), generator=source))

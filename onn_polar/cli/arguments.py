@@ -1,19 +1,21 @@
 """Argument parsing that the commands share. It imports nothing heavy, so `--help` is quick."""
 
 import argparse
+import io
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any, NoReturn
 
 from onn_polar.cli.main import COMMANDS
 from onn_polar.errors import InputError
-from onn_polar.workflows.notices import notices
+from onn_polar.workflows.notices import is_first_rank, notices
 
 _NUMBERS = re.compile(r"\[?[-+]?\.?\d[-+\d.,:e\s]*\]?")
 _INPUTS = ("--input", "--reference", "--decoders", "--checkpoints", "--data.received", "--labels")
 _LISTS_OF_NAMES = ("--decoders", "--checkpoints", "--labels", "--only")
+_DEVICES = ("accelerator", "devices", "num_nodes", "strategy")
 
 
 def command_line(command: str, args: Sequence[Any]) -> str:
@@ -98,10 +100,19 @@ class Parser(argparse.ArgumentParser):
 
     @contextmanager
     def reading(self, args: Sequence[str]) -> Iterator[dict[str, Any]]:
-        """The options, as the keywords of a workflow that is to run in this block."""
+        """The options, as the keywords of a workflow that is to run in this block.
+
+        Of the processes that share it, only the first prints.
+        """
         check_once(args)
         options = vars(self.parse_args(join_numbers(args)))
-        with self.speaking():
+        trainer = {}
+        if "trainer.devices" in options:
+            given = {name: options.pop(f"trainer.{name}") for name in _DEVICES}
+            trainer = options["trainer"] = {k: v for k, v in given.items() if v is not None}
+        is_team = trainer.get("devices", 1) * trainer.get("num_nodes", 1) > 1
+        is_silent = is_team and not is_first_rank()
+        with self.speaking(), redirect_stdout(io.StringIO()) if is_silent else nullcontext():
             yield options
 
     def add_switch(
@@ -125,6 +136,13 @@ class Parser(argparse.ArgumentParser):
             "student_t; a mix such as 'dicode+correlated(correlation=0.5)'; or MODULE.CLASS "
             "(default: a checkpoint's, or awgn)",
         )
+
+    def add_devices(self, default: str = "one process on the CPU") -> None:
+        add = self.add_argument_group(f"devices (default: {default})").add_argument
+        add("--trainer.accelerator", metavar="NAME", help="cpu or cuda")
+        add("--trainer.devices", metavar="N", type=count, help="processes on each node")
+        add("--trainer.num_nodes", metavar="N", type=count, help="under torchrun or SLURM")
+        add("--trainer.strategy", choices=("auto", "ddp"))
 
     def add_code(self, systematic: bool = True) -> None:
         code = self.add_argument_group("the code, unless a checkpoint gives it")

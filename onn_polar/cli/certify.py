@@ -34,6 +34,7 @@ def main(args: list[str]) -> None:
     for name, purpose in _RECORDING.items():
         kind = count if name in ("delay", "offset", "skip_frames", "frames") else str
         add(f"--data.{name}", metavar=name.upper(), type=kind, help=purpose)
+    parser.add_devices()
     parser.add_code(systematic=False)
     with parser.reading(args) as options:
         from onn_polar.report.certificates import print_certificate
@@ -42,5 +43,5 @@ def main(args: list[str]) -> None:
         data = {name: options.pop(f"data.{name}") for name in _RECORDING}
         command = command_line("certify", args)
         print_certificate(certify(**options, data=data, command=command, on_stop=print_certificate))
-    if options["output"]:
-        print(f"Wrote {options['output']}")
+        if options["output"]:
+            print(f"Wrote {options['output']}")

@@ -4,7 +4,6 @@ from onn_polar.cli.arguments import Parser, count
 from onn_polar.workflows.notices import is_first_rank
 
 _LAYOUTS = ("rows", "columns")
-_DEVICES = ("accelerator", "devices", "num_nodes", "strategy")
 
 
 def main(args: list[str]) -> None:
@@ -38,18 +37,13 @@ def main(args: list[str]) -> None:
     add("--reference_key", help="--key, for the reference")
     add("--reference_layout", choices=_LAYOUTS, help="--layout, for the reference")
 
-    add = parser.add_argument_group("devices (default: one process on the CPU)").add_argument
-    add("--trainer.accelerator", dest="accelerator", help="cpu or cuda")
-    add("--trainer.devices", dest="devices", type=count, help="processes on this node")
-    add("--trainer.num_nodes", dest="num_nodes", type=count)
-    add("--trainer.strategy", dest="strategy", choices=("auto", "ddp"))
+    parser.add_devices()
     parser.add_code()
     with parser.reading(args) as options:
         from onn_polar.report.tables import bler_text, console
         from onn_polar.workflows.predict import predict
 
-        trainer = {name: options.pop(name) for name in _DEVICES}
-        found = predict(**options, trainer=trainer)
+        found = predict(**options)
     if not is_first_rank():
         return
     say = console(stderr=any(v == "-" for n, v in options.items() if n.endswith("output"))).print

@@ -3,7 +3,7 @@
 from typing import Any
 
 from onn_polar.cli.arguments import Parser, command_line, count
-from onn_polar.stopping import STOPS
+from onn_polar.workflows.failures import INTERRUPTIONS
 
 _DECODERS = """decoders:
   sc, scl<L>        exact updates; add -minsum for min-sum ones
@@ -42,6 +42,7 @@ def main(args: list[str]) -> None:
     add("--list_size", type=count, help="for checkpoints without @list<L> (a bank: 1)")
     parser.add_classes()
     parser.add_channel()
+    parser.add_devices()
     parser.add_code()
     with parser.reading(args) as options:
         _run(options | {"command": command_line("simulate", args)})
@@ -73,7 +74,7 @@ def _run(options: dict[str, Any]) -> None:
     try:
         with Live(console=screen, transient=True) as live:
             simulate(**options, progress=show)
-    except STOPS as error:
+    except INTERRUPTIONS as error:
         stop = error
     if state and state.rows:
         screen.print(rates_table(state.rows, state.axis, codeword=True))

@@ -17,6 +17,7 @@ def main(args: list[str]) -> None:
     add("--tolerance", type=float, help="of the advice: 0.1 accepts 1.1 times ML's BLER")
     add("--checkpoints", nargs="+", help="trained banks to use; see docs/study.md")
     parser.add_switch("--dry_run", "only state the runs and the expected time")
+    parser.add_devices("one process, on the config's device")
     with parser.reading(args) as options:
         check_configs([options["config"]])
         from onn_polar.report.study_page import advice
@@ -24,5 +25,5 @@ def main(args: list[str]) -> None:
 
         command = command_line("study", args)
         study = run_study(**options, command=command, announce=partial(print, flush=True))
-    if study:
-        print(*advice(study), f"Report: {Path(options['output'], 'report.html')}", sep="\n")
+        if study:
+            print(*advice(study), f"Report: {Path(options['output'], 'report.html')}", sep="\n")

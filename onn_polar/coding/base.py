@@ -35,6 +35,11 @@ class Code(ABC):
     def __init__(self) -> None:
         self._tensors: dict[tuple[str, torch.device], Tensor] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the caches, which are large, and belong to this process's devices."""
+        cached = {name for name, value in vars(Code).items() if isinstance(value, cached_property)}
+        return {name: v for name, v in vars(self).items() if name not in cached} | {"_tensors": {}}
+
     @property
     @abstractmethod
     def n(self) -> int:

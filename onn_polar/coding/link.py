@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -19,7 +19,6 @@ from onn_polar.seeds import Stream, random_source
 from onn_polar.simd.draws import draw_rows
 
 Level: TypeAlias = float | tuple[float, float]  # Eb/N0 in dB, or a range that is drawn uniformly
-EVERY = slice(None)
 
 
 def level_key(ebno_db: Level) -> int:
@@ -39,11 +38,10 @@ class _Parts(NamedTuple):
     place: Tensor  # of each frame, in the range of levels
 
 
-class Span(NamedTuple):
+class _Span(NamedTuple):
     block: int
     first: int  # the number of the block's first frame
     size: int
-    wanted: range
 
 
 @dataclass(frozen=True)
@@ -121,42 +119,34 @@ class Link:
         return self._checked(self.channel.transmit(symbols, noise, noise_var, rng), symbols)
 
     def blocks(
-        self,
-        count: int,
-        ebno_db: Level,
-        seed: int,
-        stream: Stream,
-        start: int = 0,
-        turn: slice = EVERY,
+        self, count: int, ebno_db: Level, seed: int, stream: Stream, start: int = 0
     ) -> Iterator[Frames]:
         """The frames from number `start` up to `count`, in blocks that start small and double.
 
         The frames depend on the link, level, seed and stream alone: a smaller count gives the
-        first frames of a larger one, and each level has noise of its own. `turn` picks among the
-        blocks. Each thread draws one, ahead of its use.
+        first frames of a larger one, and each level has noise of its own. Each thread draws a
+        block, ahead of its use.
         """
-        spans = islice(self.spans(count, start), turn.start, turn.stop, turn.step)
+        spans = self._spans(start, count)
         while ahead := list(islice(spans, torch.get_num_threads())):
             sources = [random_source(seed, stream, level_key(ebno_db), s.block) for s in ahead]
             drawn = self._random_parts([span.size for span in ahead], sources)
             for span, parts, source in zip(ahead, drawn, sources, strict=True):
-                wanted = slice(span.wanted.start - span.first, span.wanted.stop - span.first)
+                wanted = slice(max(start - span.first, 0), count - span.first)
                 yield Frames(*(part[wanted] for part in self._sent(parts, ebno_db, source)))
 
-    def spans(self, count: int, start: int = 0) -> Iterator[Span]:
-        """Which frames those blocks have."""
-        for block, (first, end) in enumerate(pairwise(self._block_edges())):
-            if max(first, start) >= count:
-                return
-            if end > start:
-                yield Span(block, first, end - first, range(max(first, start), min(end, count)))
+    def _spans(self, start: int, count: int) -> Iterator[_Span]:
+        while start < count:
+            yield (span := self._span_of(start))
+            start = span.first + span.size
 
-    def _block_edges(self) -> Iterator[int]:
-        edge, size = 0, 1024
-        while True:
-            yield edge
-            edge, size = edge + size, min(2 * size, 32768, 2**21 // self.code.n)
+    def _span_of(self, frame: int) -> _Span:
+        block, first, size, largest = 0, 0, 1024, min(32768, 2**21 // self.code.n)
+        while size != largest and frame >= first + size:
+            block, first, size = block + 1, first + size, min(2 * size, largest)
+        more = (frame - first) // size
+        return _Span(block + more, first + more * size, size)
 
     def ends_block(self, count: int) -> bool:
         """Whether this many frames are a whole number of `blocks`."""
-        return next(edge for edge in self._block_edges() if edge >= count) == count
+        return self._span_of(count).first == count

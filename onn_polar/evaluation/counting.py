@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import torch
 
@@ -10,6 +12,7 @@ from onn_polar.coding.link import Link
 from onn_polar.evaluation.tally import TOTALS, AnyDecoder, Row, Tally, block_rates
 from onn_polar.receiver.exact import beats_sent
 from onn_polar.seeds import Stream
+from onn_polar.team import in_rounds
 
 ML_BOUND = "ml-bound"
 
@@ -38,49 +41,85 @@ def _usable(names: list[str], earlier: Mapping[str, Row], ml_bound: bool) -> dic
     return {} if ml_bound and (len(rows) < len(names) or len(frames) > 1) else rows
 
 
-def count(
-    job: Job, decoders: Mapping[str, AnyDecoder], ebno_db: float, earlier: Mapping[str, Row]
-) -> Iterator[dict[str, Row]]:
-    """Each decoder's row after each block of frames. The last have `stopped_by`.
+class _Piece(NamedTuple):
+    """The counts in a block of frames, or in a part of one."""
 
-    Decoders go on from their `earlier` rows, and all end with at least the most frames of those.
-    """
-    link, tally = job.link, Tally(job.link.code, job.systematic)
-    for name, row in _usable(list(decoders), earlier, job.ml_bound).items():
-        tally.restore(name, row)
-    done = min(map(tally.frames, decoders))
-    ml_errors = earlier[ML_BOUND]["block_errors"] if job.ml_bound and done else 0
-    least = max((row["frames"] for row in earlier.values()), default=0)
-    most = max(job.max_frames, least)
+    frames: int
+    tally: Tally
+    ml_errors: int
 
-    def rows() -> dict[str, Row]:
-        found = {name: tally.rates(name) | tally.totals(name) for name in decoders}
-        fewest = min(row["block_errors"] for row in found.values())
-        stopped_by = "frames" if done == most else None
-        # A longer run would not have looked at its errors in the middle of a block.
-        if fewest >= job.target_errors and done >= least and (stopped_by or link.ends_block(done)):
-            stopped_by = "errors"
-        if job.ml_bound:
-            found[ML_BOUND] = dict.fromkeys(next(iter(found.values()))) | block_rates(
-                done, ml_errors
-            )
-        return {
-            name: row | {"method": "count", "stopped_by": stopped_by} for name, row in found.items()
-        }
 
+def _pieces(
+    job: Job,
+    decoders: Mapping[str, AnyDecoder],
+    ebno_db: float,
+    starts: Mapping[str, int],
+    wanted: range,
+) -> Iterator[_Piece]:
+    """A decoder leaves out the frames before its start."""
+    link, first = job.link, wanted.start
     noise_var = noise_variance(ebno_db, link.code.rate)
-    blocks = link.blocks(most, ebno_db, job.seed, Stream.SIMULATION, done)
-    while True:
-        if done:
-            yield (now := rows())
-            if any(row["stopped_by"] for row in now.values()):
-                return
-        frames = next(blocks)
+    for frames in link.blocks(wanted.stop, ebno_db, job.seed, Stream.SIMULATION, first):
+        tally = Tally(link.code, job.systematic)
         beaten = torch.zeros(len(frames.y), dtype=torch.bool)
         for name, decoder in decoders.items():
-            new = slice(tally.frames(name) - done, None)
+            new = slice(max(starts[name] - first, 0), None)
             if len(y := frames.y[new]):
                 found = tally.decode({name: decoder}, y, frames.messages[new], noise_var)
                 if job.ml_bound:
                     beaten[beats_sent(link, frames, found[name])] = True
-        done, ml_errors = done + len(frames.y), ml_errors + int(beaten.sum())
+        first += len(frames.y)
+        yield _Piece(len(frames.y), tally, int(beaten.sum()))
+
+
+def count(
+    job: Job, decoders: Mapping[str, AnyDecoder], ebno_db: float, earlier: Mapping[str, Row]
+) -> Iterator[dict[str, Row]]:
+    """Each decoder's row after each block of frames, or a team's round. The last have `stopped_by`.
+
+    Decoders go on from their `earlier` rows, and all end with at least the most frames of those.
+    """
+    tally = Tally(job.link.code, job.systematic)
+    for name, row in _usable(list(decoders), earlier, job.ml_bound).items():
+        tally.restore(name, row)
+    starts = {name: tally.frames(name) for name in decoders}
+    done = min(starts.values())
+    ml_errors = earlier[ML_BOUND]["block_errors"] if job.ml_bound and done else 0
+    least = max((row["frames"] for row in earlier.values()), default=0)
+    most = max(job.max_frames, least)
+
+    def stopped_by() -> str | None:
+        fewest = min(tally.totals(name)["block_errors"] for name in decoders)
+        # Errors are looked at between blocks only, so no resumed run or team stops elsewhere.
+        is_looked_at = done == most or job.link.ends_block(done)
+        if fewest >= job.target_errors and done >= least and is_looked_at:
+            return "errors"
+        return "frames" if done == most else None
+
+    def rows() -> dict[str, Row]:
+        found = {name: tally.rates(name) | tally.totals(name) for name in decoders}
+        if job.ml_bound:
+            empty = dict.fromkeys(next(iter(found.values())))
+            found[ML_BOUND] = empty | block_rates(done, ml_errors)
+        about = {"method": "count", "stopped_by": stopped_by()}
+        return {name: row | about for name, row in found.items()}
+
+    if done:
+        yield rows()
+    rounds = in_rounds(partial(_pieces, job, decoders, ebno_db, starts), range(done, most))
+    while not (done and stopped_by()):
+        for piece in next(rounds):
+            done, tally = done + piece.frames, tally + piece.tally
+            ml_errors += piece.ml_errors
+            if stopped_by():
+                break
+        yield rows()
+
+
+def counts(
+    job: Job, decoders: Mapping[str, AnyDecoder], earlier: Mapping[float, Mapping[str, Row]]
+) -> Iterator[tuple[float, dict[str, Row]]]:
+    """`count` at each Eb/N0 in turn."""
+    for ebno_db, known in earlier.items():
+        for rows in count(job, decoders, ebno_db, known):
+            yield ebno_db, rows

@@ -2,8 +2,12 @@
 
 import math
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +23,7 @@ from onn_polar.evaluation.intervals import lower_limit, mean_interval, upper_lim
 from onn_polar.evaluation.ladder import Ladder, Repeats
 from onn_polar.evaluation.tally import TOTALS, AnyDecoder, Row, decoded_by
 from onn_polar.seeds import Stream, random_source
+from onn_polar.team import by_rows, each
 
 _CHECK_SHARE = 0.25  # of the budget, for the plain count and the cleaner frames
 _CLEANER_SHARE = 0.01
@@ -39,7 +44,7 @@ def _rates(job: Job, found: Repeats) -> NDArray[np.float64]:
     code, wrong = job.link.code, found.wrong.flatten(0, 1)
     bits = systematic_data(code, wrong) if job.systematic else wrong
     in_codeword = multiply_mod2(wrong, code.generator())
-    shares = [each.double().mean(dim=1) for each in (wrong.amax(1, True), bits, in_codeword)]
+    shares = [part.double().mean(dim=1) for part in (wrong.amax(1, True), bits, in_codeword)]
     by_frame = np.stack(shares, axis=1).reshape(*found.weights.shape, -1)
     return np.asarray(np.einsum("rf,rfx->rx", found.weights, by_frame))
 
@@ -120,12 +125,13 @@ def _counted(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, *earlier:
     return last[name]
 
 
+def _decoded(name: str, decoder: AnyDecoder, variance: float, y: Tensor, sent: Tensor) -> Tensor:
+    return decoded_by(name, decoder, y, sent, variance).bits
+
+
 def _row(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, precision: float) -> Row:
     variance = noise_variance(ebno_db, job.link.code.rate)
-
-    def decode(y: Tensor, sent: Tensor) -> Tensor:
-        return decoded_by(name, decoder, y, sent, variance).bits
-
+    decode = by_rows(partial(_decoded, name, decoder, variance))
     rng = random_source(job.seed, Stream.RARE, level_key(ebno_db))
     ladder = Ladder(GaussianLink(job.link), decode, variance, rng)
     cleaner = int(_CLEANER_SHARE * job.max_frames)
@@ -142,24 +148,37 @@ def _row(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, precision: fl
     return counted | {"repeats": None, "warning": f"{reason}, so this row is a plain count"}
 
 
-def estimate(
+class _Task(NamedTuple):
+    ebno_db: float
+    name: str
+    precision: float
+    max_frames: int
+
+
+def _carried_out(job: Job, decoders: Mapping[str, AnyDecoder], task: _Task) -> Row:
+    ebno_db, name, precision, most = task
+    row = _row(replace(job, max_frames=most), name, decoders[name], ebno_db, precision)
+    return row | {"precision": precision, "max_frames": most}
+
+
+def estimates(
     job: Job,
     decoders: Mapping[str, AnyDecoder],
-    ebno_db: float,
-    earlier: Mapping[str, Row],
+    earlier: Mapping[float, Mapping[str, Row]],
     precision: float,
-) -> Iterator[dict[str, Row]]:
-    """The rows so far, after each decoder. No row asks less than its `earlier` one did."""
-    rows = {}
-    for name, decoder in decoders.items():
-        row = earlier.get(name, {})
-        finest = min(precision, row.get("precision", precision))
-        most = max(job.max_frames, row.get("max_frames", 0))
-        if (row.get("precision"), row.get("max_frames")) != (finest, most):
-            row = _row(replace(job, max_frames=most), name, decoder, ebno_db, finest)
-            row |= {"precision": finest, "max_frames": most}
+) -> Iterator[tuple[float, dict[str, Row]]]:
+    """Each Eb/N0 with its rows so far, after each decoder. None asks less than its earlier one."""
+    kept: dict[_Task, Row | None] = {}
+    for ebno_db, name in product(earlier, decoders):
+        old = earlier[ebno_db].get(name, {})
+        asked = old.get("precision", precision), old.get("max_frames", 0)
+        task = _Task(ebno_db, name, min(precision, asked[0]), max(job.max_frames, asked[1]))
+        kept[task] = old if asked == (task.precision, task.max_frames) else None
+    new = each(partial(_carried_out, job, decoders), [task for task in kept if not kept[task]])
+    rows: dict[float, dict[str, Row]] = defaultdict(dict)
+    for task, known in kept.items():
+        row = rows[task.ebno_db][task.name] = known or next(new)
         if row["warning"]:
-            text = f"{name} at Eb/N0 = {ebno_db:.4g} dB: {row['warning']}"
+            text = f"{task.name} at Eb/N0 = {task.ebno_db:.4g} dB: {row['warning']}"
             warnings.warn(text, EstimateWarning, stacklevel=3)
-        rows[name] = row
-        yield rows
+        yield task.ebno_db, rows[task.ebno_db]

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from onn_polar.channels.registry import ChannelLike
-from onn_polar.channels.snr import axis_offset_db, level_columns, parse_points
+from onn_polar.channels.snr import level_columns, parse_points
 from onn_polar.coding.base import Code
 from onn_polar.coding.link import Link, level_key
 from onn_polar.errors import InputError, check_choice, check_integer, check_positive
-from onn_polar.evaluation.counting import ML_BOUND, Job, count
-from onn_polar.evaluation.rare import estimate
+from onn_polar.evaluation.counting import ML_BOUND, Job, counts
+from onn_polar.evaluation.rare import estimates
 from onn_polar.evaluation.tally import AnyDecoder, Row, as_rows
 from onn_polar.network.decoding import OracleAided
 from onn_polar.receiver.baselines import channel_for, on_channel
@@ -19,19 +20,20 @@ from onn_polar.seeds import check_seed
 
 _PRECISION = 0.1
 
-# From the decoders, an Eb/N0 and its earlier rows by name, to its rows as they grow.
-_Method = Callable[[Job, dict[str, AnyDecoder], float, dict[str, Row]], Iterator[dict[str, Row]]]
+# From the decoders, and the earlier rows at each Eb/N0, to each level's rows as they grow.
+_Rows = dict[str, Row]
+_Method = Callable[[Job, dict[str, AnyDecoder], dict[float, _Rows]], Iterator[tuple[float, _Rows]]]
 
 
 def _method(name: str, precision: float | None, ml_bound: bool) -> _Method:
     if check_choice("method", name, ("count", "rare")) == "count":
         if precision is not None:
             raise InputError("precision is for the method rare; a count stops at target_errors")
-        return count
+        return counts
     if ml_bound:
         raise InputError(f"{ML_BOUND} is a count, and the method rare has none; try union-bound")
     wanted = _PRECISION if precision is None else check_positive("precision", precision, 1)
-    return partial(estimate, precision=wanted)
+    return partial(estimates, precision=wanted)
 
 
 def _earlier_at(rows: list[Row], ebno_db: float, method: str) -> dict[str, Row]:
@@ -111,17 +113,12 @@ def simulate(
         _method(method, precision, ml_bound),
         Job(link, seed, systematic, target_errors, max_frames, ml_bound),
     )
-    offset = axis_offset_db(axis, code.rate)
-    levels = {
-        level: _earlier_at(earlier, level - offset, method)
-        for level in parse_points("ebno_db", ebno_db)
-    }
-    finished: list[Row] = []
-    for level, known in levels.items():
-        point = level_columns(level, axis, code.rate)
-        for found in run(job, fitted, point["ebno_db"], known):
-            rows = [{"decoder": name, **point} | row | point for name, row in found.items()]
-            if progress:
-                progress(finished + rows)
-        finished += rows
-    return finished
+    columns = [level_columns(level, axis, code.rate) for level in parse_points("ebno_db", ebno_db)]
+    points = {point["ebno_db"]: point for point in columns}
+    by_level: dict[float, list[Row]] = {}
+    for level, found in run(job, fitted, {at: _earlier_at(earlier, at, method) for at in points}):
+        point = points[level]
+        by_level[level] = [{"decoder": name, **point} | row | point for name, row in found.items()]
+        if progress:
+            progress(list(chain.from_iterable(by_level.values())))
+    return list(chain.from_iterable(by_level.values()))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from onn_polar.coding.arrays import as_bits
@@ -79,6 +79,7 @@ class Tally:
     With `systematic`, bit errors are those of the data that the codewords carry. A block error
     is undetected if its word passed the CRC.
 
+    >>> import torch
     >>> from onn_polar import PolarCode
     >>> tally = Tally(PolarCode(4, info_set=[1, 3]))
     >>> tally.add("mine", torch.tensor([[0, 0], [1, 0]]), torch.tensor([[0, 0], [0, 1]]))
@@ -90,7 +91,7 @@ class Tally:
     def __init__(self, code: Code, systematic: bool = False) -> None:
         check_systematic(code, systematic)
         self.code, self.systematic = code, systematic
-        self._counts: dict[str, Tensor] = {}
+        self._counts: dict[str, NDArray[np.int64]] = {}
         self._undetected: dict[str, int | None] = {}  # None unless all frames had a verdict
 
     @property
@@ -98,7 +99,7 @@ class Tally:
         """The decoders that have met at least one frame."""
         return [name for name, counts in self._counts.items() if counts[0]]
 
-    def _include(self, name: str, counts: Tensor, undetected: int | None) -> None:
+    def _include(self, name: str, counts: NDArray[np.int64], undetected: int | None) -> None:
         self._counts[name] = self._counts.get(name, 0) + counts
         before = self._undetected.get(name, 0)
         self._undetected[name] = (
@@ -110,7 +111,7 @@ class Tally:
 
     def restore(self, name: str, totals: Mapping[str, int]) -> None:
         """Go on from a row that holds `totals`. The errors of each bit start again at 0."""
-        counts = torch.tensor([totals[each] for each in TOTALS] + [0] * self.code.k)
+        counts = np.array([totals[each] for each in TOTALS] + [0] * self.code.k)
         self._include(name, counts, totals.get(UNDETECTED))
 
     def add(self, name: str, sent: Tensor, decoded: Tensor, passed: Tensor | None = None) -> None:
@@ -122,7 +123,7 @@ class Tally:
             data = systematic_data(self.code, sent[failed] ^ decoded[failed]).cpu().numpy()
             wrong[:, 0], per_bit = data.sum(axis=1), data.sum(axis=0)
         sums = [(each**power).sum() for each in wrong.T for power in (1, 2)]
-        counts = torch.from_numpy(np.concatenate([[len(sent), len(failed), *sums], per_bit]))
+        counts = np.concatenate([[len(sent), len(failed), *sums], per_bit], dtype=np.int64)
         self._include(name, counts, None if passed is None else int(passed.cpu()[failed].sum()))
 
     def decode(
@@ -146,10 +147,10 @@ class Tally:
         return total
 
     def errors_per_bit(self, name: str) -> list[int]:
-        return self._counts[name][len(TOTALS) :].tolist()
+        return list(map(int, self._counts[name][len(TOTALS) :]))
 
     def totals(self, name: str) -> dict[str, int]:
-        return dict(zip(TOTALS, self._counts[name].tolist(), strict=False))
+        return dict(zip(TOTALS, map(int, self._counts[name]), strict=False))
 
     def rates(self, name: str) -> Row:
         """Counts, rates and two-sided 95% intervals."""
@@ -186,5 +187,5 @@ class Tally:
         tally = cls(saved_code(saved["code"]), saved["systematic"])
         for name, counts in saved["counts"].items():
             values = [*(counts[total] for total in TOTALS), *counts["errors_per_bit"]]
-            tally._include(name, torch.tensor(values), counts.get(UNDETECTED))
+            tally._include(name, np.array(values), counts.get(UNDETECTED))
         return tally

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,7 +63,7 @@ class _FittedAtEachLevel:
 
     def __init__(self, link: Link, name: str, seed: int) -> None:
         self.link, self.name, self.seed, self.values = link, name, seed, link.values
-        self._at = lru_cache(maxsize=1)(self._fitted)
+        self._latest: tuple[float, ChannelNet] | None = None
 
     def _fitted(self, noise_var: float) -> ChannelNet:
         code, rng = self.link.code, random_source(self.seed, Stream.BASELINE)
@@ -76,7 +75,10 @@ class _FittedAtEachLevel:
 
     def trellis(self, y: Tensor, noise_var: Tensor | None) -> Trellis:
         assert noise_var is not None
-        return self._at(float(noise_var[0])).trellis(y)
+        level = float(noise_var[0])
+        if not self._latest or self._latest[0] != level:
+            self._latest = level, self._fitted(level)
+        return self._latest[1].trellis(y)
 
 
 def channel_baseline(kind: str, link: Link, list_size: int, seed: int = 0) -> Receiver:

@@ -1,8 +1,10 @@
 """Error bounds that hold at a stated confidence for a fixed decoder, from fresh frames."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NotRequired, TypedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -25,10 +27,12 @@ from onn_polar.errors import InputError, check_integer, check_positive
 from onn_polar.evaluation.gain_range import GainRange, gain_range
 from onn_polar.evaluation.intervals import lower_limit, upper_limit
 from onn_polar.evaluation.tally import Row, Tally
+from onn_polar.network.bank import BaseBank
 from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
 from onn_polar.receiver.baselines import channel_for, on_channel
 from onn_polar.receiver.search import Receiver
 from onn_polar.seeds import Stream, check_seed
+from onn_polar.team import each, in_rounds
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.error_bounds import bler_bound
 
@@ -81,82 +85,105 @@ def miss_per_claim(
     return (1 - confidence) / (levels * (1 + modes * code.k + 2 * (on_awgn and code.k <= MAX_K)))
 
 
-class _AgainstPosterior:
-    """Compares the decoder with exact posteriors, on as many frames as is affordable."""
+class _Posteriors(NamedTuple):
+    """A bank beside the exact posteriors, on some frames."""
 
-    def __init__(self, decoder: BankDecoder) -> None:
-        self.decoder, self.code = decoder, decoder.code
-        self.frames = self.ml_errors = 0
-        self.limit = min(_POSTERIOR_FRAMES, _POSTERIOR_CODEWORDS >> self.code.k)
-        self.parts: list[tuple[Tensor, Tensor, Tensor]] = []
-
-    def _probability(self, frames: Frames, rows: Tensor, messages: Tensor) -> Tensor:
-        odds = posterior_log_odds(
-            self.code, frames.y[rows], messages[rows], frames.noise_var[rows], None
-        )
-        return logsigmoid(odds * (2 * messages[rows] - 1)).sum(dim=1).exp()
-
-    def add(self, frames: Frames, decoded: Tensor, scores: Tensor) -> None:
-        room = self.limit - self.frames
-        if room <= 0:
-            return
-        frames, decoded = Frames(*(part[:room] for part in frames)), decoded[:room]
-        best = MLDecoder(self.code)(frames.y)
-        rows = (best != decoded).any(dim=1)
-        # Given y, the decoder is likelier to be wrong than ML by exactly this much.
-        excess = self._probability(frames, rows, best) - self._probability(frames, rows, decoded)
-        estimates = self.decoder.bank.features.estimate(scores[:room])
-        self.parts.append((excess.clamp(0, 1), estimates, exact_targets(self.code, frames)))
-        self.frames += len(frames.y)
-        self.ml_errors += int((best != frames.messages).any(dim=1).sum())
-
-    def report(self, miss: float) -> tuple[Row, list[Row]]:
-        excess, estimates, targets = (torch.cat(part) for part in zip(*self.parts, strict=True))
-        excess_upper = betting_limit(excess.numpy(), self.frames, miss)
-        ml_lower = lower_limit(self.ml_errors, self.frames, miss)
-        row: Row = {
-            "posterior_frames": self.frames,
-            "ml_block_errors": self.ml_errors,
-            "ml_bler": self.ml_errors / self.frames,
-            "ml_bler_lower": ml_lower,
-            "excess": float(excess.sum()) / self.frames,
-            "excess_upper": excess_upper,
-            "ml_ratio_upper": 1 + excess_upper / ml_lower if ml_lower else None,
-        }
-        bits = decompose(estimates, targets)
-        for name in ("paper", "sharp"):
-            # The paper's bounds are for its own rule, which has no list.
-            if self.decoder.list_size == 1:
-                bound = bler_bound([bit[f"{name}_bound"] for bit in bits])
-                row[f"{name}_bler_bound"], row[f"{name}_bler_status"] = bound.value, bound.status
-        names = ("map_error", "mse", "rho", "paper_bound", "sharp_bound")
-        return row, [{name: float(bit[name]) for name in names} for bit in bits]
+    ml_wrong: Tensor  # bool [frames]
+    excess: Tensor  # on the frames where the bank and ML differ
+    estimates: Tensor
+    targets: Tensor
 
 
-def _point(
-    decoder: Decoder, decode: Any, blocks: Iterable[Any], miss: float, with_posterior: bool
-) -> Row:
-    """The limits from blocks of frames, each with `y`, `messages` and perhaps a `scrambler`."""
-    code = decoder.code
-    tally = Tally(code)
-    posterior = (
-        _AgainstPosterior(decoder) if with_posterior and isinstance(decoder, BankDecoder) else None
+def _posteriors(bank: BaseBank, frames: Frames, decoded: Tensor, scores: Tensor) -> _Posteriors:
+    best = MLDecoder(bank.code)(frames.y)
+    rows = (best != decoded).any(dim=1)
+
+    def probability(messages: Tensor) -> Tensor:
+        y, noise_var = frames.y[rows], frames.noise_var[rows]
+        odds = posterior_log_odds(bank.code, y, messages, noise_var, None)
+        return logsigmoid(odds * (2 * messages - 1)).sum(dim=1).exp()
+
+    # Given y, the decoder is likelier to be wrong than ML by exactly this much.
+    excess = probability(best[rows]) - probability(decoded[rows])
+    return _Posteriors(
+        (best != frames.messages).any(dim=1),
+        excess.clamp(0, 1),
+        bank.features.estimate(scores),
+        exact_targets(bank.code, frames),
     )
-    for frames in blocks:
-        noise_var = getattr(frames, "noise_var", None)
-        if isinstance(decoder, Receiver):
-            scrambler = getattr(frames, "scrambler", None)
-            tally.add("sequential", frames.messages, decoder(frames.y, noise_var, scrambler))
-            continue
-        if not isinstance(decoder, BankDecoder):
-            tally.decode({"sequential": decode}, frames.y, frames.messages, noise_var)
-            continue
+
+
+def _against_posteriors(
+    parts: list[_Posteriors], has_list: bool, miss: float
+) -> tuple[Row, list[Row]]:
+    ml_wrong, excess, estimates, targets = (torch.cat(part) for part in zip(*parts, strict=True))
+    frames, ml_errors = len(ml_wrong), int(ml_wrong.sum())
+    excess_upper = betting_limit(excess.numpy(), frames, miss)
+    ml_lower = lower_limit(ml_errors, frames, miss)
+    row: Row = {
+        "posterior_frames": frames,
+        "ml_block_errors": ml_errors,
+        "ml_bler": ml_errors / frames,
+        "ml_bler_lower": ml_lower,
+        "excess": float(excess.sum()) / frames,
+        "excess_upper": excess_upper,
+        "ml_ratio_upper": 1 + excess_upper / ml_lower if ml_lower else None,
+    }
+    bits = decompose(estimates, targets)
+    # The paper's bounds are for its own rule, which has no list.
+    for name in () if has_list else ("paper", "sharp"):
+        bound = bler_bound([bit[f"{name}_bound"] for bit in bits])
+        row[f"{name}_bler_bound"], row[f"{name}_bler_status"] = bound.value, bound.status
+    names = ("map_error", "mse", "rho", "paper_bound", "sharp_bound")
+    return row, [{name: float(bit[name]) for name in names} for bit in bits]
+
+
+class _Piece(NamedTuple):
+    tally: Tally
+    posteriors: _Posteriors | None
+
+
+def _piece(decoder: Decoder, decode: Any, frames: Any, exact: int = 0) -> _Piece:
+    """From `y`, `messages` and perhaps a `scrambler`. The first `exact` frames get posteriors."""
+    tally, noise_var, posteriors = Tally(decoder.code), getattr(frames, "noise_var", None), None
+    if isinstance(decoder, Receiver):
+        scrambler = getattr(frames, "scrambler", None)
+        tally.add("sequential", frames.messages, decoder(frames.y, noise_var, scrambler))
+    elif isinstance(decoder, BankDecoder):
         decoded = decoder.decode_samples(frames.y)
         scores = oracle_scores(decoder.bank, frames.y, frames.messages)
         tally.add("sequential", frames.messages, decoded)
         tally.add("oracle", frames.messages, decide(scores))
-        if posterior:
-            posterior.add(frames, decoded, scores)
+        if exact > 0:
+            first = Frames(*(part[:exact] for part in frames))
+            posteriors = _posteriors(decoder.bank, first, decoded[:exact], scores[:exact])
+    else:
+        tally.decode({"sequential": decode}, frames.y, frames.messages, noise_var)
+    return _Piece(tally, posteriors)
+
+
+def _has_posteriors(decoder: Decoder, link: Link) -> bool:
+    """The exact posteriors are AWGN's."""
+    on_awgn = is_awgn(link.channel) and not decoder.values
+    return on_awgn and isinstance(decoder, BankDecoder) and decoder.code.k <= MAX_K
+
+
+def _simulated_pieces(
+    decoder: Decoder, link: Link, level: float, seed: int, wanted: range
+) -> Iterator[_Piece]:
+    decode = on_channel(type(decoder).__name__, decoder, link)
+    affordable = min(_POSTERIOR_FRAMES, _POSTERIOR_CODEWORDS >> link.code.k)
+    exact = affordable * _has_posteriors(decoder, link) - wanted.start
+    for frames in link.blocks(wanted.stop, level, seed, Stream.CERTIFICATE, wanted.start):
+        yield _piece(decoder, decode, frames, exact)
+        exact -= len(frames.y)
+
+
+def _point(decoder: Decoder, pieces: Iterable[_Piece], miss: float) -> Row:
+    code, tally, parts = decoder.code, Tally(decoder.code), []
+    for piece in pieces:
+        tally += piece.tally
+        parts += [piece.posteriors] if piece.posteriors else []
     rates = tally.rates("sequential")
     errors = {mode: tally.errors_per_bit(mode) for mode in tally.names}
     limits = count_limits(
@@ -164,7 +191,8 @@ def _point(
     )
     point = {name: rates[name] for name in ("frames", "block_errors", "bler", "bit_errors", "ber")}
     point |= {name: limits[name] for name in ("bler_upper", "ber_upper")}
-    summary, terms = posterior.report(miss) if posterior else ({}, [{}] * code.k)
+    has_list = getattr(decoder, "list_size", 1) > 1
+    summary, terms = _against_posteriors(parts, has_list, miss) if parts else ({}, [{}] * code.k)
     bits = [
         {"bit": bit}
         | {f"{mode}_errors": errors[mode][index] for mode in errors}
@@ -188,18 +216,15 @@ class Certificate(TypedDict):
 
 def _certificate(
     decoder: Decoder,
-    blocks: Mapping[Any, Iterable[Any]],
+    pieces: Mapping[Any, Iterable[_Piece]],
     confidence: float,
-    link: Link | None = None,
+    has_posteriors: bool = False,
     progress: Callable[[Certificate], None] | None = None,
 ) -> Certificate:
-    """One point for each level in `blocks`. The exact posteriors are AWGN's."""
-    code, is_bank = decoder.code, isinstance(decoder, BankDecoder)
-    on_awgn = bool(link and is_awgn(link.channel)) and is_bank and not decoder.values
-    decode = on_channel(type(decoder).__name__, decoder, link) if link else decoder
-    with_posterior = on_awgn and code.k <= MAX_K
+    """One point for each level in `pieces`."""
     check_positive("confidence", confidence, 1)
-    miss = miss_per_claim(code, len(blocks), confidence, 1 + is_bank, on_awgn)
+    modes = 1 + isinstance(decoder, BankDecoder)
+    miss = miss_per_claim(decoder.code, len(pieces), confidence, modes, has_posteriors)
     found: Certificate = {
         "confidence": confidence,
         "method": "clopper-pearson",
@@ -209,9 +234,8 @@ def _certificate(
     }
     if gains := gain_range(decoder):
         found["gain_range"] = gains
-    for level, frames in blocks.items():
-        point = _point(decoder, decode, frames, miss, with_posterior)
-        found["points"].append({"ebno_db": level, **point})
+    for level, at_level in pieces.items():
+        found["points"].append({"ebno_db": level, **_point(decoder, at_level, miss)})
         if progress:
             progress(found)
     return found
@@ -246,8 +270,13 @@ def certify(
     link = Link(decoder.code, channel_for([decoder], channel))
     count, seed = check_integer("frames", frames, 1), check_seed(seed)
     _check_values(decoder, link.values)
-    blocks = {level: link.blocks(count, level, seed, Stream.CERTIFICATE) for level in levels}
-    return _certificate(decoder, blocks, confidence, link, progress)
+    pieces = {
+        level: chain.from_iterable(
+            in_rounds(partial(_simulated_pieces, decoder, link, level, seed), range(count))
+        )
+        for level in levels
+    }
+    return _certificate(decoder, pieces, confidence, _has_posteriors(decoder, link), progress)
 
 
 def certify_recorded(
@@ -255,4 +284,6 @@ def certify_recorded(
 ) -> Certificate:
     """The same from recorded frames, which must be independent and new to the decoder."""
     _check_values(decoder, values)
-    return _certificate(decoder, {None: blocks}, confidence)
+    return _certificate(
+        decoder, {None: each(partial(_piece, decoder, decoder), blocks)}, confidence
+    )

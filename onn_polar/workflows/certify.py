@@ -1,7 +1,7 @@
 """`certify`: bound a checkpoint's error rates at a stated confidence."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
 from onn_polar.channels.base import Channel
@@ -13,13 +13,16 @@ from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
 from onn_polar.files.recording import Recording, RecordingFiles
 from onn_polar.files.results import check_suffix, provenance, write_json
 from onn_polar.network.decoding import BankDecoder
-from onn_polar.stopping import STOPS
 from onn_polar.theory import certificate
 from onn_polar.workflows.choices import CodeOptions, chosen_channel, chosen_code, code_files
+from onn_polar.workflows.crew import shared
+from onn_polar.workflows.failures import INTERRUPTIONS
+from onn_polar.workflows.ranks import move_banks, own_device
 
 _DEFAULT_FRAMES = 1_000_000
 
 
+@shared
 def certify(
     ckpt_path: PathLike,
     *,
@@ -33,6 +36,7 @@ def certify(
     model: type | str | None = None,
     channel: ChannelLike | None = None,
     data: dict[str, Any] | None = None,
+    trainer: Mapping[str, Any] | None = None,
     command: str = "",
     on_stop: Callable[[certificate.Certificate], None] = lambda _: None,
     **code_options: Unpack[CodeOptions],
@@ -41,6 +45,7 @@ def certify(
 
     `data` names a recording as in `fit`, in place of `ebno_db` and `channel`. The output is
     rewritten after each level, and a signal gives the finished ones to `on_stop`.
+    `trainer` holds the `accelerator`, `devices`, `num_nodes` and `strategy` that share the work.
     """
     if output:
         check_suffix(output, (".json",))
@@ -50,6 +55,7 @@ def certify(
     digest = hashlib.sha256(checkpoint.path.read_bytes()).hexdigest()
     code = chosen_code(code_options, checkpoint)
     decoder = checkpoint.decoder(list_size, features, model, code)
+    move_banks([decoder], own_device(trainer))
     source: Channel | Recording
     so_far: certificate.Certificate | None = None
 
@@ -69,7 +75,7 @@ def certify(
         count = _DEFAULT_FRAMES if frames is None else frames
         try:
             found = certificate.certify(decoder, ebno_db, count, confidence, seed, source, save)
-        except STOPS:
+        except INTERRUPTIONS:
             if so_far:
                 on_stop(so_far)
             raise

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from onn_polar.stopping import STOPS
+
 _NO_MEMORY = re.compile(r"can't allocate memory|out of memory|bad_alloc", re.IGNORECASE)
 _LOST_RANK = re.compile(r"gloo|NCCL|Connection (closed|reset)|Broken pipe|waiting for clients")
 _SMALLER = "Try a smaller width, batch, list or file, or a machine with more."
@@ -15,13 +17,21 @@ class MachineError(Exception):
     """Its message is all that a user needs."""
 
 
+class LostRank(MachineError):
+    def __str__(self) -> str:
+        return "another process of this run has died or cannot be reached. Saved files are whole."
+
+
+INTERRUPTIONS = (*STOPS, LostRank)  # after which finished work is saved, to be resumed
+
+
 def _cause(error: BaseException) -> str | None:
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
         return f"out of memory. {_SMALLER}"
     if isinstance(error, RuntimeError) and _LOST_RANK.search(str(error)):
-        return "another process of this run has died or cannot be reached. Saved files are whole."
+        return str(LostRank())
     return None
 
 

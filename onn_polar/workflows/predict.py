@@ -46,7 +46,7 @@ from onn_polar.files.writers import row_writer
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.receiver.search import Receiver
 from onn_polar.workflows.choices import CodeOptions, baseline, chosen_code, code_files
-from onn_polar.workflows.ranks import Ranks
+from onn_polar.workflows.ranks import Ranks, move_banks
 
 log = logging.getLogger(__name__)
 
@@ -330,8 +330,7 @@ def predict(
     outputs = {"bits": output, "soft": soft_output, "llr": llr_output, "crc": crc_output}
     check_outputs(list(outputs.values()), inputs)
     ranks = Ranks(**devices)
-    if isinstance(chosen, BankDecoder):
-        chosen.to(ranks.device)
+    move_banks([chosen], ranks.device)
     values = job.values or 1
     size = _BLOCK_SAMPLES // (code.n * values)
     source = FrameReader(

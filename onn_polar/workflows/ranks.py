@@ -1,13 +1,21 @@
-"""Sharing the rows of a block among processes, for commands that need no Trainer."""
+"""Devices for commands that need no Trainer, and `predict`'s processes, which all run it."""
 
 import logging
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
 
 from onn_polar.errors import InputError
+from onn_polar.network.decoding import BankDecoder, OracleAided
+
+if TYPE_CHECKING:
+    from lightning.fabric import Fabric
+    from lightning.fabric.strategies.ddp import DDPStrategy
+
+log = logging.getLogger(__name__)
 
 
 def usable_accelerator() -> str:
@@ -15,23 +23,78 @@ def usable_accelerator() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def device_settings(trainer: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Those that were given."""
+    settings = {name: value for name, value in (trainer or {}).items() if value is not None}
+    if settings.get("accelerator") == "auto":
+        settings["accelerator"] = usable_accelerator()
+    return settings
+
+
+def _check_job(strategy: "DDPStrategy") -> None:
+    """Under torchrun and SLURM, other numbers than the job's would leave ranks waiting."""
+    cluster, nodes, each = strategy.cluster_environment, strategy.num_nodes, strategy.num_processes
+    assert cluster
+    cluster.set_world_size(nodes * each)  # which a scheduler ignores
+    if cluster.world_size() != nodes * each:
+        raise InputError(
+            f"this job has {cluster.world_size()} processes, but `trainer.num_nodes={nodes}` and "
+            f"`trainer.devices={each}`, the number on each node, make {nodes * each}"
+        )
+    cluster.validate_settings(each, nodes)
+
+
+def fabric_for(settings: Mapping[str, Any]) -> "Fabric":
+    """It has started nothing yet. One process on the CPU is the default."""
+    from lightning.fabric import Fabric
+    from lightning.fabric.utilities.exceptions import MisconfigurationException
+
+    for name in ("lightning.fabric", "lightning.pytorch"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    try:
+        fabric = Fabric(**{"accelerator": "cpu", "devices": 1, **settings})
+        if getattr(fabric.strategy, "cluster_environment", None):
+            _check_job(cast("DDPStrategy", fabric.strategy))
+    except (ValueError, RuntimeError, TypeError, MisconfigurationException) as error:
+        raise InputError(str(error)) from error
+    return fabric
+
+
+def own_device(trainer: Mapping[str, Any] | None) -> torch.device:
+    """This process's, of those that the settings name."""
+    settings = device_settings(trainer)
+    return fabric_for(settings).device if settings else torch.device("cpu")
+
+
+@contextmanager
+def as_rank_zero() -> Iterator[None]:
+    """Lightning's loggers write on rank 0 only, but whichever rank trains a run has to log it."""
+    from lightning.fabric.utilities.rank_zero import rank_zero_only
+
+    known = vars(rank_zero_only)
+    rank, known["rank"] = known["rank"], 0
+    try:
+        yield
+    finally:
+        known["rank"] = rank
+
+
+def move_banks(decoders: Iterable[object], device: torch.device) -> None:
+    """Everything else decodes on the CPU."""
+    banks = [each.bank for each in decoders if isinstance(each, BankDecoder | OracleAided)]
+    if device.type != "cpu" and not banks:
+        log.warning("only a bank's nets use `trainer.accelerator`, so this runs on the CPU")
+    for bank in banks:
+        bank.to(device)
+
+
 class Ranks:
     """One process on the CPU, or whatever Fabric starts for the settings that are not None."""
 
     def __init__(self, **settings: Any) -> None:
-        settings = {name: value for name, value in settings.items() if value is not None}
-        if settings.get("accelerator") == "auto":
-            settings["accelerator"] = usable_accelerator()
         self.rank, self.count, self.device = 0, 1, torch.device("cpu")
-        if settings:
-            from lightning.fabric import Fabric
-
-            for name in ("lightning.fabric", "lightning.pytorch"):
-                logging.getLogger(name).setLevel(logging.WARNING)
-            try:
-                self._fabric = Fabric(**{"accelerator": "cpu", "devices": 1, **settings})
-            except (ValueError, RuntimeError, TypeError) as error:
-                raise InputError(str(error)) from error
+        if settings := device_settings(settings):
+            self._fabric = fabric_for(settings)
             self._fabric.launch()
             self.rank, self.count = self._fabric.global_rank, self._fabric.world_size
             self.device = self._fabric.device

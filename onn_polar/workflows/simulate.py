@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -27,11 +27,13 @@ from onn_polar.network.decoding import BankDecoder
 from onn_polar.receiver.search import Receiver
 from onn_polar.report.curves import SUFFIXES, save_figure
 from onn_polar.report.plot import error_figure
-from onn_polar.stopping import STOPS
 from onn_polar.theory.references import REFERENCES, reference_rows
 from onn_polar.workflows import named
 from onn_polar.workflows.choices import CodeOptions, chosen_channel, chosen_code, code_files
+from onn_polar.workflows.crew import shared
+from onn_polar.workflows.failures import INTERRUPTIONS
 from onn_polar.workflows.ledger import Ledger
+from onn_polar.workflows.ranks import move_banks, own_device
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +102,7 @@ def _plots(output: PathLike | None, plot: Sequence[PathLike] | None) -> list[Pat
     return list(plot or [])
 
 
+@shared
 def simulate(
     decoders: Sequence[PathLike],
     *,
@@ -122,6 +125,7 @@ def simulate(
     precision: float | None = None,
     labels: Sequence[str] | None = None,
     resume: bool = False,
+    trainer: Mapping[str, Any] | None = None,
     command: str = "",
     progress: Callable[[Comparison], None] = lambda _: None,
     **code_options: Unpack[CodeOptions],
@@ -129,6 +133,7 @@ def simulate(
     """`onn_polar.simulate` for baselines' names and checkpoints' paths, with its files.
 
     `progress` is called at the start and after each block. A stop keeps all that was counted.
+    `trainer` holds the `accelerator`, `devices`, `num_nodes` and `strategy` that share the work.
     """
     axis, levels = _levels(ebno=ebno_db, esno=esno_db, snr=snr_db)
     check_positive("`gap_bler`", gap_bler, 1)
@@ -162,6 +167,7 @@ def simulate(
         for label, name in sources.items()
         if name not in named.CURVES
     }
+    move_banks(built.values(), own_device(trainer))
     references = _references(sources, link, levels, axis)
     check_outputs([output, *plots], [*(c.path for c in checkpoints), *code_files(code_options)])
     identities = {
@@ -235,7 +241,7 @@ def simulate(
                 ],
             )
         draw()
-    except STOPS:
+    except INTERRUPTIONS:
         save()
         draw()
         raise

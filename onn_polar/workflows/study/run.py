@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -21,10 +21,14 @@ from onn_polar.network.bank import Bank
 from onn_polar.network.features import Signed
 from onn_polar.report.study_figures import Study
 from onn_polar.report.study_page import write_report
-from onn_polar.stopping import STOPS, Stopped
+from onn_polar.stopping import Stopped
+from onn_polar.team import each
+from onn_polar.workflows.crew import shared
 from onn_polar.workflows.experiment import Experiment
-from onn_polar.workflows.notices import notices
+from onn_polar.workflows.failures import INTERRUPTIONS
+from onn_polar.workflows.notices import is_first_rank, notices
 from onn_polar.workflows.quiet import quiet_lightning
+from onn_polar.workflows.ranks import as_rank_zero, device_settings, own_device
 from onn_polar.workflows.settings import Config
 from onn_polar.workflows.study import measure
 from onn_polar.workflows.study.plan import Plan, Run, read_plan
@@ -65,7 +69,19 @@ def _check_folder(run: Run, code: Code) -> None:
             raise InputError(f"{run.folder} was trained {other}; use a new `output` folder")
 
 
-def _train(run: Run) -> Path:
+def _on_own_device(run: Run, trainer: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The Trainer's settings for a run that has one of these devices to itself."""
+    if not (settings := device_settings(trainer)):
+        return {}
+    device = own_device(
+        {"accelerator": run.config["trainer"].get("accelerator", "auto")} | settings
+    )
+    own = {"accelerator": device.type, "devices": [device.index] if device.type == "cuda" else 1}
+    quiet = {} if is_first_rank() else {"enable_progress_bar": False}
+    return own | {"num_nodes": 1, "strategy": "auto"} | quiet
+
+
+def _train(run: Run, trainer: Mapping[str, Any] | None) -> Path:
     """The run's final checkpoint, training whatever is left."""
     if run.given:
         return run.given
@@ -74,9 +90,11 @@ def _train(run: Run) -> Path:
     if checkpoint and checkpoint.step >= run.steps:
         return checkpoint.path
     write_json(run.folder / "settings.json", run.config)
-    with quiet_lightning():
-        experiment = Experiment([run.config], checkpoint=checkpoint, root=run.folder)
-    experiment.fit()
+    configs = [run.config, {"trainer": _on_own_device(run, trainer)}]
+    with as_rank_zero():
+        with quiet_lightning():
+            experiment = Experiment(configs, checkpoint=checkpoint, root=run.folder)
+        experiment.fit()
     assert experiment.path
     return experiment.path
 
@@ -107,8 +125,12 @@ def _expected_seconds(plan: Plan, runs: list[Run]) -> float:
     )
 
 
-def _measured(plan: Plan, run: Run) -> dict[str, Any]:
-    path = _train(run)
+def _is_done(run: Run) -> bool:
+    return (run.folder / "measured.json").exists()
+
+
+def _measured(plan: Plan, trainer: Mapping[str, Any] | None, run: Run) -> dict[str, Any]:
+    path = _train(run, trainer)
     given: Mapping[str, Any] = plan.settings
     settings = {name: given[name] for name in ("ebno_db", "frames", "seed", "rare", "analysis")}
     settings["advice"] = {name: plan.settings["advice"][name] for name in ("ebno_db", "frames")}
@@ -126,6 +148,7 @@ def _measured(plan: Plan, run: Run) -> dict[str, Any]:
     return {name: getattr(run, name) for name in names} | dict(results)
 
 
+@shared
 def run_study(
     config: Config = "configs/study.yaml",
     output: PathLike = "runs/study",
@@ -135,12 +158,14 @@ def run_study(
     tolerance: float | None = None,
     checkpoints: Sequence[PathLike] | None = None,
     dry_run: bool = False,
+    trainer: Mapping[str, Any] | None = None,
     command: str = "",
     announce: Callable[[str], None] = log.info,
 ) -> Study | None:
     """Train and measure what the folder `output` lacks, draw the figures, and return study.json.
 
     `announce` is first told the number of runs and the expected time. `dry_run` stops there.
+    `trainer` holds the `accelerator`, `devices`, `num_nodes` and `strategy` that share the runs.
     """
     overrides = {"seeds": seeds, "widths": widths, "tolerance": tolerance}
     with notices():
@@ -148,34 +173,38 @@ def run_study(
         check_outputs([plan.output / "report.html"], [])
         for run in plan.runs:
             _check_folder(run, plan.code)
-        left = [run for run in plan.runs if not (run.folder / "measured.json").exists()]
+        left = [run for run in plan.runs if not _is_done(run)]
         expected = timedelta(seconds=round(_expected_seconds(plan, left), -1))
         announce(
             f"{len(plan.runs)} runs, {len(plan.runs) - len(left)} of them done. "
-            f"Expected time on this CPU: about {expected}."
+            f"Expected time on this CPU{' alone' * bool(trainer)}: about {expected}."
         )
-        return None if dry_run else _carry_out(plan, command)
+        return None if dry_run else _carry_out(plan, trainer, command)
 
 
-def _carry_out(plan: Plan, command: str) -> Study:
+def _announced(runs: list[Run]) -> Iterator[Run]:
+    for index, run in enumerate(runs, 1):
+        log.info(f"[{index}/{len(runs)}] %s, width {run.width}, seed {run.seed}", run.recipe)
+        yield run
+
+
+def _carry_out(plan: Plan, trainer: Mapping[str, Any] | None, command: str) -> Study:
     settings: Mapping[str, Any] = plan.settings
     code = plan.code
     study = provenance(code, settings["seed"], command)
-    study.update(settings=settings, runs=[])
+    # Runs that go side by side wait for each other, so those that take no time keep together.
+    runs = sorted(plan.runs, key=_is_done, reverse=True)
     try:
-        for index, run in enumerate(plan.runs, 1):
-            log.info(
-                f"[{index}/{len(plan.runs)}] %s, width {run.width}, seed {run.seed}", run.recipe
-            )
-            study["runs"].append(_measured(plan, run))
+        measured = list(each(partial(_measured, plan, trainer), _announced(runs)))
+        study.update(settings=settings, runs=[measured[runs.index(run)] for run in plan.runs])
         names = ("ebno_db", "frames", "seed", "rare", "analysis", "theorem", "widths")
-        shared = {name: settings[name] for name in names}
+        common = {name: settings[name] for name in names}
         study |= _kept(
             plan.output / "runs" / "shared.json",
-            [study["code"], shared],
-            partial(measure.shared, code, shared),
+            [study["code"], common],
+            partial(measure.shared, code, common),
         )
-    except STOPS as stop:
+    except INTERRUPTIONS as stop:
         log.info("The finished work is kept. Run the same study again to go on.")
         raise (stop.for_python() if isinstance(stop, Stopped) else stop) from None
     write_json(plan.output / "study.json", study)
