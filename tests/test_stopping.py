@@ -58,7 +58,7 @@ TABLE = {
     "test": ("--ckpt_path c --data.test_size 9 --output out.json", COUNT, 3, levels, 2, 11),
     "simulate": (
         "--decoders ml c --ebno_db 1:4:1 --max_frames 9 --output out.json",
-        *("onn_polar.evaluation.simulation.count", 3),
+        *("onn_polar.evaluation.counting.count", 3),
         *(lambda: (levels(), Path("out.png").exists()), (2, True), (4, True)),
     ),
     "plot": ("curve.csv --output old.pdf", "os.fsync", 2, lambda: is_new("old.pdf"), False, True),

@@ -188,10 +188,9 @@ class Crew:
             outcome = self._serve() if self.rank else self._lead(work)
         except BaseException:
             self._is_broken = True
+            # Waiting for them would hang: one at a barrier cannot end before this process does.
             for child in self._children:
                 child.terminate()
-            for child in self._children:
-                child.wait()
             raise
         return cast(_Result, outcome.value())
 
