@@ -34,7 +34,7 @@ from onn_polar.network.ops.layout import Layout
 device = torch.device("cpu")
 for width, layout in {LAYOUTS!r}:
     choice.check_path(fused.Fused("float32"), device, width, layout)
-print([choice._gpu_path(device, name) is not tiled for name in ("float32", "tf32")])
+print([choice._gpu_path(device, name, 1100, 56, 40) is not tiled for name in ("float32", "tf32")])
 """
     environment = os.environ | {"TRITON_INTERPRET": "1"}
     done = subprocess.run(
@@ -74,11 +74,13 @@ def test_wrong_kernels_fall_back_with_a_warning(fused, monkeypatch, caplog):
     monkeypatch.setattr(
         fused.Fused, "gradient", staticmethod(lambda *a: 1.001 * tiled.gradient(*a))
     )
+    choice._warn_once.cache_clear()
+    problem = torch.device("cpu"), "float32", 1100, 56, 40
     with caplog.at_level(logging.WARNING), torch.inference_mode():
-        assert choice._gpu_path.__wrapped__(torch.device("cpu"), "float32") is tiled
+        assert choice._gpu_path.__wrapped__(*problem) is tiled
         assert "not close" in caplog.text
         monkeypatch.setattr(fused.Fused, "gradient", staticmethod(tiled.gradient))
-        assert choice._gpu_path.__wrapped__(torch.device("cpu"), "float32") is not tiled
+        assert choice._gpu_path.__wrapped__(*problem) is not tiled
 
 
 @pytest.mark.parametrize("features", ["binary", "signed", "coset"])

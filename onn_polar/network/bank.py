@@ -177,7 +177,7 @@ class Bank(BaseBank):
         # Slicing even the whole of a parameter would copy its gradient.
         weight = self.weight if nets == slice(None) else self.weight[nets]
         layout = Layout(counts, self.sizes[nets])
-        path = fastest_path(weight, self.gpu_precision)
+        path = fastest_path(weight, z.shape[1], self.gpu_precision)
         return function.outputs(weight, self.signs[nets], z, layout, path)
 
     def outputs(self, net: int, z: Tensor) -> Tensor:

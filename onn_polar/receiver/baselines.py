@@ -49,7 +49,9 @@ class LinearModels(nn.Module):
     def fit(self, y: Tensor, bits: Tensor) -> None:
         for name, model in self.named_children():
             assert isinstance(model, ChannelNet)
-            fit_linear(model, y, bits, one_sample=name == "aligned")
+            device = model.linear.device
+            fit_linear(model.cpu(), y, bits, one_sample=name == "aligned")
+            model.to(device)
 
     def decoder(self, kind: str, code: Code, list_size: int) -> Receiver:
         """One of `FITTED`."""

@@ -36,6 +36,7 @@ from onn_polar.training.data import PolarDataModule
 from onn_polar.training.module import BitwiseONNModule
 from onn_polar.training.optimization import check_unchanged, describe
 from onn_polar.training.storage import AtomicCheckpointIO
+from onn_polar.workflows.device_probe import faster_accelerator
 from onn_polar.workflows.quiet import quiet_lightning
 from onn_polar.workflows.ranks import usable_accelerator
 from onn_polar.workflows.run_folder import RunStart, claim_folder
@@ -86,7 +87,6 @@ class Experiment(LightningCLI):
                 PolarDataModule,
                 save_config_callback=None,
                 trainer_defaults={
-                    "accelerator": usable_accelerator(),
                     "devices": 1,
                     "check_val_every_n_epoch": None,
                     "num_sanity_val_steps": 0,
@@ -165,6 +165,9 @@ class Experiment(LightningCLI):
     def before_instantiate_classes(self) -> None:
         config, objects = self.config, self.settings.objects
         trainer = config.trainer
+        # Ranks must agree on a device, so only a lone process chooses by the clock.
+        is_alone = (trainer.devices, trainer.num_nodes) in ((1, 1), ("1", 1))
+        self._may_choose = trainer.accelerator == "auto" and is_alone and bool(self.root)
         if trainer.accelerator == "auto":
             trainer.accelerator = usable_accelerator()
         if trainer.max_steps == -1 and trainer.max_epochs is None:
@@ -172,9 +175,7 @@ class Experiment(LightningCLI):
         if self.root:
             trainer.default_root_dir = str(Path(trainer.default_root_dir or self.root).expanduser())
             check_outputs([Path(trainer.default_root_dir) / "config.yaml"], [])
-            self.text = self.parser.dump(config, format="yaml", skip_unset=False)
-            if objects:
-                self.text += f"# Also given, as Python objects: {', '.join(objects)}\n"
+        self._recorded = config.clone()
         config.pop("model.class_path", None)
         for key, value in objects.items():
             if key not in config:
@@ -183,6 +184,13 @@ class Experiment(LightningCLI):
                 config[key] = value
         if self.checkpoint and config.get("model.features") == UNNAMED:
             self.checkpoint.features(None, "`model.features`")
+
+    @property
+    def text(self) -> str:
+        """The settings as YAML."""
+        text: str = self.parser.dump(self._recorded, format="yaml", skip_unset=False)
+        objects = ", ".join(self.settings.objects)
+        return text + f"# Also given, as Python objects: {objects}\n" * bool(objects)
 
     def _maker(self, key: str) -> Callable[[Any], Any] | None:
         if key in self.settings.objects:
@@ -222,6 +230,10 @@ class Experiment(LightningCLI):
             if (name := key.removeprefix("trainer.")) != key:
                 is_list = name in ("callbacks", "plugins")
                 settings[name] = _listed(settings[name]) + value if is_list else value
+        if self._may_choose and settings["accelerator"] == "cuda":
+            bank, frames = getattr(self.model, "bank", None), self.datamodule.frames_per_step
+            chosen = faster_accelerator(bank, frames)
+            settings["accelerator"] = self._recorded.trainer.accelerator = chosen
         settings["callbacks"] = _listed(settings["callbacks"])
         settings["plugins"] = _listed(settings["plugins"]) or [AtomicCheckpointIO()]
         if self.root:

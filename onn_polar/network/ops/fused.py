@@ -144,6 +144,12 @@ def _starts(layout: Layout, device: torch.device) -> Tensor:
     return torch.tensor(layout.starts, device=device)
 
 
+def _aligned(tensor: Tensor) -> Tensor:
+    """For an address that is no multiple of 16, Triton would compile another, unchecked, kernel."""
+    tensor = tensor.contiguous()
+    return tensor.clone() if tensor.data_ptr() % 16 else tensor
+
+
 @dataclass(frozen=True)
 class Fused:
     """`precision` is that of the products: float32, tf32 or bf16. Sums are always float32."""
@@ -160,7 +166,7 @@ class Fused:
         if len(z):
             with torch.cuda.device_of(z):
                 forward_kernel[grid](
-                    *(part.contiguous() for part in (weight, signs, z)),
+                    *map(_aligned, (weight, signs, z)),
                     *(_starts(layout, z.device), partial, width, stride, z.shape[1], share),
                     **BLOCKS,
                     PRECISION=self.precision,
@@ -177,10 +183,10 @@ class Fused:
         grid = (triton.cdiv(width, BLOCKS["NEURONS"]), nets, triton.cdiv(stride, BLOCKS["COLUMNS"]))
         with torch.cuda.device_of(z):
             gradient_kernel[grid](
-                *(part.contiguous() for part in (weight, signs, z)),
+                *map(_aligned, (weight, signs, z)),
                 *(
                     _starts(layout, z.device),
-                    errors.contiguous(),
+                    _aligned(errors),
                     result,
                     width**-0.5,
                     width,
