@@ -1,4 +1,4 @@
-"""The commands on an emulated GPU, which fails on a mix-up of devices and lists the host's waits."""
+"""The commands on an emulated GPU, which fails on a mix-up of devices and lists each host sync."""
 
 import json
 from collections import defaultdict

@@ -121,6 +121,7 @@ def test_memory_does_not_grow_with_the_recording():
     for frames in (40_000, 200_000):
         for name, values in zip(("y.npy", "m.npy"), coded(frames), strict=True):
             np.save(name, values)
+        read(received="y.npy", messages="m.npy")  # a kernel's first use takes memory too
         tracemalloc.start()
         assert len(read(received="y.npy", messages="m.npy")) == frames
         peaks.append(tracemalloc.get_traced_memory()[1])

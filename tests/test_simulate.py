@@ -1,6 +1,7 @@
 import csv
 import json
 import xml.etree.ElementTree as ET
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -181,3 +182,18 @@ def test_names_stay_text_and_zeros_stay_off_log_axes(code, tmp_path):
     figure = error_figure(rows, "title")
     figure.savefig(tmp_path / "r.png")
     assert np.isnan(figure.axes[0].lines[0].get_ydata()[1])
+
+
+@pytest.mark.parametrize("options", [{"max_frames": 40_001}, {"target_errors": 3000}])
+def test_rows_do_not_depend_on_the_threads(options, monkeypatch):
+    def rows(threads):
+        monkeypatch.setattr("onn_polar.evaluation.counting.thread_count", lambda: threads)
+        decoders = {"sc": SCDecoder(code, min_sum=True)}
+        return simulate(code, decoders, 2, **{"target_errors": 10**6} | options)
+
+    code, before = PolarCode.construct(1024, 512), torch.get_num_threads()
+    [alone] = rows(1)
+    assert alone["frames"] > 20_000  # past the blocks that threads share
+    assert rows(3) == [alone]
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == before

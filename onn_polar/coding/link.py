@@ -135,6 +135,11 @@ class Link:
                 wanted = slice(max(start - span.first, 0), count - span.first)
                 yield Frames(*(part[wanted] for part in self._sent(parts, ebno_db, source)))
 
+    def cut(self, frames: range) -> Iterator[range]:
+        """These frames' numbers, by the block that each is in."""
+        for _, first, size in self._spans(frames.start, frames.stop):
+            yield range(max(first, frames.start), min(first + size, frames.stop))
+
     def _spans(self, start: int, count: int) -> Iterator[_Span]:
         while start < count:
             yield (span := self._span_of(start))

@@ -3,18 +3,25 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import torch
 
+from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.snr import noise_variance
 from onn_polar.coding.link import Link
+from onn_polar.decoders.successive import SCDecoder, SCLDecoder
 from onn_polar.evaluation.tally import TOTALS, AnyDecoder, Row, Tally, block_rates
 from onn_polar.receiver.exact import beats_sent
 from onn_polar.seeds import Stream
+from onn_polar.simd.launch import thread_count
 from onn_polar.team import in_rounds
+from onn_polar.threads import on_threads
 
 ML_BOUND = "ml-bound"
+_STATELESS = {SCDecoder, SCLDecoder}
+_SHORT_BLOCKS = 4
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,7 @@ class _Piece(NamedTuple):
     ml_errors: int
 
 
-def _pieces(
+def _counted(
     job: Job,
     decoders: Mapping[str, AnyDecoder],
     ebno_db: float,
@@ -70,6 +77,29 @@ def _pieces(
                     beaten[beats_sent(link, frames, found[name])] = True
         first += len(frames.y)
         yield _Piece(len(frames.y), tally, int(beaten.sum()))
+
+
+def _pieces(
+    job: Job,
+    decoders: Mapping[str, AnyDecoder],
+    ebno_db: float,
+    starts: Mapping[str, int],
+    wanted: range,
+) -> Iterator[_Piece]:
+    """All threads share each block until, well into a run, each may take whole blocks of its own.
+
+    That is quicker, but wastes some blocks at a stop, and is for code that keeps no state.
+    """
+    counted, threads = partial(_counted, job, decoders, ebno_db, starts), thread_count()
+    is_stateless = is_awgn(job.link.channel) and {*map(type, decoders.values())} <= _STATELESS
+    if threads == 1 or not is_stateless:
+        yield from counted(wanted)
+        return
+    parts = job.link.cut(wanted)
+    shared = range(wanted.start, [*islice(parts, _SHORT_BLOCKS + threads)][-1].stop)
+    yield from counted(shared)
+    if shared != wanted:
+        yield from on_threads(lambda part: next(counted(part)), parts, threads)
 
 
 def count(
