@@ -7,12 +7,15 @@ thread. They take turns, so that a drifting machine cancels out, and each figure
 """
 
 import argparse
+import logging
 import os
 import statistics
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
@@ -21,10 +24,29 @@ from typing import Any
 
 _ROOT = Path(__file__).parents[1]
 _TURNS = 15
+_STEPS = 12
+_LONG = ", a long simulate"
 _SAMPLES = 2**21  # in a call of a decoder, as in a block of `simulate`
 _GUIDED = ["--config=configs/guided/ecct_128_64.yaml", "--trainer.max_steps=300"]
 
 Case = tuple[int, Callable[[], object]]  # frames, and the work on them
+
+
+def _training(batch_size: int, **settings: Any) -> Case:
+    from lightning.pytorch import Trainer
+
+    from onn_polar import AWGNPolarDataModule, BitwiseONNModule
+
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    model, data = BitwiseONNModule(**settings), AWGNPolarDataModule(batch_size=batch_size)
+    off = ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary")
+    options: dict[str, Any] = dict.fromkeys(off, False) | {"accelerator": "cpu"}
+
+    def work() -> None:
+        Trainer(max_steps=_STEPS, limit_val_batches=0, **options).fit(model, datamodule=data)
+
+    return _STEPS * batch_size, work
 
 
 def _cases(checkpoint: Path) -> dict[str, Case]:
@@ -47,11 +69,14 @@ def _cases(checkpoint: Path) -> dict[str, Case]:
             cases[f"N = {n}, {kind} SC"] = decoding(SCLDecoder(code, 1, min_sum), 2, frames)
             cases[f"N = {n}, {kind} SCL-8"] = decoding(SCLDecoder(code, 8, min_sum), 2, frames // 4)
         sc = {"sc": SCLDecoder(code, 1, True)}
-        work = partial(simulate, code, sc, 2, max_frames=16 * frames, target_errors=10**9)
-        cases[f"N = {n}, simulate with min-sum SC"] = 16 * frames, work
+        for name, count in ((f"N = {n}, simulate with min-sum SC", 16), (f"N = {n}{_LONG}", 128)):
+            work = partial(simulate, code, sc, 2, max_frames=count * frames, target_errors=10**9)
+            cases[name] = count * frames, work
     for name, size in (("guided", 1), ("guided, list 4", 4)):
         decoder = load_decoder(checkpoint, size)
         cases |= {f"(128,64) {name} at {db} dB": decoding(decoder, db, 16384) for db in (2, 4)}
+    cases["fit, (16,8) at width 4096"] = _training(2048, width=4096)
+    cases["fit, (128,64) guided"] = _training(4096, n=128, width=128, features="guided")
     return cases
 
 
@@ -61,11 +86,12 @@ def _serve(folder: Path, checkpoint: Path, threads: int, pipe: Connection) -> No
     os.environ["NUMBA_NUM_THREADS"] = str(threads)
     cases = _cases(checkpoint)
     pipe.send(list(cases))
-    while True:
-        frames, work = cases[pipe.recv()]
-        start = time.perf_counter()
-        work()
-        pipe.send(frames / (time.perf_counter() - start))
+    with suppress(EOFError):
+        while True:
+            frames, work = cases[pipe.recv()]
+            start = time.perf_counter()
+            work()
+            pipe.send(frames / (time.perf_counter() - start))
 
 
 def _server(folder: Path, checkpoint: Path, threads: int = 1) -> tuple[Connection, list[str]]:
@@ -76,14 +102,20 @@ def _server(folder: Path, checkpoint: Path, threads: int = 1) -> tuple[Connectio
     return ours, ours.recv()
 
 
-def _compare(name: str, before: Connection, after: Connection) -> str:
-    def rate(pipe: Connection) -> float:
-        pipe.send(name)
-        return float(pipe.recv())
+def _compare(name: str, first: list[Connection], *others: list[Connection]) -> str:
+    """Rates, each after the first with its ratio to that. A list's processes work side by side."""
 
-    pairs = [(rate(before), rate(after)) for _ in range(_TURNS + 1)][1:]  # the first may compile
-    old, new = map(statistics.median, zip(*pairs, strict=True))
-    return f"{name:40}{old:12,.0f}{new:12,.0f}{statistics.median(b / a for a, b in pairs):8.2f}"
+    def rate(pipes: list[Connection]) -> float:
+        for pipe in pipes:
+            pipe.send(name)
+        return float(sum(pipe.recv() for pipe in pipes))
+
+    turns = [[*map(rate, (first, *others))] for _ in range(_TURNS + 1)][1:]  # the first may compile
+    line = f"{name:40}{statistics.median(turn[0] for turn in turns):12,.0f}"
+    for index in range(1, len(others) + 1):
+        line += f"{statistics.median(turn[index] for turn in turns):12,.0f}"
+        line += f"{statistics.median(turn[index] / turn[0] for turn in turns):8.2f}"
+    return line
 
 
 def _earlier(commit: str, folder: Path) -> Path:
@@ -108,13 +140,13 @@ def main() -> None:
     (before, names), (now, _) = _server(folder, checkpoint), _server(_ROOT, checkpoint)
     names = [name for name in names if options.only in name]
     print(f"{'':40}{options.commit:>12}{'now':>12}{'ratio':>8}")
-    for name in names:
-        print(_compare(name, before, now), flush=True)
-    both, _ = _server(_ROOT, checkpoint, threads=2)
-    print(f"\n{'':40}{'1 thread':>12}{'2 threads':>12}{'ratio':>8}")
-    for name in names:
-        if "simulate" in name:
-            print(_compare(name, now, both), flush=True)
+    for name in (name for name in names if _LONG not in name):
+        print(_compare(name, [before], [now]), flush=True)
+    # Two processes show how much of a second core this machine has to give.
+    both, other = (_server(_ROOT, checkpoint, threads)[0] for threads in (2, 1))
+    print(f"\n{'':40}{'1 thread':>12}{'2 threads':>12}{'ratio':>8}{'2 processes':>12}{'ratio':>8}")
+    for name in (name for name in names if _LONG in name):
+        print(_compare(name, [now], [both], [now, other]), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pytest
 import torch
 from conftest import frames
 
-from onn_polar import InputError, MLDecoder, PolarCode, SCDecoder, SCLDecoder, load_decoder
+from onn_polar import InputError, MLDecoder, NRCode, PolarCode, SCDecoder, SCLDecoder, load_decoder
 
 BASELINES = {
     "sc": SCDecoder,
@@ -200,3 +200,16 @@ def test_baselines_cover_every_size(n, k, bit_reversed):
     for name, make in BASELINES.items():
         if name != "ml" or k <= 20:
             assert torch.equal(make(code)(y, noise_var), messages), name
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize(("k", "n"), [(20, 54), (400, 1101)])  # one block, and two with a spare bit
+def test_min_sum_finds_a_bad_sample_anywhere(k, n, bad):
+    for size in (1, 16):
+        decoder = SCLDecoder(NRCode("uci", k=k, n=n), size, min_sum=True)
+        for frame, column in ((0, 0), (33, n - 3), (69, n - 1)):
+            y = np.full((70, n), 1e300)  # finite, though not as float32
+            assert not decoder(y).any()
+            y[frame, column] = bad
+            with pytest.raises(InputError, match=rf"y\[{frame}, {column}\] is"):
+                decoder(y)

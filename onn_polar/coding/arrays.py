@@ -51,14 +51,14 @@ def as_bits(name: str, values: object, length: int) -> Tensor:
     return tensor.to(torch.int8)
 
 
-def _as_floats(
-    name: str, values: object, length: int, kind: str, is_wrong: Callable[[Tensor], Tensor]
-) -> Tensor:
+def _as_floats(name: str, values: object, length: int) -> Tensor:
     floats = _with_length(name, values, length)
-    if floats.dtype != torch.float64:
-        floats = floats.float()
+    return floats if floats.dtype == torch.float64 else floats.float()
+
+
+def _checked(name: str, floats: Tensor, kind: str, is_wrong: Callable[[Tensor], Tensor]) -> Tensor:
     # The sum is the quick test, but it can overflow on finite values.
-    if not floats.sum().isfinite() and len(wrong := is_wrong(floats).nonzero()):
+    if not math.isfinite(floats.sum()) and len(wrong := is_wrong(floats).nonzero()):
         place = wrong[0].tolist()
         raise InputError(f"{name} must be {kind}, but {name}{place} is {floats[*place].item()}")
     return floats
@@ -66,7 +66,7 @@ def _as_floats(
 
 def as_samples(values: object, length: int) -> Tensor:
     """Finite received samples of shape [..., length], as float32 unless they are float64."""
-    return _as_floats("y", values, length, "finite", lambda y: ~y.isfinite())
+    return _checked("y", _as_floats("y", values, length), "finite", lambda y: ~y.isfinite())
 
 
 def _pairs(array: Any) -> Tensor:
@@ -84,13 +84,18 @@ def as_received(given: object, n: int, values: int | None) -> Tensor:
     A complex number is two values. None stands for the plain samples of `as_samples`. Where a bit
     has one value, complex [..., n / 2] is QPSK of unit energy: a bit on each axis, the real first.
     """
+    return as_samples(unchecked_received(given, n, values), n * (values or 1))
+
+
+def unchecked_received(given: object, n: int, values: int | None) -> Tensor:
+    """The same, finite or not."""
     array: Any = given if isinstance(given, Tensor) else np.asarray(given)
     shape = list(array.shape)
     is_complex = array.is_complex() if isinstance(array, Tensor) else array.dtype.kind == "c"
     if is_complex and values in (None, 1) and shape[-1:] == [n / 2]:
-        return as_samples(samples_of_qpsk(array), n)
+        return _as_floats("y", samples_of_qpsk(array), n)
     if values is None:
-        return as_samples(array, n)
+        return _as_floats("y", array, n)
     if is_complex:
         pairs = _pairs(array)
         frames = pairs.flatten(-2) if values > 2 or shape[-1:] == [1] else pairs
@@ -104,12 +109,12 @@ def as_received(given: object, n: int, values: int | None) -> Tensor:
             f"y must have shape [..., {n}{f', {values}' * (values > 1)}], with a complex number "
             f"counted as two values, but it is {kind} {shape}"
         )
-    return as_samples(frames, n * values)
+    return _as_floats("y", frames, n * values)
 
 
 def as_llr(values: object, length: int) -> Tensor:
     """As `as_samples`, but infinities are allowed."""
-    return _as_floats("llr", values, length, "numbers", torch.isnan)
+    return _checked("llr", _as_floats("llr", values, length), "numbers", torch.isnan)
 
 
 def as_noise_var(values: object, y: Tensor) -> Tensor:
@@ -125,6 +130,6 @@ def as_noise_var(values: object, y: Tensor) -> Tensor:
             f"noise_var must be a number or one per frame, {list(batch)}, "
             f"not of shape {list(noise_var.shape)}"
         )
-    if not ((noise_var > 0) & noise_var.isfinite()).all():
+    if noise_var.numel() and not 0 < float(noise_var.min()) <= float(noise_var.max()) < math.inf:
         raise InputError("noise_var must be finite and above 0")
     return noise_var.expand(batch).reshape(-1)

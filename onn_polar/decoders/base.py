@@ -14,8 +14,9 @@ from onn_polar.coding.arrays import (
     as_bits,
     as_llr,
     as_noise_var,
-    as_received,
+    as_samples,
     same_kind,
+    unchecked_received,
 )
 from onn_polar.coding.base import Code, check_code
 from onn_polar.decoders.candidates import Candidates
@@ -97,7 +98,9 @@ class Decoder(ABC):
 
     def verdicts(self, y: Array, noise_var: float | Array | None = None) -> Verdicts:
         """What all the calls on samples come down to."""
-        samples = as_received(y, self.code.n, self.values)
+        samples = unchecked_received(y, self.code.n, self.values)
+        if samples.ndim != 2 or not self._checks_samples():
+            as_samples(samples, samples.shape[-1])
         if noise_var is None and self.needs_noise_var:
             raise InputError(
                 f"{type(self).__name__} needs noise_var to make LLRs of samples; "
@@ -108,6 +111,10 @@ class Decoder(ABC):
         if levels is not None and self.needs_noise_var:
             frames = llr_of_samples(frames, levels)
         return self._verdicts(frames, samples.shape[:-1])
+
+    def _checks_samples(self) -> bool:
+        """Whether decoding itself refuses frames that are not finite."""
+        return False
 
     def verdicts_of_llr(self, llr: Array, noise_var: float | Array | None = None) -> Verdicts:
         return self._verdicts(*self._read_llr(llr, noise_var))

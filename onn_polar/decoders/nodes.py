@@ -32,6 +32,7 @@ from onn_polar.simd.launch import Buffer, compiled
 from onn_polar.simd.vectors import (
     WIDE_LANES,
     Vector,
+    least,
     magnitude,
     maximum,
     splat_bits,
@@ -52,7 +53,7 @@ def _find_next(llr: Buffer, node: Buffer, size: int, lane: int, tried: Vector) -
     low, place, bit = splat_wide(np.inf), splat_bits(0), splat_bits(1)
     for row in range(size, 2 * size):
         value = where_same(tried & bit, 0, magnitude(get(llr, row, lane)), np.inf)
-        low, place = where_less(value, low, value, low), where_less(value, low, bit, place)
+        low, place = least(value, low), where_less(value, low, bit, place)
         bit <<= 1
     put(node, NEXT, lane, low)
     put(node, NEXT_BIT, lane, place)

@@ -22,8 +22,11 @@ from onn_polar.simd.vectors import (
     count_from,
     gather,
     greatest,
+    is_below,
     least,
+    minimum,
     permute,
+    plus,
     splat_bits,
     splat_wide,
     trailing_zeros,
@@ -35,6 +38,7 @@ from onn_polar.simd.vectors import (
 # and, in the lanes of the node's LLRs: their signs, their places that were tried, the size and
 # place of the least of the others, and the size and place of the least of all.
 COST, WORD, OTHER, OTHER_WORD, HARD, TRIED, NEXT, NEXT_BIT, WEAKEST, WEAKEST_BIT, PARENT = range(11)
+MOST_RANKED = 8  # paths
 _MOST_VECTORS = 4  # of a list, past which single loads beat a shuffle of each
 
 
@@ -46,6 +50,7 @@ class Paths(NamedTuple):
     given: Buffer  # [n / 32, lanes]: the bits of v that are not to be decided
     leaves: Buffer  # [n, lanes]: each leaf's LLR, signed to be positive if it agrees with its bit
     node: Buffer
+    largest: Buffer  # [1, wide]: the sizes of the largest values received, or NaN
     square: Square
     starts: Buffer  # int64 [lanes]: where each lane's frame starts
 
@@ -66,6 +71,7 @@ def new_paths(plan: Plan, lanes: int, with_leaves: bool) -> Paths:
         aligned(words, lanes),
         aligned(n * with_leaves, lanes),
         aligned(PARENT + 1, lanes),
+        aligned(1, WIDE_LANES),
         new_square(),
         np.zeros(lanes, np.int64),
     )
@@ -86,45 +92,76 @@ def pick(buffer: Buffer, row: int, lane: int, places: Vector, stride: int) -> Ve
 
 
 @compiled
-def _least_of_frame(values: Vector, stride: int) -> Vector:
-    span = 1
-    while span < min(stride, WIDE_LANES):
-        values = least(values, permute(values, count_from(0) ^ span))
-        span *= 2
+def _least_of_all(values: Vector) -> Vector:
+    for span in (1, 2, 4, 8):
+        if span < WIDE_LANES:
+            values = least(values, permute(values, count_from(0) ^ span))
     return values
 
 
 @compiled
-def _first_with(node: Buffer, row: int, value: Vector, stride: int) -> Vector:
+def _first_with(node: Buffer, row: int, value: Vector) -> Vector:
     none = found = splat_bits(node.shape[1])
     for lane in range(0, node.shape[1], WIDE_LANES):
         found = least(found, where_same(get(node, row, lane), value, count_from(lane), none))
-    return _least_of_frame(found, stride)
+    return _least_of_all(found)
 
 
 @compiled
-def _prune(node: Buffer, stride: int) -> bool:
-    """While a frame's best flip beats its worst path, it takes that lane. `PARENT` says whose.
+def _prune(node: Buffer) -> bool:
+    """While the frame's best flip beats its worst path, it takes that lane. `PARENT` says whose.
 
     A path whose flip wins is never the worst afterwards, so its lane can be read in any order.
     """
     lanes, infinite, copied = node.shape[1], splat_wide(np.inf), False
+    for lane in range(0, lanes, WIDE_LANES):
+        put(node, PARENT, lane, count_from(lane))
     while True:
         low, high = infinite, splat_wide(-np.inf)
         for lane in range(0, lanes, WIDE_LANES):
             low, high = least(low, get(node, OTHER, lane)), greatest(high, get(node, COST, lane))
-        low, high = _least_of_frame(low, stride), _least_of_frame(high ^ -1, stride) ^ -1
+        low, high = _least_of_all(low), _least_of_all(high ^ -1) ^ -1
         if not any_less(low, high):
             return copied
-        copied, none = True, splat_bits(-1)
-        best = where_less(low, high, _first_with(node, OTHER, low, stride), none)
-        worst = where_less(low, high, _first_with(node, COST, high, stride), none)
+        copied, best, worst = True, _first_with(node, OTHER, low), _first_with(node, COST, high)
         for lane in range(0, lanes, WIDE_LANES):
             own, other = count_from(lane), get(node, OTHER, lane)
             put(node, COST, lane, where_same(own, worst, low, get(node, COST, lane)))
             put(node, PARENT, lane, where_same(own, worst, best, get(node, PARENT, lane)))
             other = where_same(own, worst, infinite, other)
             put(node, OTHER, lane, where_same(own, best, infinite, other))
+
+
+@compiled
+def _ranks(keys: Vector, stride: int) -> Vector:
+    """Minus each integer's place in its frame's rising order. Of equals, the first lane leads."""
+    lanes, ranks = count_from(0), splat_bits(0)
+    for other in range(1, MOST_RANKED):
+        if other < stride:
+            theirs = plus(permute(keys, lanes ^ other), is_below(lanes ^ other, lanes))
+            ranks = plus(ranks, is_below(theirs, keys))
+    return ranks
+
+
+@compiled
+def _prune_at_once(node: Buffer, stride: int) -> bool:
+    """The same for a short list, with no step that waits for another.
+
+    The best flip meets the worst path, the second best the second worst, and so on.
+    """
+    lanes, zero, copied = count_from(0), splat_bits(0), False
+    for lane in range(0, node.shape[1], WIDE_LANES):
+        cost, flip, own = get(node, COST, lane), get(node, OTHER, lane), count_from(lane)
+        of_paths, of_flips, rival = _ranks(cost ^ -1, stride), _ranks(flip, stride), own
+        for other in range(1, MOST_RANKED):
+            if other < stride:
+                theirs = permute(of_flips, lanes ^ other)
+                rival ^= where_same(theirs, of_paths, splat_bits(other), zero)
+        flip = permute(flip, rival)
+        put(node, COST, lane, minimum(flip, cost))
+        put(node, PARENT, lane, where_less(flip, cost, rival, own))
+        copied |= any_less(flip, cost)
+    return copied
 
 
 @compiled
@@ -139,12 +176,10 @@ def _inherit(buffer: Buffer, first: int, end: int, node: Buffer, stride: int) ->
 def keep_best(paths: Paths, leaf: int, stage: int, stride: int) -> bool:
     """Keep the best of each frame's `WORD`s and `OTHER_WORD`s, and say whether any path changed.
 
-    The lanes must be one vector, or one frame.
+    Past `MOST_RANKED` paths, the lanes must be one frame.
     """
     node = paths.node
-    for lane in range(0, node.shape[1], WIDE_LANES):
-        put(node, PARENT, lane, count_from(lane))
-    if not _prune(node, stride):
+    if not (_prune_at_once(node, stride) if stride <= MOST_RANKED else _prune(node)):
         return False
     for lane in range(0, node.shape[1], WIDE_LANES):
         parent = get(node, PARENT, lane)

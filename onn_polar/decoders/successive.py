@@ -42,9 +42,13 @@ class SCLDecoder(ListDecoder):
         self.min_sum, self.adaptive = min_sum, adaptive
         self.needs_noise_var = not min_sum
 
+    def _checks_samples(self) -> bool:
+        return not self.needs_noise_var and type(self) in (SCLDecoder, SCDecoder)
+
     def _search(self, llr: Tensor, keep: int | None) -> Candidates:
         def with_list(size: int, frames: Tensor) -> Candidates:
-            return search(self.code, frames, not self.min_sum, size, keep)
+            unchecked = self._checks_samples()
+            return search(self.code, frames, not self.min_sum, size, keep, unchecked=unchecked)
 
         if not self.adaptive:
             return with_list(self.list_size, llr)

@@ -8,46 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onn_polar.channels.awgn import MAX_LLR
 from onn_polar.coding.packed import add_effect, transform_word
 from onn_polar.decoders.llr_math import check_exact, check_min_sum
 from onn_polar.decoders.nodes import branch, charge, decide
-from onn_polar.decoders.paths import COST, WORD, Paths, new_paths, pick
+from onn_polar.decoders.paths import COST, MOST_RANKED, WORD, Paths, new_paths, pick
 from onn_polar.decoders.plans import DEPENDENT, FREE, FROZEN, REPEATED, Plan
-from onn_polar.simd.lanes import fill_square, get, pack, put, to_rows, unpack
+from onn_polar.decoders.root import receive
+from onn_polar.simd.lanes import get, pack, put, to_rows, unpack
 from onn_polar.simd.launch import Buffer, compiled, kernel, routine, share
 from onn_polar.simd.vectors import (
     WIDE_LANES,
     Vector,
     count_from,
     load_wide,
-    maximum,
-    minimum,
+    permute,
+    prefetch,
     splat_bits,
-    splat_wide,
     store,
     trailing_zeros,
 )
 
 MAX_LIST = 256
-_SC_LANES = 32  # several vectors, so that one's work hides another's latency
-
-
-@compiled
-def _receive(paths: Paths, plan: Plan, channel: Buffer) -> None:
-    llr, square, n, sent = paths.llr, paths.square, len(plan.nodes), plan.sent
-    for lane in range(0, llr.shape[1], WIDE_LANES):
-        for row in range(len(plan.known)):
-            put(llr, n + row, lane, splat_wide(plan.known[row]))
-        for i in range(WIDE_LANES):
-            square.starts[i] = paths.starts[np.uintp(lane + i)]
-        for first in range(0, len(sent), WIDE_LANES):
-            count = min(WIDE_LANES, len(sent) - first)
-            fill_square(square, channel, first, count)
-            for i in range(count):
-                value = minimum(maximum(get(square.values, i, 0), -MAX_LLR), MAX_LLR)
-                row = n + sent[np.uintp(first + i)]
-                put(llr, row, lane, value + get(llr, row, lane) if len(plan.known) else value)
+_CACHE_LINE = 16  # values
+_GROUP_LANES = 32  # several vectors, so that one's work hides another's latency
 
 
 @compiled
@@ -63,20 +46,24 @@ def _left_child(llr: Buffer, stage: int, exact: bool) -> None:
 
 @compiled
 def _right_child(paths: Paths, leaf: int, stage: int, stride: int) -> None:
-    llr, size = paths.llr, 1 << stage
-    for lane in range(0, llr.shape[1], WIDE_LANES):
-        origin = get(paths.origin, stage + 1, lane)
-        for first in range(0, size, 32):
-            sibling = leaf - size + first
+    llr, size, lanes = paths.llr, 1 << stage, paths.llr.shape[1]
+    span = lanes << stage
+    for first in range(0, size, 32):
+        sibling, count = leaf - size + first, min(size, 32)
+        for lane in range(0, lanes, WIDE_LANES):
+            origin = get(paths.origin, stage + 1, lane)
             word = get(paths.sums, sibling >> 5, lane) >> (sibling & 31)
-            for row in range(size + first, size + min(size, first + 32)):
-                if stride == 1:
-                    a, b = get(llr, row + size, lane), get(llr, row + 2 * size, lane)
-                else:
+            at = (size + first) * lanes + lane
+            for row in range(size + first, size + first + count):
+                if stride > WIDE_LANES:
                     a = pick(llr, row + size, lane, origin, stride)
                     b = pick(llr, row + 2 * size, lane, origin, stride)
-                put(llr, row, lane, b + (a ^ word << 31))
-                word >>= 1
+                else:
+                    a, b = load_wide(llr, at + span), load_wide(llr, at + 2 * span)
+                    if stride > 1:
+                        a, b = permute(a, origin), permute(b, origin)
+                store(llr, at, b + (a ^ word << 31))
+                word, at = word >> 1, at + lanes
 
 
 @compiled
@@ -140,14 +127,20 @@ def traverse(
 ) -> None:
     """Decode the frames of `channel` at `paths.starts`, whose first `fixed` bits are given."""
     node, lanes = paths.node, paths.node.shape[1]
-    _receive(paths, plan, channel)
+    receive(paths, plan, channel)
     for lane in range(0, lanes, WIDE_LANES):
         put(paths.origin, len(paths.origin) - 1, lane, count_from(lane))
         for row in range(len(paths.state)):
             put(paths.state, row, lane, splat_bits(plan.start[0, row]))
-    leaf = 0
+    leaf, frames = 0, lanes // stride
+    # The next frames are likely to follow these, and are fetched a little at each node.
+    fetched = paths.starts[-1] + channel.shape[1]
+    last = fetched + frames * channel.shape[1]
     while leaf < len(plan.nodes):
         kind, stage = plan.nodes[np.uintp(leaf)]
+        for _ in range(frames if fetched < last else 0):
+            prefetch(channel, fetched)
+            fetched += _CACHE_LINE
         if leaf < fixed and kind != FROZEN:
             kind, stage = plan.leaves[leaf, 0], 0
         is_open = kind > DEPENDENT and leaf >= fixed
@@ -196,6 +189,7 @@ class Found(NamedTuple):
     v: Buffer  # int8 [frames, kept, wanted]: each frame's best paths, in order
     costs: Buffer  # [frames, kept]
     leaves: Buffer  # [frames or 0, n]
+    is_finite: Buffer  # bool [1]: cleared if a value received is not
 
 
 @routine
@@ -233,9 +227,12 @@ def walk(
     plan: Plan, job: Job, channel: Buffer, prefix: Buffer, found: Found, member: int, team: int
 ) -> None:
     """Decode LLRs [frames, bits sent]. `prefix` [frames, any] gives the first bits of v."""
-    lanes = _SC_LANES if job.stride == 1 else max(job.stride, WIDE_LANES)
+    lanes = _GROUP_LANES if job.stride <= MOST_RANKED else job.stride
     paths, group = new_paths(plan, lanes, len(found.leaves) > 0), lanes // job.stride
     own = share(len(channel), member, team)
     frames = np.arange(own.start, own.stop)
     for first in range(0, len(frames), group):
         _walk_group(paths, plan, job, channel, prefix, found, frames[first : first + group])
+    for size in paths.largest[0]:
+        if not size < np.inf:
+            found.is_finite[0] = False

@@ -1,12 +1,14 @@
 """The walks of `tree.py` for whole codes, on tensors. They run on the CPU."""
 
 from functools import reduce
-from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from onn_polar.coding.arrays import as_samples
 from onn_polar.coding.base import Code
+from onn_polar.coding.block import Block
 from onn_polar.decoders.candidates import Candidates
 from onn_polar.decoders.paths import stride_of
 from onn_polar.decoders.plans import FREE, FROZEN, PARITY, REPEATED, plan_of
@@ -22,12 +24,6 @@ def _shortcuts(exact: bool, list_size: int) -> tuple[int, ...]:
     return (FROZEN, REPEATED, FREE) if list_size == 1 else (FROZEN, REPEATED)
 
 
-class _Walked(NamedTuple):
-    v: Tensor  # int8 [frames, kept, wanted]
-    costs: Tensor
-    leaves: Tensor
-
-
 def _walked(
     code: Code,
     llr: Tensor,
@@ -38,28 +34,34 @@ def _walked(
     list_size: int = 1,
     keep: int | None = None,
     whole: bool = False,
-) -> list[_Walked]:
+) -> list[Found]:
     """Each block's best paths: their message and CRC bits or, if `whole`, all bits and leaves."""
     frames, found = len(llr), []
-    fixed = torch.empty(frames, 0, dtype=torch.int8) if prefix is None else prefix.cpu()
+    fixed = np.empty((frames, 0), np.int8) if prefix is None else prefix.cpu().numpy()
+    values = llr.cpu().float().numpy()
     for index, block in enumerate(code.blocks):
         plan = plan_of(block, forced, whole, () if whole else _shortcuts(exact, list_size))
         size, sent = block.size, len(block.sent)
-        own = fixed[:, index * size : (index + 1) * size].contiguous().numpy()
-        paths = min(list_size, 2 ** int((plan.leaves[own.shape[1] :, 0] == REPEATED).sum()))
-        wanted = size if whole else len(block.rows)
+        own = np.ascontiguousarray(fixed[:, index * size : (index + 1) * size])
+        channel = np.ascontiguousarray(values[:, index * sent : (index + 1) * sent])
+        free = int(np.count_nonzero(plan.leaves[own.shape[1] :, 0] == REPEATED))
+        paths = min(list_size, 2**free)
         kept = min(keep or 1, paths)
-        result = _Walked(
-            torch.empty(frames, kept, wanted, dtype=torch.int8),
-            torch.empty(frames, kept, dtype=torch.float32),
-            torch.empty(frames * whole, size, dtype=torch.float32),
+        result = Found(
+            np.empty((frames, kept, size if whole else len(block.rows)), np.int8),
+            np.empty((frames, kept), np.float32),
+            np.empty((frames * whole, size), np.float32),
+            np.ones(1, bool),
         )
-        channel = llr[:, index * sent : (index + 1) * sent].cpu().float().contiguous().numpy()
         job = Job(paths, stride_of(paths), bool(exact), paths > 1 or keep is not None)
-        filled = Found(*(part.numpy() for part in result))
-        walk(plan, job, channel, own, filled, team=frames * size * paths // _VALUES_PER_THREAD)
+        walk(plan, job, channel, own, result, team=frames * size * paths // _VALUES_PER_THREAD)
         found.append(result)
     return found
+
+
+def _candidates(block: Block, found: Found) -> Candidates:
+    k = len(block.positions)
+    return Candidates(*map(torch.from_numpy, (found.v[:, :, :k], found.costs, found.v[:, :, k:])))
 
 
 def search(
@@ -69,19 +71,22 @@ def search(
     list_size: int = 1,
     keep: int | None = None,
     prefix: Tensor | None = None,
+    *,
+    unchecked: bool = False,
 ) -> Candidates:
     """The `keep` best words for LLRs [frames, n]. Updates are min-sum unless `exact`.
 
     With None it is one word, and a list of 1 then saves the work of its cost, which reads 0. A zero
     LLR gives bit 0. CRC bits are decided like message bits, and tested at the end. But under a
     `prefix`, which fixes the first bits of v, they follow from the message, so every word passes.
+
+    `unchecked` samples are refused unless finite, which spares a pass over them beforehand.
     """
     forced = prefix is not None
     walked = _walked(code, llr, prefix, forced=forced, exact=exact, list_size=list_size, keep=keep)
-    lists = [
-        Candidates(v[:, :, : len(block.positions)], costs, v[:, :, len(block.positions) :])
-        for block, (v, costs, _) in zip(code.blocks, walked, strict=True)
-    ]
+    if unchecked and not (len(walked) == 1 and walked[0].is_finite[0]):
+        as_samples(llr, code.n)  # two blocks may leave a sample unread
+    lists = map(_candidates, code.blocks, walked)
     return reduce(lambda first, second: first.joined(second, keep or 1), lists).to(llr.device)
 
 
@@ -93,11 +98,8 @@ def complete(
     A leaf is its bit's LLR, signed so that it is positive where it agrees with the codeword.
     """
     walked = _walked(code, llr, prefix, forced=True, exact=exact, whole=True)
-    v, _, leaves = reduce(
-        lambda a, b: _Walked(torch.cat([a.v, b.v], 2), a.costs, torch.cat([a.leaves, b.leaves], 1)),
-        walked,
-    )
-    return v[:, 0].to(llr.device), leaves.to(llr.device)
+    v, leaves = np.hstack([w.v[:, 0] for w in walked]), np.hstack([w.leaves for w in walked])
+    return torch.from_numpy(v).to(llr.device), torch.from_numpy(leaves).to(llr.device)
 
 
 def syndromes(code: Code, llr: Tensor, messages: Tensor) -> Tensor:

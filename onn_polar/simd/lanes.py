@@ -12,11 +12,11 @@ from onn_polar.simd.launch import Buffer, allocating, compiled, routine
 from onn_polar.simd.vectors import (
     WIDE_LANES,
     Vector,
+    four_columns,
     item,
     load_wide,
     pack_32,
     store,
-    transpose,
     unpack_32,
 )
 
@@ -51,11 +51,13 @@ def new_square() -> Square:
     return Square(aligned(WIDE_LANES, WIDE_LANES), np.zeros(WIDE_LANES, np.int64))
 
 
-@routine
+@compiled
 def fill_square(square: Square, source: Buffer, offset: int, count: int) -> None:
     """Row i, for i below `count`, gets item `starts[lane] + offset + i` of `source`, taken flat."""
     if count >= WIDE_LANES:
-        transpose(source, square.starts, offset, square.values)
+        for first in range(0, WIDE_LANES, 4):
+            for i, column in enumerate(four_columns(source, square.starts, 0, offset + first)):
+                store(square.values, (first + i) * WIDE_LANES, column)
         return
     for lane in range(WIDE_LANES):
         for i in range(count):

@@ -12,109 +12,27 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numba
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import overload
 
-LANES = 8
-# Numba keys its cache on these same features, so a cached kernel never meets another value.
-_FEATURES = (
-    get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
-).split(",")
-WIDE_LANES = 16 if "+avx512f" in _FEATURES else LANES
+from onn_polar.simd import emitting
+from onn_polar.simd.emitting import (
+    FEATURES,
+    I32,
+    VectorType,
+    address_of,
+    as_ints,
+    call_llvm,
+    compare_bits,
+    floats,
+    instruction,
+    ints,
+    on_bits,
+)
 
+LANES, WIDE_LANES = emitting.LANES, emitting.WIDE_LANES
 Vector: TypeAlias = Any
-_I32 = ir.IntType(32)
-
-
-class _VectorType(types.Type):
-    def __init__(self, lanes: int) -> None:
-        super().__init__(f"float32x{lanes}")
-        self.lanes = lanes
-
-
-@register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector_type: Any) -> None:
-        super().__init__(manager, vector_type, _floats(vector_type.lanes))
-
-
-def _floats(lanes: int = LANES) -> Any:
-    return ir.VectorType(ir.FloatType(), lanes)
-
-
-def _ints(value: int, lanes: int = LANES) -> Any:
-    return ir.Constant(ir.VectorType(_I32, lanes), [value] * lanes)
-
-
-def _lower(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
-    """An array as its data pointer, a float as a vector of copies, an integer as an index."""
-    if isinstance(kind, types.Array):
-        return context.make_array(kind)(context, builder, value).data
-    if isinstance(kind, types.Integer):
-        return context.cast(builder, value, kind, types.intp)
-    if isinstance(kind, types.Float):
-        single = context.cast(builder, value, kind, types.float32)
-        first = builder.insert_element(ir.Constant(_floats(lanes), ir.Undefined), single, _I32(0))
-        return builder.shuffle_vector(first, first, _ints(0, lanes))
-    return value
-
-
-def instruction(result: Any = None, lanes: int = LANES) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(builder, *operands)` callable from kernels, without the builder.
-
-    It returns `result`, or else a vector as long as its operands', or of `lanes` if it has none.
-    """
-
-    def define(emit: Callable[..., Any]) -> Any:
-        def infer(_: Any, *operands: Any) -> Any:
-            vector = next((o for o in operands if isinstance(o, _VectorType)), _VectorType(lanes))
-
-            def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-                given = cgutils.unpack_tuple(builder, arguments[0])
-                pairs = zip(given, signature.args[0], strict=True)
-                value = emit(builder, *(_lower(context, builder, *p, vector.lanes) for p in pairs))
-                return context.get_dummy_value() if value is None else value
-
-            kind = vector if result is None else result
-            return kind(types.StarArgTuple.from_types(operands)), generate  # type: ignore[attr-defined]
-
-        return intrinsic(infer)
-
-    return define
-
-
-def _bits(builder: Any, value: Any, lanes: int = WIDE_LANES) -> Any:
-    """A vector's lanes as integers, or as many copies of an integer."""
-    kind = _ints(0, lanes).type
-    if isinstance(value.type, ir.VectorType):
-        return builder.bitcast(value, kind)
-    first = builder.insert_element(kind(ir.Undefined), builder.trunc(value, _I32), _I32(0))
-    return builder.shuffle_vector(first, first, _ints(0, lanes))
-
-
-def _on_bits(builder: Any, name: str, a: Any, b: Any) -> Any:
-    both = (_bits(builder, each, a.type.count) for each in (a, b))
-    return builder.bitcast(getattr(builder, name)(*both), a.type)
-
-
-def _compare_bits(builder: Any, relation: str, a: Any, b: Any) -> Any:
-    return builder.icmp_signed(relation, *(_bits(builder, each, a.type.count) for each in (a, b)))
-
-
-def _address(builder: Any, array: Any, index: Any, lanes: int) -> Any:
-    return builder.bitcast(builder.gep(array, [index]), _floats(lanes).as_pointer())
-
-
-def _call(builder: Any, name: str, *operands: Any) -> Any:
-    kind = operands[0].type
-    signature = ir.FunctionType(kind, [kind] * len(operands))
-    full_name = f"llvm.{name}.v{kind.count}f32"
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, signature, full_name), operands
-    )
 
 
 @instruction()
@@ -130,12 +48,12 @@ def splat_wide(_: Any, value: Any) -> Any:
 
 @instruction()
 def load(builder: Any, array: Any, index: Any) -> Any:
-    return builder.load(_address(builder, array, index, LANES), align=4)
+    return builder.load(address_of(builder, array, index, LANES), align=4)
 
 
 @instruction(lanes=WIDE_LANES)
 def load_wide(builder: Any, array: Any, index: Any) -> Any:
-    return builder.load(_address(builder, array, index, WIDE_LANES), align=4)
+    return builder.load(address_of(builder, array, index, WIDE_LANES), align=4)
 
 
 @instruction(types.float32)
@@ -145,25 +63,25 @@ def item(builder: Any, array: Any, index: Any) -> Any:
 
 @instruction(types.void)
 def store(builder: Any, array: Any, index: Any, value: Any) -> None:
-    builder.store(value, _address(builder, array, index, value.type.count), align=4)
+    builder.store(value, address_of(builder, array, index, value.type.count), align=4)
 
 
 @instruction(lanes=WIDE_LANES)
 def splat_bits(builder: Any, integer: Any) -> Any:
-    return builder.bitcast(_bits(builder, integer), _floats(WIDE_LANES))
+    return builder.bitcast(as_ints(builder, integer), floats(WIDE_LANES))
 
 
 @instruction(lanes=WIDE_LANES)
 def count_from(builder: Any, first: Any) -> Any:
     """The integers `first + lane`."""
-    steps = ir.Constant(_ints(0, WIDE_LANES).type, list(range(WIDE_LANES)))
-    return builder.bitcast(builder.add(_bits(builder, first), steps), _floats(WIDE_LANES))
+    steps = ir.Constant(ints(0, WIDE_LANES).type, list(range(WIDE_LANES)))
+    return builder.bitcast(builder.add(as_ints(builder, first), steps), floats(WIDE_LANES))
 
 
 def _by_lane(builder: Any, places: Any, value_at: Callable[[Any], Any]) -> Any:
     result = places.type(ir.Undefined)
-    integers = _bits(builder, places, places.type.count)
-    for lane in map(_I32, range(places.type.count)):
+    integers = as_ints(builder, places, places.type.count)
+    for lane in map(I32, range(places.type.count)):
         value = value_at(builder.extract_element(integers, lane))
         result = builder.insert_element(result, value, lane)
     return result
@@ -180,33 +98,51 @@ def gather(builder: Any, array: Any, index: Any, places: Any) -> Any:
 def permute(builder: Any, a: Any, places: Any) -> Any:
     """Lane `place` of `a` for each lane's integer, of which only the lowest bits count."""
     lanes = a.type.count
-    if "+avx2" not in _FEATURES:
+    if "+avx2" not in FEATURES:
         return _by_lane(
             builder,
             places,
-            lambda at: builder.extract_element(a, builder.and_(at, _I32(lanes - 1))),
+            lambda at: builder.extract_element(a, builder.and_(at, I32(lanes - 1))),
         )
     name = "llvm.x86.avx2.permps" if lanes == LANES else "llvm.x86.avx512.permvar.sf.512"
-    integers = _bits(builder, places, lanes)
+    integers = as_ints(builder, places, lanes)
     signature = ir.FunctionType(a.type, [a.type, integers.type])
     function = cgutils.get_or_insert_function(builder.module, signature, name)
     return builder.call(function, [a, integers])
 
 
+@instruction(types.containers.UniTuple(VectorType(WIDE_LANES), 4))
+def four_columns(builder: Any, source: Any, starts: Any, first: Any, offset: Any) -> Any:
+    """Four wide vectors. Vector i has `source[starts[first + lane] + offset + i]` in each lane.
+
+    The loads place groups of four, so no shuffle has to cross between those, which is slow.
+    """
+
+    def shuffled(a: Any, b: Any, places: list[int]) -> Any:
+        return builder.shuffle_vector(a, b, ints(0, len(places)).type(places))
+
+    def row(lanes: range) -> Any:
+        if len(lanes) > 1:
+            halves = lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]
+            return shuffled(row(halves[0]), row(halves[1]), list(range(4 * len(lanes))))
+        start = builder.load(builder.gep(starts, [builder.add(first, first.type(lanes[0]))]))
+        return builder.load(address_of(builder, source, builder.add(start, offset), 4), align=4)
+
+    rows = [row(range(i, WIDE_LANES, 4)) for i in range(4)]
+    woven = [(lane & -4) + lane % 4 // 2 + lane % 2 * WIDE_LANES for lane in range(WIDE_LANES)]
+    for _ in range(2):
+        pairs = zip(rows[:2], rows[2:], strict=True)
+        rows = [shuffled(a, b, [at + half for at in woven]) for a, b in pairs for half in (0, 2)]
+    return cgutils.pack_array(builder, rows)
+
+
 @instruction(types.void)
-def transpose(builder: Any, source: Any, starts: Any, offset: Any, square: Any) -> None:
-    """Make column `lane` of a wide square the vector at `source[starts[lane] + offset]`."""
-    size = WIDE_LANES
-    at = (builder.load(builder.gep(starts, [_I32(lane)])) for lane in range(size))
-    addresses = (_address(builder, source, builder.add(each, offset), size) for each in at)
-    rows = [builder.load(address, align=4) for address in addresses]
-    woven = [lane // 2 + lane % 2 * size for lane in range(size)]
-    halves = [_ints(0, size).type([lane + half for lane in woven]) for half in (0, size // 2)]
-    for _ in range(size.bit_length() - 1):
-        pairs = zip(rows, rows[size // 2 :], strict=False)
-        rows = [builder.shuffle_vector(a, b, half) for a, b in pairs for half in halves]
-    for index, row in enumerate(rows):
-        builder.store(row, _address(builder, square, _I32(index * size), size), align=4)
+def prefetch(builder: Any, array: Any, index: Any) -> None:
+    """Start to bring this item into the second cache. The index may lie outside the array."""
+    address = builder.bitcast(builder.gep(array, [index]), cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [address, I32(0), I32(2), I32(1)])
 
 
 _BYTES = ir.VectorType(ir.IntType(8), 32)
@@ -218,13 +154,13 @@ def pack_32(builder: Any, array: Any, index: Any) -> Any:
     loaded = builder.load(
         builder.bitcast(builder.gep(array, [index]), _BYTES.as_pointer()), align=1
     )
-    return builder.bitcast(builder.trunc(loaded, ir.VectorType(ir.IntType(1), 32)), _I32)
+    return builder.bitcast(builder.trunc(loaded, ir.VectorType(ir.IntType(1), 32)), I32)
 
 
 @instruction(types.void)
 def unpack_32(builder: Any, array: Any, index: Any, word: Any) -> None:
     """The inverse."""
-    bits = builder.bitcast(builder.trunc(word, _I32), ir.VectorType(ir.IntType(1), 32))
+    bits = builder.bitcast(builder.trunc(word, I32), ir.VectorType(ir.IntType(1), 32))
     address = builder.bitcast(builder.gep(array, [index]), _BYTES.as_pointer())
     builder.store(builder.zext(bits, _BYTES), address, align=1)
 
@@ -232,7 +168,7 @@ def unpack_32(builder: Any, array: Any, index: Any, word: Any) -> None:
 @instruction()
 def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`."""
-    return _call(builder, "fmuladd", a, b, c)
+    return call_llvm(builder, "fmuladd", a, b, c)
 
 
 @instruction()
@@ -255,18 +191,23 @@ def where_less(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
 @instruction()
 def where_same(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     """By the equality of integers."""
-    return builder.select(_compare_bits(builder, "==", a, b), yes, no)
+    return builder.select(compare_bits(builder, "==", a, b), yes, no)
+
+
+def _extreme(builder: Any, relation: str, a: Any, b: Any) -> Any:
+    both = [as_ints(builder, each, a.type.count) for each in (a, b)]
+    return builder.bitcast(builder.select(builder.icmp_signed(relation, *both), *both), a.type)
 
 
 @instruction()
 def least(builder: Any, a: Any, b: Any) -> Any:
     """The smaller signed integer. For floats that are not both below 0, a quicker `minimum`."""
-    return builder.select(_compare_bits(builder, "<", a, b), a, b)
+    return _extreme(builder, "<", a, b)
 
 
 @instruction()
 def greatest(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(_compare_bits(builder, ">", a, b), a, b)
+    return _extreme(builder, ">", a, b)
 
 
 @instruction(types.boolean)
@@ -276,55 +217,68 @@ def any_less(builder: Any, a: Any, b: Any) -> Any:
 
 
 @instruction()
+def plus(builder: Any, a: Any, b: Any) -> Any:
+    """The sum of integers."""
+    return on_bits(builder, "add", a, b)
+
+
+@instruction()
+def is_below(builder: Any, a: Any, b: Any) -> Any:
+    """The integer -1 where a is the smaller integer, and 0 elsewhere."""
+    below = builder.sext(compare_bits(builder, "<", a, b), ints(0, a.type.count).type)
+    return builder.bitcast(below, a.type)
+
+
+@instruction()
 def times(builder: Any, a: Any, b: Any) -> Any:
     """The product of integers."""
-    return _on_bits(builder, "mul", a, b)
+    return on_bits(builder, "mul", a, b)
 
 
 @instruction()
 def magnitude(builder: Any, a: Any) -> Any:
-    return _call(builder, "fabs", a)
+    return call_llvm(builder, "fabs", a)
 
 
 @instruction()
 def copysign(builder: Any, size: Any, sign: Any) -> Any:
-    return _call(builder, "copysign", size, sign)
+    return call_llvm(builder, "copysign", size, sign)
 
 
 @instruction()
 def floor(builder: Any, a: Any) -> Any:
-    return _call(builder, "floor", a)
+    return call_llvm(builder, "floor", a)
 
 
 @instruction()
 def power_of_two(builder: Any, whole: Any) -> Any:
     """`2 ** whole`, for whole numbers from -126 to 127."""
     lanes = whole.type.count
-    biased = builder.add(builder.fptosi(whole, _ints(0, lanes).type), _ints(127, lanes))
-    return builder.bitcast(builder.shl(biased, _ints(23, lanes)), whole.type)
+    biased = builder.add(builder.fptosi(whole, ints(0, lanes).type), ints(127, lanes))
+    return builder.bitcast(builder.shl(biased, ints(23, lanes)), whole.type)
 
 
 @instruction()
 def exponent(builder: Any, positive: Any) -> Any:
     """`floor(log2(positive))`."""
     lanes = positive.type.count
-    biased = builder.lshr(_bits(builder, positive, lanes), _ints(23, lanes))
-    return builder.sitofp(builder.sub(biased, _ints(127, lanes)), positive.type)
+    biased = builder.lshr(as_ints(builder, positive, lanes), ints(23, lanes))
+    return builder.sitofp(builder.sub(biased, ints(127, lanes)), positive.type)
 
 
 @instruction(types.float32)
 def lane_sum(builder: Any, a: Any) -> Any:
     """The sum of the lanes, by halves."""
     for span in (4, 2, 1):
-        upper = ir.Constant(_ints(0).type, [(lane + span) % LANES for lane in range(LANES)])
+        upper = ir.Constant(ints(0).type, [(lane + span) % LANES for lane in range(LANES)])
         a = builder.fadd(a, builder.shuffle_vector(a, a, upper))
-    return builder.extract_element(a, _I32(0))
+    return builder.extract_element(a, I32(0))
 
 
 @instruction(types.int64)
 def sign_bits(builder: Any, a: Any) -> Any:
     """A number whose bit `lane` is set where that lane is negative."""
-    zeros = _ints(0, a.type.count)
+    zeros = ints(0, a.type.count)
     negative = builder.icmp_signed("<", builder.bitcast(a, zeros.type), zeros)
     return builder.zext(builder.bitcast(negative, ir.IntType(a.type.count)), ir.IntType(64))
 
@@ -350,10 +304,10 @@ def high_product(builder: Any, a: Any, b: Any) -> Any:
 def _define_operator(name: str, *symbols: Any) -> None:
     @instruction()
     def apply(builder: Any, a: Any, b: Any) -> Any:
-        return getattr(builder, name)(a, b) if name[0] == "f" else _on_bits(builder, name, a, b)
+        return getattr(builder, name)(a, b) if name[0] == "f" else on_bits(builder, name, a, b)
 
     def implement(a: Any, b: Any) -> Any:
-        has_vector = isinstance(a, _VectorType) or isinstance(b, _VectorType)
+        has_vector = isinstance(a, VectorType) or isinstance(b, VectorType)
         return (lambda a, b: apply(a, b)) if has_vector else None
 
     for symbol in symbols:
