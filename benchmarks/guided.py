@@ -11,6 +11,7 @@ other frames are decoded again. With a CRC, its bits count as message bits, and 
 import argparse
 import copy
 import math
+import statistics
 import time
 from collections import Counter
 
@@ -20,7 +21,7 @@ from torch import Tensor
 from onn_polar import SCLDecoder
 from onn_polar.cli.arguments import count
 from onn_polar.coding.link import Link
-from onn_polar.decoders.base import Decoder, Verdicts
+from onn_polar.decoders.base import Decoder, ListDecoder, Verdicts
 from onn_polar.decoders.walks import complete
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoint import read_checkpoint
@@ -81,30 +82,37 @@ def error_rows(
     return [{"decoder": name, "ebno_db": ebno_db, **tally.rates(name)} for name in named]
 
 
+class _Counting(Bank):
+    """A subclass is asked bit by bit, outside the compiled loop, and makes the same calls."""
+
+    work: Counter[str]
+
+    def score(self, net: int, query: Query) -> Tensor:
+        calls = len(query.z)
+        self.work.update(calls=calls, flop=2 * calls * self.sizes[net] * self.width)
+        return super().score(net, query)
+
+
 def cost_rows(bank: Bank, ebno_db: float, seed: int) -> list[Row]:
     """Frames a second of the decoders alone, and the nets' work and SC's node updates per frame.
 
-    A net call costs 2 x inputs x width FLOP and one more SC pass, of N log2 N updates. The pass
-    after a changed decision is left out, and so is the one that a frame repeats after screening
-    finds that it asks a net. SCL-L counts as L passes.
+    A net call costs 2 x inputs x width FLOP and one more SC pass, of N log2 N updates. SCL-L
+    counts as L passes, though it skips subtrees.
     """
     blocks = Link(bank.code).blocks(32768, ebno_db, seed, Stream.SIMULATION)
     y, rows = torch.cat([block.y for block in blocks]), []
+    counting = _Counting(bank.features, bank.width)
+    counting.load_state_dict(bank.state_dict())
     for name, decoder in list(decoders(bank).items())[: len(_LISTS) + 3]:
-        work: Counter[str] = Counter()
-
-        def counted(net: int, query: Query, work: Counter[str] = work) -> Tensor:
-            calls = len(query.z)
-            work.update(calls=calls, flop=2 * calls * bank.sizes[net] * bank.width)
-            return Bank.score(bank, net, query)
-
-        bank.score = counted  # type: ignore[method-assign]
+        assert isinstance(decoder, ListDecoder)
+        work = counting.work = Counter()
+        if isinstance(decoder, BankDecoder):
+            BankDecoder(counting, decoder.list_size)(y)
         decoder(y)
-        del bank.score
         seconds = []
-        for _ in range(3):
+        for _ in range(7):
             start = time.perf_counter()
-            decoder(y)
+            decoder.decode_samples(y)
             seconds.append(time.perf_counter() - start)
         passes = (
             decoder.list_size if isinstance(decoder, SCLDecoder) else 1 + work["calls"] / len(y)
@@ -115,7 +123,7 @@ def cost_rows(bank: Bank, ebno_db: float, seed: int) -> list[Row]:
                 "net calls": work["calls"] / len(y),
                 "net FLOP": work["flop"] / len(y),
                 "node updates": passes * bank.code.size * math.log2(bank.code.blocks[0].size),
-                "frames/s": len(y) / sorted(seconds)[1],
+                "frames/s": len(y) / statistics.median(seconds),
             }
         )
     return rows
