@@ -155,7 +155,8 @@ def test_a_signed_step_never_makes_the_host_wait(gpu, model):
     ],
     ids=["signed", "coset", "dicode", "guided", "receiver"],
 )
-def test_fit_resume_and_test(gpu, cli, settings):
+def test_fit_resume_and_test(gpu, cli, settings, monkeypatch):
+    monkeypatch.setattr("onn_polar.training.base.FITTED_BITS", 2**11)
     started = cli("fit", *settings, *BRIEF, *ON_GPU, "--trainer.default_root_dir=run")
     assert "Device: cuda:0" in started.err
     cli("fit", "--ckpt_path=run/version_0/last.ckpt", "--trainer.max_steps=6", *ON_GPU)

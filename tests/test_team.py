@@ -212,7 +212,8 @@ for mistake in ({"k": 99}, {"channel": Picky()}):
         simulate(["sc"], n=16, ebno_db=1, trainer=two, **mistake)
     except InputError as error:
         seen[min(mistake)] = str(error)
-seen["rare"] = simulate(["sc"], n=16, ebno_db=[6, 7, 8], method="rare", trainer=two).rows
+rare = {"method": "rare", "max_frames": 120_000}
+seen["rare"] = simulate(["sc"], n=16, ebno_db=[6, 7, 8], trainer=two, **rare).rows
 seen["study"] = run_study("study.yaml", "two", trainer=two)["runs"]
 with open(f"rank{os.environ['LOCAL_RANK']}.json", "w") as file:
     json.dump(seen, file)
@@ -228,7 +229,9 @@ def test_every_rank_of_a_script_gets_each_result_and_error():
     assert first == second
     assert "k must be" in first["k"]
     assert first["channel"] == "not here"
-    assert first["rare"] == simulate_named(["sc"], n=16, ebno_db=[6, 7, 8], method="rare").rows
+    alone = simulate_named(["sc"], n=16, ebno_db=[6, 7, 8], method="rare", max_frames=120_000)
+    assert first["rare"] == alone.rows
+    assert {row["method"] for row in alone.rows} == {"rare"}
     for one, two in zip(run_study("study.yaml", "one")["runs"], first["study"], strict=True):
         assert (one["width"], one["curves"]) == (two["width"], two["curves"])
         assert [point["step"] for point in one["history"]] == [p["step"] for p in two["history"]]
