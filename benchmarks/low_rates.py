@@ -12,8 +12,8 @@ from onn_polar import PolarCode, SCLDecoder, simulate
 from onn_polar.evaluation.tally import Row
 from onn_polar.report.tables import bler_text
 
-CASES = ((128, 1, 8.4), (128, 8, 8.3), (1024, 1, 5.5))  # N, the list size and Eb/N0
-_BUDGET = 30_000_000
+CASES = ((128, 1, 7.8), (128, 8, 7.8), (1024, 1, 5.8))  # N, the list size and Eb/N0
+_BUDGET = 2**32  # samples
 _COUNTED_SAMPLES = 2**28
 
 
@@ -27,7 +27,7 @@ def main() -> None:
     for n, size, level in CASES:
         decoder = SCLDecoder(PolarCode.construct(n, n // 2), size, min_sum=True)
         _timed(decoder, level, max_frames=100)  # it may compile
-        rare, seconds = _timed(decoder, level, method="rare", max_frames=_BUDGET)
+        rare, seconds = _timed(decoder, level, method="rare", max_frames=_BUDGET // n)
         count, counting = _timed(decoder, level, max_frames=_COUNTED_SAMPLES // n)
         # The top of a count's 95% interval is about 2 / sqrt(errors) above it.
         errors = (2 / (rare["bler_high"] / rare["bler"] - 1)) ** 2
