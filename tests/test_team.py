@@ -128,6 +128,9 @@ def test_certificates_do_not_depend_on_the_team(checkpoint, receiver, monkeypatc
 def test_impossible_devices_are_refused(cli, monkeypatch):
     assert "devices" in cli(*SIMULATE, "--trainer.devices", 0, status=2).err
     assert "CUDA" in cli(*SIMULATE, "--trainer.accelerator", "cuda", status=2).err
+    monkeypatch.delenv("MASTER_PORT", raising=False)
+    for args in (SIMULATE, ["fit", *TINY, "--trainer.strategy=ddp"]):
+        assert "needs torchrun" in cli(*args, "--trainer.num_nodes", 2, status=2).err
     job = {"TORCHELASTIC_RUN_ID": "x", "WORLD_SIZE": "4", "RANK": "0", "LOCAL_RANK": "0"}
     for name, value in job.items():
         monkeypatch.setenv(name, value)

@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache, wraps
+from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar, cast
 
 import torch
@@ -98,6 +99,14 @@ def _connected() -> Iterator[None]:
         raise LostRank from error
 
 
+def _interruptible(work: Callable[[], Any]) -> Any:
+    """Signals are heard while it blocks, which it does on a thread that cannot hold up an exit."""
+    pool = ThreadPool(1)
+    result = pool.apply_async(work)
+    pool.close()
+    return result.get()
+
+
 class Crew:
     def __init__(self, strategy: "DDPStrategy") -> None:
         cluster, launcher = strategy.cluster_environment, cast(Any, strategy.launcher)
@@ -108,10 +117,7 @@ class Crew:
         self.rank, self.size = cluster.global_rank(), cluster.world_size()
         self.device = strategy.root_device
         os.environ |= {"MASTER_ADDR": cluster.main_address, "MASTER_PORT": str(cluster.main_port)}
-        with _connected():
-            store, *_ = next(dist.rendezvous("env://", self.rank, self.size, timeout=_JOINING))
-            own = dist.PrefixStore("onn_polar", store)
-            self._group = dist.ProcessGroupGloo(own, self.rank, self.size, _WAITING)
+        self._group = _interruptible(self._join)
         # Lightning watches this list, and would kill the leader as it saves if a child failed.
         self._children: list[subprocess.Popen[bytes]] = launcher.procs.copy()
         launcher.procs.clear()
@@ -119,6 +125,12 @@ class Crew:
         self._is_broken = False
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
+
+    def _join(self) -> Any:
+        with _connected():
+            store, *_ = next(dist.rendezvous("env://", self.rank, self.size, timeout=_JOINING))
+            own = dist.PrefixStore("onn_polar", store)
+            return dist.ProcessGroupGloo(own, self.rank, self.size, _WAITING)
 
     def _meet(self) -> None:
         with _connected():

@@ -38,7 +38,7 @@ from onn_polar.training.optimization import check_unchanged, describe
 from onn_polar.training.storage import AtomicCheckpointIO
 from onn_polar.workflows.device_probe import faster_accelerator
 from onn_polar.workflows.quiet import quiet_lightning
-from onn_polar.workflows.ranks import usable_accelerator
+from onn_polar.workflows.ranks import check_job, usable_accelerator
 from onn_polar.workflows.run_folder import RunStart, claim_folder
 from onn_polar.workflows.settings import UNNAMED, Config, concise, read_settings
 
@@ -247,6 +247,7 @@ class Experiment(LightningCLI):
             check_number("a fraction as trainer.val_check_interval", interval, 0, 1)
             settings["val_check_interval"] = None
         trainer = Trainer(**settings)
+        check_job(trainer.strategy)
         if self.root and isinstance(interval, float) and not trainer.fast_dev_run:  # type: ignore[attr-defined]
             # A fraction of the one endless epoch is taken as a fraction of the run.
             trainer.val_check_interval = max(

@@ -1,9 +1,10 @@
 """Devices for commands that need no Trainer, and `predict`'s processes, which all run it."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -13,7 +14,6 @@ from onn_polar.network.decoding import BankDecoder, OracleAided
 
 if TYPE_CHECKING:
     from lightning.fabric import Fabric
-    from lightning.fabric.strategies.ddp import DDPStrategy
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +31,18 @@ def device_settings(trainer: Mapping[str, Any] | None) -> dict[str, Any]:
     return settings
 
 
-def _check_job(strategy: "DDPStrategy") -> None:
-    """Under torchrun and SLURM, other numbers than the job's would leave ranks waiting."""
-    cluster, nodes, each = strategy.cluster_environment, strategy.num_nodes, strategy.num_processes
-    assert cluster
+def check_job(strategy: Any) -> None:
+    """Ranks would wait for ever if nothing starts the others, or the job has other numbers."""
+    from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+
+    if not (cluster := getattr(strategy, "cluster_environment", None)):
+        return
+    nodes, each = getattr(strategy, "num_nodes", 1), len(strategy.parallel_devices)
+    if nodes > 1 and type(cluster) is LightningEnvironment and "MASTER_PORT" not in os.environ:
+        raise InputError(
+            f"`trainer.num_nodes={nodes}` needs torchrun or srun, to start this command on each "
+            "node. For several processes on this machine, give `trainer.devices`."
+        )
     cluster.set_world_size(nodes * each)  # which a scheduler ignores
     if cluster.world_size() != nodes * each:
         raise InputError(
@@ -51,10 +59,13 @@ def fabric_for(settings: Mapping[str, Any]) -> "Fabric":
 
     for name in ("lightning.fabric", "lightning.pytorch"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    if settings.get("accelerator") in ("cuda", "gpu") and not torch.cuda.is_available():
+        raise InputError("`trainer.accelerator` asks for a GPU, and torch sees no CUDA device")
+    if settings.get("devices") == 0:
+        raise InputError("`trainer.devices` must be at least 1")
     try:
         fabric = Fabric(**{"accelerator": "cpu", "devices": 1, **settings})
-        if getattr(fabric.strategy, "cluster_environment", None):
-            _check_job(cast("DDPStrategy", fabric.strategy))
+        check_job(fabric.strategy)
     except (ValueError, RuntimeError, TypeError, MisconfigurationException) as error:
         raise InputError(str(error)) from error
     return fabric
