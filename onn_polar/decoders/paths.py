@@ -20,6 +20,7 @@ from onn_polar.simd.vectors import (
     Vector,
     any_less,
     count_from,
+    first_integer,
     gather,
     greatest,
     is_below,
@@ -85,9 +86,10 @@ def pick(buffer: Buffer, row: int, lane: int, places: Vector, stride: int) -> Ve
     if stride > _MOST_VECTORS * WIDE_LANES:
         return gather(buffer, row * buffer.shape[1], places)
     found = permute(get(buffer, row, 0), places)
-    for first in range(WIDE_LANES, stride, WIDE_LANES):
-        there = permute(get(buffer, row, first), places)
-        found = where_same(places & -WIDE_LANES, first, there, found)
+    for first in range(WIDE_LANES, _MOST_VECTORS * WIDE_LANES, WIDE_LANES):  # so it is unrolled
+        if first < stride:
+            there = permute(get(buffer, row, first), places)
+            found = where_same(places & -WIDE_LANES, first, there, found)
     return found
 
 
@@ -100,11 +102,11 @@ def _least_of_all(values: Vector) -> Vector:
 
 
 @compiled
-def _first_with(node: Buffer, row: int, value: Vector) -> Vector:
+def _first_with(node: Buffer, row: int, value: Vector) -> np.uintp:
     none = found = splat_bits(node.shape[1])
     for lane in range(0, node.shape[1], WIDE_LANES):
         found = least(found, where_same(get(node, row, lane), value, count_from(lane), none))
-    return _least_of_all(found)
+    return np.uintp(first_integer(_least_of_all(found)))
 
 
 @compiled
@@ -114,6 +116,7 @@ def _prune(node: Buffer) -> bool:
     A path whose flip wins is never the worst afterwards, so its lane can be read in any order.
     """
     lanes, infinite, copied = node.shape[1], splat_wide(np.inf), False
+    parents = node[PARENT].view(np.int32)
     for lane in range(0, lanes, WIDE_LANES):
         put(node, PARENT, lane, count_from(lane))
     while True:
@@ -124,12 +127,8 @@ def _prune(node: Buffer) -> bool:
         if not any_less(low, high):
             return copied
         copied, best, worst = True, _first_with(node, OTHER, low), _first_with(node, COST, high)
-        for lane in range(0, lanes, WIDE_LANES):
-            own, other = count_from(lane), get(node, OTHER, lane)
-            put(node, COST, lane, where_same(own, worst, low, get(node, COST, lane)))
-            put(node, PARENT, lane, where_same(own, worst, best, get(node, PARENT, lane)))
-            other = where_same(own, worst, infinite, other)
-            put(node, OTHER, lane, where_same(own, best, infinite, other))
+        node[COST, worst], parents[worst] = node[OTHER, best], best
+        node[OTHER, best] = node[OTHER, worst] = np.inf
 
 
 @compiled

@@ -275,6 +275,11 @@ def lane_sum(builder: Any, a: Any) -> Any:
     return builder.extract_element(a, I32(0))
 
 
+@instruction(types.uint32)
+def first_integer(builder: Any, a: Any) -> Any:
+    return builder.extract_element(as_ints(builder, a, a.type.count), I32(0))
+
+
 @instruction(types.int64)
 def sign_bits(builder: Any, a: Any) -> Any:
     """A number whose bit `lane` is set where that lane is negative."""
