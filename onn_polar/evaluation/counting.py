@@ -1,6 +1,6 @@
 """Counting the errors of several decoders on the same frames, at one level."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -79,23 +79,17 @@ def _counted(
         yield _Piece(len(frames.y), tally, int(beaten.sum()))
 
 
-def _pieces(
-    job: Job,
-    decoders: Mapping[str, AnyDecoder],
-    ebno_db: float,
-    starts: Mapping[str, int],
-    wanted: range,
+def _threaded(
+    link: Link, counted: Callable[[range], Iterator[_Piece]], wanted: range
 ) -> Iterator[_Piece]:
     """All threads share each block until, well into a run, each may take whole blocks of its own.
 
     That is quicker, but wastes some blocks at a stop, and is for code that keeps no state.
     """
-    counted, threads = partial(_counted, job, decoders, ebno_db, starts), thread_count()
-    is_stateless = is_awgn(job.link.channel) and {*map(type, decoders.values())} <= _STATELESS
-    if threads == 1 or not is_stateless:
+    if (threads := thread_count()) == 1:
         yield from counted(wanted)
         return
-    parts = job.link.cut(wanted)
+    parts = link.cut(wanted)
     shared = range(wanted.start, [*islice(parts, _SHORT_BLOCKS + threads)][-1].stop)
     yield from counted(shared)
     if shared != wanted:
@@ -136,7 +130,10 @@ def count(
 
     if done:
         yield rows()
-    rounds = in_rounds(partial(_pieces, job, decoders, ebno_db, starts), range(done, most))
+    pieces = partial(_counted, job, decoders, ebno_db, starts)
+    if is_awgn(job.link.channel) and {*map(type, decoders.values())} <= _STATELESS:
+        pieces = partial(_threaded, job.link, pieces)
+    rounds = in_rounds(pieces, range(done, most))
     while not (done and stopped_by()):
         for piece in next(rounds):
             done, tally = done + piece.frames, tally + piece.tally
