@@ -186,9 +186,12 @@ def emulated(monkeypatch):
     answers = {"is_available": True, "device_count": 1, "current_device": 0, "set_device": None}
     answers |= {"get_device_name": "emulated", "get_device_capability": (7, 0), "synchronize": None}
     answers |= {"device_of": nullcontext(), "get_rng_state_all": [], "set_rng_state_all": None}
+    answers |= {"is_current_stream_capturing": False}
     with monkeypatch.context() as patch, device:
         for name, answer in answers.items():
             patch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+        # Optimisers ask whether a graph is being captured, which a CUDA build asks the driver.
+        patch.setattr(torch.accelerator, "current_accelerator", lambda **_: None)
         patch.setattr(torch, "Generator", _Generator)
         patch.setattr(torch.autograd.function.BackwardCFunction, "apply", checked_backward)
         yield device

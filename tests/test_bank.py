@@ -49,6 +49,13 @@ def test_the_bank_equals_autograd_on_real_frames(code):
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
 
 
+def test_a_neuron_at_exactly_zero_is_active_in_the_gradient():
+    weight = torch.tensor([[[1.0, -1.0]]], requires_grad=True)
+    z = torch.tensor([[2.0, 2.0]])
+    reference.outputs(weight, torch.ones(1, 1), z, Layout((1,), (2,))).backward()
+    assert weight.grad.tolist() == [[[2, 2]]]
+
+
 def test_reference_is_equation_2():
     weight, signs = (
         torch.tensor([[[1.0, 2], [-1, 0], [0, 1], [3, 0]]]),

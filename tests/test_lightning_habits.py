@@ -19,6 +19,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import onn_polar
 from onn_polar import AWGNPolarDataModule, BitwiseONNModule, InputError, callbacks, load_decoder
+from onn_polar.network.ops.reference import relu
 
 LAST = "runs/smoke/version_{}/last.ckpt"
 SHORT = [*TINY, "--trainer.max_steps", 6, "--trainer.log_every_n_steps", 1]
@@ -76,7 +77,7 @@ def by_hand(start, batches, make_optimizer, loss=lambda s, t: 0.5 * (s - t) ** 2
     optimizer = make_optimizer(w, a)
     for y, messages, targets in batches:
         inputs = [query.z for query in start.queries(y, messages)]
-        hidden = [(z @ w[i, :, : z.shape[1]].T).clamp(min=0) for i, z in enumerate(inputs)]
+        hidden = [relu(z @ w[i, :, : z.shape[1]].T) for i, z in enumerate(inputs)]
         scores = torch.stack([h @ a[i] for i, h in enumerate(hidden)], dim=1) / w.shape[1] ** 0.5
         optimizer.zero_grad()
         loss(scores, targets).mean(dim=0).sum().backward()
