@@ -12,7 +12,7 @@ from typing import NamedTuple
 from onn_polar import NRCode, PolarCode, SCLDecoder
 from onn_polar.channels.snr import axis_offset_db
 from onn_polar.cli.arguments import count
-from onn_polar.coding.link import Link
+from onn_polar.link.simulated import Link
 from onn_polar.report.tables import console, table
 from onn_polar.seeds import Stream
 

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from onn_polar import load_decoder
-from onn_polar.coding.link import Link
 from onn_polar.decoders.codebook import message_bits
+from onn_polar.link.simulated import Link
 from onn_polar.network.decoding import BankDecoder, oracle_scores
 from onn_polar.seeds import Stream, random_source
 from onn_polar.workflows.predict import predict

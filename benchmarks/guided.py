@@ -20,12 +20,12 @@ from torch import Tensor
 
 from onn_polar import SCLDecoder
 from onn_polar.cli.arguments import count
-from onn_polar.coding.link import Link
 from onn_polar.decoders.base import Decoder, ListDecoder, Verdicts
 from onn_polar.decoders.walks import complete
 from onn_polar.evaluation.tally import Row, Tally
-from onn_polar.files.checkpoint import read_checkpoint
-from onn_polar.files.results import write_json
+from onn_polar.files.checkpoints.reader import read_checkpoint
+from onn_polar.files.results.rows import write_json
+from onn_polar.link.simulated import Link
 from onn_polar.network.bank import Bank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Query

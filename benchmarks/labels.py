@@ -3,7 +3,7 @@
 import numpy as np
 
 from onn_polar import PolarCode, soft_targets
-from onn_polar.coding.link import Link
+from onn_polar.link.simulated import Link
 
 FRAMES = 4000
 

@@ -18,9 +18,9 @@ import torch
 
 from onn_polar import PolarCode, ReceiverModule, SCLDecoder, fit, simulate
 from onn_polar.channels.registry import as_channel
-from onn_polar.coding.link import Link
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.results import write_json
+from onn_polar.files.results.rows import write_json
+from onn_polar.link.simulated import Link
 from onn_polar.receiver.baselines import FITTED, KNOWN, channel_baseline
 from onn_polar.receiver.search import Receiver
 from onn_polar.report.tables import console, table

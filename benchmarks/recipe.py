@@ -5,9 +5,9 @@ from pathlib import Path
 
 from onn_polar import MLDecoder, simulate
 from onn_polar.evaluation.tally import AnyDecoder
+from onn_polar.experiment.lightning_output import quiet_lightning
+from onn_polar.experiment.run import Experiment
 from onn_polar.report.tables import console, rates_table
-from onn_polar.workflows.experiment import Experiment
-from onn_polar.workflows.quiet import quiet_lightning
 
 BUDGET = "data.batch_size=1024 trainer.max_steps=2000 trainer.limit_val_batches=0"
 VARIANTS = {

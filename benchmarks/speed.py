@@ -29,15 +29,15 @@ from torch import Tensor
 
 from onn_polar import PolarCode, SCLDecoder
 from onn_polar.coding.base import Code
-from onn_polar.coding.code import bit_reversal
-from onn_polar.coding.link import Link
+from onn_polar.coding.polar import bit_reversal
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.results import write_json
+from onn_polar.experiment.lightning_output import quiet_lightning
+from onn_polar.experiment.run import Experiment
+from onn_polar.files.results.rows import write_json
+from onn_polar.link.simulated import Link
 from onn_polar.network.ops import function
 from onn_polar.report.tables import console, table
 from onn_polar.seeds import Stream
-from onn_polar.workflows.experiment import Experiment
-from onn_polar.workflows.quiet import quiet_lightning
 
 WIDTHS = (1024, 4096, 32768)
 PATHS = ("onn-polar", "autograd", "torch.compile")

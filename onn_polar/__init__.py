@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from onn_polar.channels.base import Channel
     from onn_polar.channels.trellis import Trellis
-    from onn_polar.coding.code import PolarCode
     from onn_polar.coding.nr import NRCode
+    from onn_polar.coding.polar import PolarCode
     from onn_polar.decoders.base import Decoder
     from onn_polar.decoders.ml import MLDecoder
     from onn_polar.decoders.successive import SCDecoder, SCLDecoder
     from onn_polar.decoders.targets import soft_targets
     from onn_polar.errors import InputError
     from onn_polar.evaluation.simulation import simulate
-    from onn_polar.files.checkpoint import load_decoder
-    from onn_polar.files.results import read_results
-    from onn_polar.files.samples import read_frames
+    from onn_polar.files.checkpoints.reader import load_decoder
+    from onn_polar.files.results.rows import read_results
+    from onn_polar.files.samples.values import read_frames
     from onn_polar.network.features import Features
     from onn_polar.report.plot import plot
+    from onn_polar.training.bank import BitwiseONNModule
     from onn_polar.training.data import AWGNPolarDataModule, PolarDataModule
-    from onn_polar.training.module import BitwiseONNModule
     from onn_polar.training.receiver import ReceiverModule
     from onn_polar.workflows.fit import fit
-    from onn_polar.workflows.study.run import run_study
+    from onn_polar.workflows.study import run_study
 
 __version__ = "0.1.0"
 
@@ -57,25 +57,25 @@ __all__ = [
 
 _HOMES = {
     "AWGNPolarDataModule": "training.data",
-    "BitwiseONNModule": "training.module",
+    "BitwiseONNModule": "training.bank",
     "Channel": "channels.base",
     "Decoder": "decoders.base",
     "Features": "network.features",
     "InputError": "errors",
     "MLDecoder": "decoders.ml",
     "NRCode": "coding.nr",
-    "PolarCode": "coding.code",
+    "PolarCode": "coding.polar",
     "PolarDataModule": "training.data",
     "ReceiverModule": "training.receiver",
     "SCDecoder": "decoders.successive",
     "SCLDecoder": "decoders.successive",
     "Trellis": "channels.trellis",
     "fit": "workflows.fit",
-    "load_decoder": "files.checkpoint",
+    "load_decoder": "files.checkpoints.reader",
     "plot": "report.plot",
-    "read_frames": "files.samples",
-    "read_results": "files.results",
-    "run_study": "workflows.study.run",
+    "read_frames": "files.samples.values",
+    "read_results": "files.results.rows",
+    "run_study": "workflows.study",
     "simulate": "evaluation.simulation",
     "soft_targets": "decoders.targets",
 }

@@ -9,7 +9,7 @@ import torch
 
 from onn_polar import PolarCode
 from onn_polar.cli.main import main
-from onn_polar.coding.link import Link
+from onn_polar.link.simulated import Link
 
 TINY = ["--config", "configs/smoke.yaml", "--model.width", "32", "--data.val_size", "200"]
 TINY += ["--trainer.accelerator", "cpu"]

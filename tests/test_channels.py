@@ -22,9 +22,9 @@ from onn_polar import (
 )
 from onn_polar.channels.registry import as_channel
 from onn_polar.channels.standard import PRESETS
-from onn_polar.coding.link import Link
+from onn_polar.detectors.bcjr import bit_llr, branch_posteriors, word_scores
+from onn_polar.link.simulated import Link
 from onn_polar.receiver.exact import ExactDecoder, exact_targets
-from onn_polar.receiver.trellis import bit_llr, branch_posteriors, word_scores
 
 MIXES = ["nonlinear+correlated+rayleigh", "dicode+bursty+student_t+correlated(correlation=-0.5)"]
 

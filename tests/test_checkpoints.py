@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from onn_polar import BitwiseONNModule, InputError, PolarCode, load_decoder
-from onn_polar.files.checkpoint import read_checkpoint
-from onn_polar.files.checkpoint_format import FORMAT_VERSION, known_settings
+from onn_polar.files.checkpoints.header import FORMAT_VERSION, known_settings
+from onn_polar.files.checkpoints.reader import read_checkpoint
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RECORDED = json.loads((FIXTURES / "outputs.json").read_text())

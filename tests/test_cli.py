@@ -12,9 +12,9 @@ from conftest import TINY, run_process
 
 from onn_polar import MLDecoder, PolarCode, load_decoder
 from onn_polar.cli.main import COMMANDS
-from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.experiment.run import Experiment
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.config import read_config
-from onn_polar.workflows.experiment import Experiment
 
 ROOT = Path(__file__).parents[1]
 CONFIGS = [path for path in sorted(ROOT.glob("c*/**/*.yaml")) if "study" not in path.name]

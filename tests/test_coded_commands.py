@@ -25,10 +25,10 @@ from onn_polar import (
     simulate,
 )
 from onn_polar.channels.registry import as_channel
-from onn_polar.coding.link import Link
-from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.checkpoints.reader import read_checkpoint
+from onn_polar.link.simulated import Link
+from onn_polar.options.codes import chosen_code
 from onn_polar.report.legend import named_curves
-from onn_polar.workflows.choices import chosen_code
 
 UCI = NRCode("uci", k=30, n=64)
 AS_UCI = ["--nr", "uci", "--k", 30, "--n", 64]

@@ -9,8 +9,8 @@ from sionna.phy.fec.polar.utils import generate_5g_ranking, generate_rm_code
 from onn_polar import InputError, PolarCode
 from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.coding.gaussian_approximation import log_llr_means
-from onn_polar.coding.link import Link
 from onn_polar.coding.systematic import systematic_data, systematic_messages
+from onn_polar.link.simulated import Link
 from onn_polar.seeds import Stream
 
 

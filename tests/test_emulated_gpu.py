@@ -13,13 +13,13 @@ from emulated_gpu import CUDA, OnGPU, emulated
 from lightning.pytorch import Callback
 
 from onn_polar import PolarCode, fit, load_decoder, read_results
-from onn_polar.coding.link import Link
 from onn_polar.decoders import codebook
+from onn_polar.experiment import device_timing
+from onn_polar.link.simulated import Link
 from onn_polar.network.bank import Bank
 from onn_polar.network.features import Signed
 from onn_polar.network.ops import choice, tiled
 from onn_polar.network.ops.layout import Layout
-from onn_polar.workflows import device_probe
 
 fused = pytest.importorskip("onn_polar.network.ops.fused")
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -231,7 +231,7 @@ def test_a_run_uses_only_kernels_that_were_checked(gpu, width, monkeypatch):
 
 @pytest.mark.parametrize("faster", ["cpu", "cuda"])
 def test_guided_training_defaults_to_the_faster_device(gpu, cli, faster, monkeypatch):
-    def rigged(bank, frames, device, measure=device_probe._step_seconds):
+    def rigged(bank, frames, device, measure=device_timing._step_seconds):
         assert measure(bank, frames, device) > 0
         return 1.0 if device == faster else 2.0
 
@@ -247,7 +247,7 @@ def test_guided_training_defaults_to_the_faster_device(gpu, cli, faster, monkeyp
         saved = yaml.safe_load(Path(name, "version_0/config.yaml").read_text())
         return saved["trainer"]["accelerator"]
 
-    monkeypatch.setattr(device_probe, "_step_seconds", rigged)
+    monkeypatch.setattr(device_timing, "_step_seconds", rigged)
     assert device_of("default", *GUIDED) == faster
     other = "cpu" if faster == "cuda" else "cuda"
     assert device_of("given", *GUIDED, "--trainer.accelerator", other) == other

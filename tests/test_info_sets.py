@@ -9,8 +9,8 @@ from scipy.io import savemat
 from scipy.sparse import csc_matrix
 
 from onn_polar import InputError, PolarCode
-from onn_polar.coding.code import bit_reversal
-from onn_polar.files.info_sets import code_from_settings
+from onn_polar.coding.polar import bit_reversal
+from onn_polar.files.codes.info_sets import code_from_settings
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 STANDARD = np.loadtxt(

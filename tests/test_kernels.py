@@ -11,10 +11,10 @@ from conftest import frames
 
 from onn_polar import InputError, NRCode, PolarCode, SCLDecoder, simulate
 from onn_polar.channels.snr import noise_variance
-from onn_polar.coding.link import Link, level_key
 from onn_polar.coding.packed import differences
 from onn_polar.decoders import walks
 from onn_polar.decoders.plans import FREE, FROZEN, PARITY, REPEATED, plan_of
+from onn_polar.link.simulated import Link, level_key
 from onn_polar.seeds import Stream, random_source
 from onn_polar.simd import launch
 from onn_polar.simd.draws import draw_rows

@@ -18,8 +18,8 @@ from conftest import TINY, run_process
 from scipy.io import savemat
 
 from onn_polar import InputError, read_frames
-from onn_polar.files import formats
 from onn_polar.files.config import load_yaml, read_config
+from onn_polar.files.samples import formats
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX limits")

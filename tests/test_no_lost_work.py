@@ -15,7 +15,7 @@ from conftest import TINY, command, run_process
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from onn_polar import load_decoder
-from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.checkpoints.reader import read_checkpoint
 
 DDP = ["--trainer.accelerator", "cpu", "--trainer.devices", "2", "--trainer.strategy", "ddp"]
 RUN = [*TINY, "--trainer.max_steps", "30", "--trainer.val_check_interval", "10"]

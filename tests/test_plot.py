@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from onn_polar import InputError, MLDecoder, plot, read_results, simulate, workflows
-from onn_polar.files.published import read_published
+from onn_polar.files.results.published import read_published
 from onn_polar.report.legend import short_names
 
 

@@ -17,7 +17,7 @@ from conftest import frames, run_process
 from scipy.io import loadmat, mmwrite, savemat
 
 from onn_polar import MLDecoder, PolarCode, load_decoder, read_frames
-from onn_polar.files import shapes
+from onn_polar.files.samples import shapes
 from onn_polar.workflows import predict
 
 CODE = PolarCode.construct(16, 8)

@@ -17,11 +17,13 @@ from onn_polar import (
     simulate,
 )
 from onn_polar.channels.snr import noise_variance
-from onn_polar.evaluation import rare
+from onn_polar.evaluation.rare import estimates as rare
 from onn_polar.network.decoding import OracleAided
-from onn_polar.workflows.study import measure
+from onn_polar.study import measure
 
-pytestmark = pytest.mark.filterwarnings("error::onn_polar.evaluation.rare.EstimateWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::onn_polar.evaluation.rare.estimates.EstimateWarning"
+)
 
 UNCODED = PolarCode(4, info_set=range(4))
 REPETITION = PolarCode(4, info_set=[3])
@@ -171,7 +173,7 @@ def test_a_study_keeps_its_own_count_of_a_floor_that_the_estimate_missed(code):
 
 
 def test_a_population_that_cannot_move_is_warned_of(code, monkeypatch):
-    monkeypatch.setattr("onn_polar.evaluation.ladder.MOVES", ())
+    monkeypatch.setattr("onn_polar.evaluation.rare.annealing.MOVES", ())
     with pytest.warns(UserWarning, match="repeats disagree.*population collapsed"):
         estimate(code, MLDecoder(code), 12)
 

@@ -21,13 +21,13 @@ from onn_polar import (
     simulate,
 )
 from onn_polar.channels.registry import as_channel
-from onn_polar.coding.link import Link
-from onn_polar.files.codecs import CODECS, through_codec
-from onn_polar.receiver import histories
+from onn_polar.detectors import hidden_layer
+from onn_polar.detectors.bcjr import word_scores
+from onn_polar.detectors.net import ChannelNet, word_loss
+from onn_polar.files.samples.codecs import CODECS, through_codec
+from onn_polar.link.simulated import Link
 from onn_polar.receiver.baselines import channel_baseline
 from onn_polar.receiver.exact import ExactDecoder
-from onn_polar.receiver.net import ChannelNet, word_loss
-from onn_polar.receiver.trellis import word_scores
 
 
 def sent(code, count, channel="nonlinear", ebno_db=6.0):
@@ -53,7 +53,7 @@ def test_the_kernels_equal_autograd(rows, count, width):
     shapes = (rows, width), (count, width), (width,), (rows, count)
     *given, pull = (torch.randint(-7, 8, shape, generator=source) / 4 for shape in shapes)
     given = [part.requires_grad_() for part in given]
-    found, plain = histories.outputs(*given), histories.plain_outputs(*given)
+    found, plain = hidden_layer.outputs(*given), hidden_layer.plain_outputs(*given)
     torch.testing.assert_close(*((v, torch.autograd.grad(v, given, pull)) for v in (found, plain)))
 
 

@@ -10,8 +10,8 @@ from scipy.io import savemat
 from scipy.signal import lfilter, max_len_seq
 
 from onn_polar import InputError, PolarCode
-from onn_polar.evaluation.patterns import linear_complexity
-from onn_polar.files.recording import Recording, RecordingFiles
+from onn_polar.files.samples.recording import Recording, RecordingFiles
+from onn_polar.inspection.patterns import linear_complexity
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from onn_polar import MLDecoder, read_results
-from onn_polar.files.results import write_rows
+from onn_polar.files.results.rows import write_rows
 
 WHOLE = "--decoders sc ml --ebno_db 2 4 6 --max_frames 9000 --target_errors 150"
 

@@ -12,7 +12,7 @@ from scipy.stats import binomtest, norm
 from onn_polar import InputError, MLDecoder, PolarCode, SCDecoder, SCLDecoder, simulate
 from onn_polar.evaluation.gaps import gaps_db
 from onn_polar.evaluation.intervals import bit_error_interval, clopper_pearson
-from onn_polar.files.results import write_csv
+from onn_polar.files.results.rows import write_csv
 from onn_polar.report.plot import error_figure
 
 

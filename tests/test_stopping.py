@@ -17,7 +17,7 @@ from lightning.pytorch import Callback
 
 from onn_polar import read_results
 from onn_polar.cli.main import COMMANDS, main
-from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.stopping import Stopped, stopping_on_signals
 from onn_polar.workflows.fit import prepare
 

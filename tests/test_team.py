@@ -17,9 +17,10 @@ from conftest import TINY, command, run_process
 from test_recordings import coded
 from test_stopping import STUDY
 
-from onn_polar import NRCode, PolarCode, SCDecoder, read_results, run_study, simulate, team
-from onn_polar.coding.link import Link
-from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar import NRCode, PolarCode, SCDecoder, read_results, run_study, simulate
+from onn_polar.files.checkpoints.reader import read_checkpoint
+from onn_polar.link.simulated import Link
+from onn_polar.parallel import sharing as team
 from onn_polar.workflows.certify import certify
 from onn_polar.workflows.simulate import simulate as simulate_named
 
@@ -118,7 +119,7 @@ def test_certificates_do_not_depend_on_the_team(checkpoint, receiver, monkeypatc
             close = {k: pytest.approx(v, rel=1e-5) for k, v in b.items() if isinstance(v, float)}
             assert a == b | close
 
-    monkeypatch.setattr("onn_polar.files.recording._BLOCK_VALUES", 64 * 50)
+    monkeypatch.setattr("onn_polar.files.samples.recording._BLOCK_VALUES", 64 * 50)
     y, messages = coded(200, PolarCode.construct(64, 32))
     data = {"received": y, "messages": messages}
     alone, shared = alone_and_shared(lambda: certify(receiver, data=data))

@@ -10,9 +10,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from onn_polar import InputError
-from onn_polar.files import table
-from onn_polar.files.dialect import Dialect
-from onn_polar.files.frames import FrameReader
+from onn_polar.files.samples import table
+from onn_polar.files.samples.dialect import Dialect
+from onn_polar.files.samples.frames import FrameReader
 
 N = 8
 OCTAVE = "# name: {}\n# type: matrix\n# rows: {}\n# columns: {}\n{}\n\n\n"

@@ -10,9 +10,9 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from onn_polar.network.bank import Bank
 from onn_polar.theory.dynamics import Linearisation, drift_radius, mse_bound_db
 from onn_polar.theory.gram import h_infinity
+from onn_polar.training.bank import BitwiseONNModule
 from onn_polar.training.batches import Share
 from onn_polar.training.logs import decibels, log_scalars, logged_step
-from onn_polar.training.module import BitwiseONNModule
 
 log = logging.getLogger(__name__)
 

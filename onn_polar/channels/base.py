@@ -8,7 +8,7 @@ from torch import Tensor
 
 from onn_polar.channels.trellis import Trellis
 from onn_polar.errors import InputError
-from onn_polar.naming import argument_names, class_name, is_plain
+from onn_polar.user_classes import argument_names, class_name, is_plain
 
 
 class Channel(ABC):

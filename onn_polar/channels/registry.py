@@ -10,7 +10,7 @@ from onn_polar.channels.awgn import AWGN
 from onn_polar.channels.base import Channel
 from onn_polar.channels.standard import StandardChannel, preset_parameters
 from onn_polar.errors import InputError
-from onn_polar.naming import argument_names, find_class
+from onn_polar.user_classes import argument_names, find_class
 
 ChannelLike: TypeAlias = Channel | str | Mapping[str, Any]
 

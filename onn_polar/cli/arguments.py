@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from onn_polar.cli.main import COMMANDS
 from onn_polar.errors import InputError
-from onn_polar.workflows.notices import is_first_rank, notices
+from onn_polar.notices import is_first_rank, notices
 
 _NUMBERS = re.compile(r"\[?[-+]?\.?\d[-+\d.,:e\s]*\]?")
 _INPUTS = ("--input", "--reference", "--decoders", "--checkpoints", "--data.received", "--labels")

@@ -23,7 +23,7 @@ _COMMON = """common settings (--help_all lists every one, with its default):
 
 
 def _argument(flag: str) -> str:
-    from onn_polar.workflows.settings import settled
+    from onn_polar.experiment.settings import settled
 
     if not (match := _NUMERIC_FLAG.fullmatch(flag)):
         return flag

@@ -6,10 +6,10 @@ from contextlib import suppress
 from importlib import import_module
 
 from onn_polar import __version__
+from onn_polar.cli.failures import MachineError, machine_failures
 from onn_polar.errors import InputError
+from onn_polar.notices import is_first_rank
 from onn_polar.stopping import Stopped, stopping_on_signals, surviving_closed_pipes
-from onn_polar.workflows.failures import MachineError, machine_failures
-from onn_polar.workflows.notices import is_first_rank
 
 COMMANDS = {
     "fit": "train a bank of nets, or a receiver that learns a channel",

@@ -1,7 +1,7 @@
 """`predict`: decode received frames from a file."""
 
 from onn_polar.cli.arguments import Parser, count
-from onn_polar.workflows.notices import is_first_rank
+from onn_polar.notices import is_first_rank
 
 _LAYOUTS = ("rows", "columns")
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from onn_polar.cli.arguments import Parser, command_line, count
-from onn_polar.workflows.failures import INTERRUPTIONS
+from onn_polar.cli.failures import INTERRUPTIONS
 
 _DECODERS = """decoders:
   sc, scl<L>        exact updates; add -minsum for min-sum ones

@@ -21,7 +21,7 @@ def main(args: list[str]) -> None:
     with parser.reading(args) as options:
         check_configs([options["config"]])
         from onn_polar.report.study_page import advice
-        from onn_polar.workflows.study.run import run_study
+        from onn_polar.workflows.study import run_study
 
         command = command_line("study", args)
         study = run_study(**options, command=command, announce=partial(print, flush=True))

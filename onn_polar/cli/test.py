@@ -1,6 +1,6 @@
 """`test`: score a checkpoint on the test frames."""
 
-from onn_polar.cli.scoring import print_scores
+from onn_polar.cli.score import print_scores
 
 
 def main(args: list[str]) -> None:

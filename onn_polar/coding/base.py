@@ -10,8 +10,8 @@ import torch
 from scipy.linalg import block_diag
 from torch import Tensor
 
+from onn_polar.arrays import SameArray, as_bits, same_kind
 from onn_polar.coding import packed
-from onn_polar.coding.arrays import SameArray, as_bits, same_kind
 from onn_polar.coding.block import Block
 from onn_polar.coding.gaussian_approximation import Floats, log_llr_means
 from onn_polar.coding.gf2 import Bits, multiply_mod2, pivots

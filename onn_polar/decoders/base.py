@@ -7,8 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from onn_polar.channels.awgn import MAX_LLR, llr_of_samples
-from onn_polar.coding.arrays import (
+from onn_polar.arrays import (
     Array,
     SameArray,
     as_bits,
@@ -18,6 +17,7 @@ from onn_polar.coding.arrays import (
     same_kind,
     unchecked_received,
 )
+from onn_polar.channels.awgn import MAX_LLR, llr_of_samples
 from onn_polar.coding.base import Code, check_code
 from onn_polar.decoders.candidates import Candidates
 from onn_polar.errors import InputError

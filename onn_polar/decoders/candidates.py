@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from onn_polar.coding.arrays import Array, as_tensor
+from onn_polar.arrays import Array, as_tensor
 from onn_polar.errors import InputError
 
 

@@ -10,7 +10,6 @@ paths. Flipping the least sure values first finds the same ones.
 
 import numpy as np
 
-from onn_polar.decoders.llr_math import doubt
 from onn_polar.decoders.paths import (
     COST,
     HARD,
@@ -29,6 +28,7 @@ from onn_polar.decoders.paths import (
 from onn_polar.decoders.plans import PARITY, REPEATED
 from onn_polar.simd.lanes import get, put
 from onn_polar.simd.launch import Buffer, compiled
+from onn_polar.simd.llr_math import doubt
 from onn_polar.simd.vectors import (
     WIDE_LANES,
     Vector,

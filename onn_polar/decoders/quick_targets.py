@@ -9,8 +9,8 @@ from torch import Tensor
 from onn_polar.coding.base import Code
 from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.decoders.codebook import message_bits
-from onn_polar.decoders.llr_math import decay, log1p
 from onn_polar.simd.launch import Buffer, compiled, kernel
+from onn_polar.simd.llr_math import decay, log1p
 from onn_polar.simd.vectors import (
     LANES,
     Vector,

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from onn_polar.arrays import Array, SameArray, as_bits, as_noise_var, as_samples, same_kind
 from onn_polar.channels.awgn import llr_of_samples
-from onn_polar.coding.arrays import Array, SameArray, as_bits, as_noise_var, as_samples, same_kind
 from onn_polar.coding.base import Code, check_code
 from onn_polar.decoders.codebook import check_enumerable, correlations, frames_per_piece
 from onn_polar.decoders.tree import MAX_LIST

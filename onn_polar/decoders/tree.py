@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from onn_polar.coding.packed import add_effect, transform_word
-from onn_polar.decoders.llr_math import check_exact, check_min_sum
 from onn_polar.decoders.nodes import branch, charge, decide
 from onn_polar.decoders.paths import COST, MOST_RANKED, WORD, Paths, new_paths, pick
 from onn_polar.decoders.plans import DEPENDENT, FREE, FROZEN, REPEATED, Plan
 from onn_polar.decoders.root import receive
 from onn_polar.simd.lanes import get, pack, put, to_rows, unpack
 from onn_polar.simd.launch import Buffer, compiled, kernel, routine, share
+from onn_polar.simd.llr_math import check_exact, check_min_sum
 from onn_polar.simd.vectors import (
     WIDE_LANES,
     Vector,

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from onn_polar.coding.arrays import as_samples
+from onn_polar.arrays import as_samples
 from onn_polar.coding.base import Code
 from onn_polar.coding.block import Block
 from onn_polar.decoders.candidates import Candidates

@@ -10,14 +10,14 @@ import torch
 
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.snr import noise_variance
-from onn_polar.coding.link import Link
 from onn_polar.decoders.successive import SCDecoder, SCLDecoder
 from onn_polar.evaluation.tally import TOTALS, AnyDecoder, Row, Tally, block_rates
+from onn_polar.link.simulated import Link
+from onn_polar.parallel.sharing import in_rounds
+from onn_polar.parallel.threads import on_threads
 from onn_polar.receiver.exact import beats_sent
 from onn_polar.seeds import Stream
 from onn_polar.simd.launch import thread_count
-from onn_polar.team import in_rounds
-from onn_polar.threads import on_threads
 
 ML_BOUND = "ml-bound"
 _STATELESS = {SCDecoder, SCLDecoder}

@@ -8,11 +8,11 @@ from typing import Any
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import level_columns, parse_points
 from onn_polar.coding.base import Code
-from onn_polar.coding.link import Link, level_key
 from onn_polar.errors import InputError, check_choice, check_integer, check_positive
 from onn_polar.evaluation.counting import ML_BOUND, Job, counts
-from onn_polar.evaluation.rare import estimates
+from onn_polar.evaluation.rare.estimates import estimates
 from onn_polar.evaluation.tally import AnyDecoder, Row, as_rows
+from onn_polar.link.simulated import Link, level_key
 from onn_polar.network.decoding import OracleAided
 from onn_polar.receiver.baselines import channel_for, on_channel
 from onn_polar.receiver.exact import check_likelihood

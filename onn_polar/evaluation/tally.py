@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from onn_polar.coding.arrays import as_bits
+from onn_polar.arrays import as_bits
 from onn_polar.coding.base import Code
 from onn_polar.coding.packed import differences
-from onn_polar.coding.registry import saved_code
+from onn_polar.coding.saved import saved_code
 from onn_polar.coding.systematic import check_systematic, systematic_data
 from onn_polar.decoders.base import Decoder, Verdicts
 from onn_polar.errors import InputError

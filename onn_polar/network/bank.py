@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from onn_polar.coding.base import check_code
+from onn_polar.detectors.scaling import Scaling
 from onn_polar.errors import InputError, check_integer
 from onn_polar.network.features import Features, Prefixes, Query
 from onn_polar.network.ops import function
 from onn_polar.network.ops.choice import fastest_path
 from onn_polar.network.ops.layout import Layout
-from onn_polar.network.scaling import Scaling
 from onn_polar.seeds import Stream, random_source
 
 MAX_WEIGHTS = 2**28

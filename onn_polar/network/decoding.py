@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from onn_polar.channels.awgn import are_certain, samples_of_llr
-from onn_polar.coding.arrays import (
+from onn_polar.arrays import (
     Array,
     SameArray,
     as_bits,
@@ -17,6 +16,7 @@ from onn_polar.coding.arrays import (
     as_received,
     same_kind,
 )
+from onn_polar.channels.awgn import are_certain, samples_of_llr
 from onn_polar.decoders.base import ListDecoder, Verdicts
 from onn_polar.decoders.candidates import Candidates
 from onn_polar.decoders.gain import measure_gain
@@ -24,8 +24,8 @@ from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.decoders.walks import syndromes
 from onn_polar.errors import InputError, check_integer
 from onn_polar.network.bank import Bank, BaseBank
+from onn_polar.network.exportable import ExportableDecoder
 from onn_polar.network.guided import Guided
-from onn_polar.network.plain import PlainDecoder
 
 _SAMPLES_PER_PIECE = 2**21
 _MEASURED_SAMPLES = 2**14
@@ -246,7 +246,7 @@ class BankDecoder(ListDecoder):
         """A copy in plain torch, from float32 [frames, n] to int8 [frames, k], that exports."""
         if self.list_size > 1:
             raise InputError("only a list of 1 can be exported: a list's steps depend on the frame")
-        return PlainDecoder(self.bank)
+        return ExportableDecoder(self.bank)
 
     def _from_llr(self, llr: Tensor, noise_var: Tensor | None) -> Tensor:
         if self.values:

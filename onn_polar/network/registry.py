@@ -1,8 +1,8 @@
 """Input features by name."""
 
-from onn_polar.naming import class_name, find_class
 from onn_polar.network.features import Binary, Coset, Features, Signed
 from onn_polar.network.guided import Guided
+from onn_polar.user_classes import class_name, find_class
 
 BUILT_IN: dict[str, type[Features]] = {
     "binary": Binary,

@@ -12,14 +12,14 @@ from onn_polar.channels.base import Channel
 from onn_polar.channels.registry import ChannelLike, as_channel
 from onn_polar.channels.trellis import Trellis
 from onn_polar.coding.base import Code
-from onn_polar.coding.link import Link
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.ml import MLDecoder
+from onn_polar.detectors.linear import FITTED_BITS, fit_linear
+from onn_polar.detectors.net import DEFAULT_MEMORY, DEFAULT_WINDOW, ChannelNet
 from onn_polar.errors import InputError
+from onn_polar.link.simulated import Link
 from onn_polar.network.decoding import OracleAided
 from onn_polar.receiver.exact import ExactDecoder, KnownChannel
-from onn_polar.receiver.fitting import FITTED_BITS, fit_linear
-from onn_polar.receiver.net import DEFAULT_MEMORY, DEFAULT_WINDOW, ChannelNet
 from onn_polar.receiver.search import Receiver
 from onn_polar.seeds import Stream, random_source
 

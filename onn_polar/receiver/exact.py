@@ -7,12 +7,12 @@ from torch import Tensor
 
 from onn_polar.channels.trellis import Trellis
 from onn_polar.coding.base import Code
-from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders.base import Verdicts
 from onn_polar.decoders.codebook import message_bits
+from onn_polar.detectors.bcjr import word_scores
 from onn_polar.errors import InputError
+from onn_polar.link.simulated import Frames, Link
 from onn_polar.receiver.search import Receiver
-from onn_polar.receiver.trellis import word_scores
 
 MAX_K = 16
 CHEAP_K = 10  # up to here, scoring every codeword costs less than a training step

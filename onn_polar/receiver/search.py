@@ -6,13 +6,13 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from onn_polar.arrays import Array, SameArray, as_bits, as_noise_var, as_received, same_kind
 from onn_polar.channels.trellis import Trellis
-from onn_polar.coding.arrays import Array, SameArray, as_bits, as_noise_var, as_received, same_kind
 from onn_polar.coding.base import Code
 from onn_polar.decoders.base import Decoder, Verdicts
 from onn_polar.decoders.successive import SCLDecoder
+from onn_polar.detectors.bcjr import bit_llr, word_scores
 from onn_polar.errors import InputError
-from onn_polar.receiver.trellis import bit_llr, word_scores
 
 DEFAULT_LIST = 8
 

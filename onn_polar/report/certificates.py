@@ -3,7 +3,7 @@
 from decimal import ROUND_CEILING, Context
 
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.recording import INDEPENDENCE
+from onn_polar.files.samples.recording import INDEPENDENCE
 from onn_polar.report.tables import console, gain_text, number, table
 from onn_polar.theory.certificate import Certificate
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from onn_polar.coding.registry import EXTRAS
+from onn_polar.coding.saved import EXTRAS
 from onn_polar.evaluation.tally import Row
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from string import Template
 from matplotlib import rc_context
 
 from onn_polar.files.paths import write_text
-from onn_polar.files.results import write_csv
+from onn_polar.files.results.rows import write_csv
 from onn_polar.report.certificates import limit_text
 from onn_polar.report.curves import PRINT_STYLE, save_figure
 from onn_polar.report.study_figures import Sheet, Study, StudyFigures

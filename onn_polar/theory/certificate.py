@@ -18,7 +18,6 @@ from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import parse_points
 from onn_polar.coding.base import Code
-from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.codebook import MAX_K
 from onn_polar.decoders.ml import MLDecoder
@@ -27,12 +26,13 @@ from onn_polar.errors import InputError, check_integer, check_positive
 from onn_polar.evaluation.gain_range import GainRange, gain_range
 from onn_polar.evaluation.intervals import lower_limit, upper_limit
 from onn_polar.evaluation.tally import Row, Tally
+from onn_polar.link.simulated import Frames, Link
 from onn_polar.network.bank import BaseBank
 from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
+from onn_polar.parallel.sharing import each, in_rounds
 from onn_polar.receiver.baselines import channel_for, on_channel
 from onn_polar.receiver.search import Receiver
 from onn_polar.seeds import Stream, check_seed
-from onn_polar.team import each, in_rounds
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.error_bounds import bler_bound
 

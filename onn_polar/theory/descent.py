@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from onn_polar.coding.base import Code
-from onn_polar.coding.link import Link
 from onn_polar.decoders.targets import soft_targets
 from onn_polar.evaluation.tally import Row
+from onn_polar.link.simulated import Link
 from onn_polar.network.bank import Bank
 from onn_polar.network.features import Binary, Query
 from onn_polar.seeds import Stream, random_source

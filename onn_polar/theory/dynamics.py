@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from onn_polar.coding.arrays import Array, as_tensor
+from onn_polar.arrays import Array, as_tensor
 from onn_polar.errors import check_integer, check_number, check_positive
 from onn_polar.theory.gram import h_infinity
 from onn_polar.theory.result import Result

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from onn_polar.coding.arrays import Array, as_tensor
+from onn_polar.arrays import Array, as_tensor
 from onn_polar.errors import InputError, check_integer, check_positive
 from onn_polar.theory.result import Result
 

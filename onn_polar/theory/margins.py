@@ -7,8 +7,8 @@ import numpy as np
 from scipy.integrate import quad
 from scipy.special import ndtr
 
+from onn_polar.arrays import Array, as_tensor
 from onn_polar.channels.snr import check_db, noise_variance
-from onn_polar.coding.arrays import Array, as_tensor
 from onn_polar.coding.base import Code
 from onn_polar.errors import InputError, check_number, check_positive
 from onn_polar.theory.result import Result

@@ -16,11 +16,11 @@ import torch
 from scipy.special import ndtr
 from torch import Tensor
 
-from onn_polar.coding.arrays import Array, as_bits, as_tensor
+from onn_polar.arrays import Array, as_bits, as_tensor
 from onn_polar.coding.base import Code
-from onn_polar.coding.link import Frames
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.errors import InputError
+from onn_polar.link.simulated import Frames
 from onn_polar.theory.margins import ga_means
 from onn_polar.theory.result import Result
 

@@ -15,16 +15,15 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from onn_polar.coding.base import Code
-from onn_polar.coding.registry import EXTRAS
+from onn_polar.coding.saved import EXTRAS
 from onn_polar.decoders.base import Decoder
+from onn_polar.detectors.linear import FITTED_BITS
 from onn_polar.errors import InputError, check_positive
-from onn_polar.evaluation.diagnosis import warn_of_gain
 from onn_polar.evaluation.tally import Row, Tally
-from onn_polar.files.checkpoint import Checkpoint, parse_checkpoint, read_checkpoint
-from onn_polar.files.checkpoint_format import KEY, Named
-from onn_polar.naming import class_name, is_plain
+from onn_polar.files.checkpoints.header import KEY, Named
+from onn_polar.files.checkpoints.reader import Checkpoint, parse_checkpoint, read_checkpoint
+from onn_polar.inspection.levels import warn_of_gain
 from onn_polar.receiver.baselines import LinearModels
-from onn_polar.receiver.fitting import FITTED_BITS
 from onn_polar.training.baselines import baselines
 from onn_polar.training.batches import Batch, as_batch
 from onn_polar.training.data import PolarDataModule
@@ -34,6 +33,7 @@ from onn_polar.training.logs import TrainingLog, log_scalars
 from onn_polar.training.optimization import StepSizes, built_in_optimizer, schedule_factor
 from onn_polar.training.overfitting import HeldOutStop
 from onn_polar.training.recorded import RecordedSet
+from onn_polar.user_classes import class_name, is_plain
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.coding.base import Code
-from onn_polar.coding.link import Link
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.successive import SCLDecoder
+from onn_polar.link.simulated import Link
 from onn_polar.receiver.baselines import FITTED, KNOWN, LinearModels, channel_baseline, on_channel
 from onn_polar.receiver.exact import CHEAP_K
 from onn_polar.training.batches import Batch

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from onn_polar.arrays import as_bits, as_received
 from onn_polar.channels.awgn import is_awgn
-from onn_polar.coding.arrays import as_bits, as_received
 from onn_polar.coding.base import Code
-from onn_polar.coding.link import Frames, Link
 from onn_polar.decoders import quick_targets
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.errors import InputError
+from onn_polar.link.simulated import Frames, Link
 from onn_polar.receiver.exact import exact_targets
 from onn_polar.seeds import Stream, random_source
 

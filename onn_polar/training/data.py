@@ -13,16 +13,16 @@ from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import as_channel
 from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.coding.base import Code
-from onn_polar.coding.link import Link
 from onn_polar.errors import InputError, check_choice, check_integer
-from onn_polar.files.checkpoint import read_checkpoint
-from onn_polar.files.recording import RECORDING_SETTINGS, Recording, RecordingFiles
-from onn_polar.naming import argument_names
+from onn_polar.files.checkpoints.reader import read_checkpoint
+from onn_polar.files.samples.recording import RECORDING_SETTINGS, Recording, RecordingFiles
+from onn_polar.link.simulated import Link
 from onn_polar.network.features import Features
 from onn_polar.seeds import Stream, check_seed
 from onn_polar.training.batches import Batch, FixedSet, FreshSamples, Share, Source
 from onn_polar.training.labels import KINDS, chosen_labels
 from onn_polar.training.recorded import RecordedSet, recorded_batches
+from onn_polar.user_classes import argument_names
 
 log = logging.getLogger(__name__)
 

@@ -5,18 +5,18 @@ from typing import Any
 from lightning.pytorch import Trainer
 
 from onn_polar.coding.base import Code
-from onn_polar.coding.registry import code_name
+from onn_polar.coding.saved import code_name
 from onn_polar.errors import check_number
-from onn_polar.files.checkpoint_format import (
+from onn_polar.files.checkpoints.header import (
     FORMAT_VERSION,
     RECORDED,
     TRAINER_SETTINGS,
     Header,
     Named,
 )
-from onn_polar.files.info_sets import DEFAULT_DESIGN, code_from_settings
-from onn_polar.naming import is_plain
+from onn_polar.files.codes.info_sets import DEFAULT_DESIGN, code_from_settings
 from onn_polar.training.data import PolarDataModule
+from onn_polar.user_classes import is_plain
 
 
 def model_code(

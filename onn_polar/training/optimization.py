@@ -10,8 +10,8 @@ from lightning.pytorch import Callback, Trainer
 from torch.optim import Optimizer
 
 from onn_polar.errors import InputError, check_choice, check_integer, check_number, check_positive
-from onn_polar.files.checkpoint_format import Named
-from onn_polar.naming import argument_names, class_name, is_plain
+from onn_polar.files.checkpoints.header import Named
+from onn_polar.user_classes import argument_names, class_name, is_plain
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,8 @@ from torch import Tensor
 
 from onn_polar.channels.trellis import MAX_MEMORY
 from onn_polar.decoders.tree import MAX_LIST
-from onn_polar.errors import InputError, check_integer, check_number
-from onn_polar.evaluation.tally import Tally
-from onn_polar.files.checkpoint_format import RECEIVER
-from onn_polar.network.scaling import MAX_VALUES
-from onn_polar.receiver.baselines import LinearModels
-from onn_polar.receiver.fitting import start_from
-from onn_polar.receiver.net import (
+from onn_polar.detectors.linear import start_from
+from onn_polar.detectors.net import (
     DEFAULT_MEMORY,
     DEFAULT_WINDOW,
     MAX_WIDTH,
@@ -22,6 +17,11 @@ from onn_polar.receiver.net import (
     ChannelNet,
     word_loss,
 )
+from onn_polar.detectors.scaling import MAX_VALUES
+from onn_polar.errors import InputError, check_integer, check_number
+from onn_polar.evaluation.tally import Tally
+from onn_polar.files.checkpoints.header import RECEIVER
+from onn_polar.receiver.baselines import LinearModels
 from onn_polar.receiver.search import DEFAULT_LIST, Receiver
 from onn_polar.seeds import check_seed
 from onn_polar.training.base import DecoderModule

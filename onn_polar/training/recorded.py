@@ -6,7 +6,7 @@ from functools import cached_property
 from torch import Tensor
 
 from onn_polar.errors import InputError
-from onn_polar.files.recording import RecordedFrames, Recording
+from onn_polar.files.samples.recording import RecordedFrames, Recording
 from onn_polar.seeds import Stream, random_source
 from onn_polar.training.batches import Batch, Share
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import CheckpointIO
 
-from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.paths import replacing
 
 

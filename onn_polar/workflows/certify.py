@@ -6,18 +6,18 @@ from typing import Any, Unpack
 
 from onn_polar.channels.base import Channel
 from onn_polar.channels.registry import ChannelLike
+from onn_polar.cli.failures import INTERRUPTIONS
 from onn_polar.errors import InputError
-from onn_polar.evaluation.diagnosis import learned_scaling, warn_of_gain
-from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
-from onn_polar.files.recording import Recording, RecordingFiles
-from onn_polar.files.results import check_suffix, provenance, write_json
+from onn_polar.files.results.rows import check_suffix, provenance, write_json
+from onn_polar.files.samples.recording import Recording, RecordingFiles
+from onn_polar.inspection.levels import learned_scaling, warn_of_gain
 from onn_polar.network.decoding import BankDecoder
+from onn_polar.options.codes import CodeOptions, chosen_channel, chosen_code, code_files
+from onn_polar.parallel.devices import move_banks, own_device
+from onn_polar.parallel.launch import shared
 from onn_polar.theory import certificate
-from onn_polar.workflows.choices import CodeOptions, chosen_channel, chosen_code, code_files
-from onn_polar.workflows.crew import shared
-from onn_polar.workflows.failures import INTERRUPTIONS
-from onn_polar.workflows.ranks import move_banks, own_device
 
 _DEFAULT_FRAMES = 1_000_000
 

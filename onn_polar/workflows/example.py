@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onn_polar.coding.code import PolarCode
+from onn_polar.coding.polar import PolarCode
 from onn_polar.errors import check_integer
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.codecs import CODECS, through_codec
 from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
-from onn_polar.files.writers import row_writer
+from onn_polar.files.samples.codecs import CODECS, through_codec
+from onn_polar.files.samples.writers import row_writer
 from onn_polar.report.curves import save_figure
 from onn_polar.report.example import example_figure
 from onn_polar.seeds import Stream, random_source

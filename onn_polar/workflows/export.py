@@ -1,11 +1,11 @@
 """`export`: write a trained decoder for use without this package."""
 
 from onn_polar.errors import InputError
-from onn_polar.files import weights
-from onn_polar.files.checkpoint import read_checkpoint
-from onn_polar.files.onnx import write_onnx
+from onn_polar.files.checkpoints import weights
+from onn_polar.files.checkpoints.onnx import write_onnx
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs
-from onn_polar.files.results import check_suffix
+from onn_polar.files.results.rows import check_suffix
 from onn_polar.network.decoding import BankDecoder
 
 

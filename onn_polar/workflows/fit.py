@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.experiment.lightning_output import quiet_lightning
+from onn_polar.experiment.run import Experiment
+from onn_polar.experiment.settings import Config, listed_configs
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.paths import PathLike
+from onn_polar.notices import notices
 from onn_polar.stopping import Stopped
-from onn_polar.workflows.experiment import Experiment
-from onn_polar.workflows.notices import notices
-from onn_polar.workflows.quiet import quiet_lightning
-from onn_polar.workflows.settings import Config, listed_configs
 
 log = logging.getLogger(__name__)
 

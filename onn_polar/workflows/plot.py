@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
-from onn_polar.coding.registry import saved_code
+from onn_polar.coding.saved import saved_code
 from onn_polar.errors import InputError, check_choice
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.paths import PathLike, check_outputs, existing_file, keep_earlier, read_text
-from onn_polar.files.published import read_published
-from onn_polar.files.results import check_suffix, read_results
+from onn_polar.files.results.published import read_published
+from onn_polar.files.results.rows import check_suffix, read_results
 from onn_polar.report import plot as drawing
 from onn_polar.report.curves import SUFFIXES, save_figure
 from onn_polar.theory.references import reference_rows

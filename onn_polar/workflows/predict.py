@@ -11,18 +11,30 @@ from typing import Any, TypeAlias, Unpack
 import torch
 from torch import Tensor
 
+from onn_polar.arrays import as_received
 from onn_polar.channels.awgn import samples_of_llr
 from onn_polar.channels.snr import check_db, noise_variance
-from onn_polar.coding.arrays import as_received
 from onn_polar.coding.base import Code
-from onn_polar.coding.code import bit_reversal
 from onn_polar.coding.nr import NRCode
+from onn_polar.coding.polar import bit_reversal
 from onn_polar.coding.systematic import check_systematic, systematic_data, systematic_messages
 from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.gain import Gain, gain_of_llr, measure_gain
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.errors import InputError, check_choice, check_integer, check_number
-from onn_polar.evaluation.diagnosis import (
+from onn_polar.evaluation.tally import Row, Tally
+from onn_polar.files.checkpoints.reader import read_checkpoint
+from onn_polar.files.paths import PathLike, check_outputs, existing_file
+from onn_polar.files.samples.frames import FrameReader
+from onn_polar.files.samples.values import (
+    INPUT_TYPES,
+    LLR_TYPES,
+    read_messages,
+    read_samples,
+    values_in_file,
+)
+from onn_polar.files.samples.writers import row_writer
+from onn_polar.inspection.levels import (
     gain_warnings,
     learned_scaling,
     mix_up,
@@ -30,23 +42,11 @@ from onn_polar.evaluation.diagnosis import (
     warn_of_gain,
     warn_of_signal,
 )
-from onn_polar.evaluation.other_codes import masked_crc, other_code
-from onn_polar.evaluation.tally import Row, Tally
-from onn_polar.files.checkpoint import read_checkpoint
-from onn_polar.files.frames import FrameReader
-from onn_polar.files.paths import PathLike, check_outputs, existing_file
-from onn_polar.files.samples import (
-    INPUT_TYPES,
-    LLR_TYPES,
-    read_messages,
-    read_samples,
-    values_in_file,
-)
-from onn_polar.files.writers import row_writer
+from onn_polar.inspection.other_codes import masked_crc, other_code
 from onn_polar.network.decoding import BankDecoder
+from onn_polar.options.codes import CodeOptions, baseline, chosen_code, code_files
+from onn_polar.parallel.devices import Ranks, move_banks
 from onn_polar.receiver.search import Receiver
-from onn_polar.workflows.choices import CodeOptions, baseline, chosen_code, code_files
-from onn_polar.workflows.ranks import Ranks, move_banks
 
 log = logging.getLogger(__name__)
 

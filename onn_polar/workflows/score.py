@@ -9,15 +9,15 @@ from onn_polar.callbacks.stopping import KeepFinishedLevels
 from onn_polar.errors import InputError, check_choice
 from onn_polar.evaluation.gain_range import GainRange, gain_range
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.experiment.lightning_output import quiet_lightning
+from onn_polar.experiment.run import Experiment
+from onn_polar.experiment.settings import Config, listed_configs
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
-from onn_polar.files.recording import INDEPENDENCE
-from onn_polar.files.results import check_suffix, provenance, write_rows
+from onn_polar.files.results.rows import check_suffix, provenance, write_rows
+from onn_polar.files.samples.recording import INDEPENDENCE
 from onn_polar.stopping import Stopped
-from onn_polar.training.module import BitwiseONNModule
-from onn_polar.workflows.experiment import Experiment
-from onn_polar.workflows.quiet import quiet_lightning
-from onn_polar.workflows.settings import Config, listed_configs
+from onn_polar.training.bank import BitwiseONNModule
 
 log = logging.getLogger(__name__)
 

@@ -11,29 +11,29 @@ from typing import Any, Unpack
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import parse_points
+from onn_polar.cli.failures import INTERRUPTIONS
 from onn_polar.coding.base import Code
-from onn_polar.coding.link import Link
 from onn_polar.errors import InputError, check_positive
 from onn_polar.evaluation import simulation
 from onn_polar.evaluation.counting import ML_BOUND
 from onn_polar.evaluation.gaps import gaps_db
-from onn_polar.evaluation.rare import EstimateWarning
+from onn_polar.evaluation.rare.estimates import EstimateWarning
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.checkpoint import Checkpoint, read_checkpoint
-from onn_polar.files.checkpoint_format import RECEIVER
+from onn_polar.files.checkpoints.header import RECEIVER
+from onn_polar.files.checkpoints.reader import Checkpoint, read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
-from onn_polar.files.results import check_suffix, provenance
+from onn_polar.files.results.resuming import SimulationFile
+from onn_polar.files.results.rows import check_suffix, provenance
+from onn_polar.link.simulated import Link
 from onn_polar.network.decoding import BankDecoder
+from onn_polar.options import decoders as named
+from onn_polar.options.codes import CodeOptions, chosen_channel, chosen_code, code_files
+from onn_polar.parallel.devices import move_banks, own_device
+from onn_polar.parallel.launch import shared
 from onn_polar.receiver.search import Receiver
 from onn_polar.report.curves import SUFFIXES, save_figure
 from onn_polar.report.plot import error_figure
 from onn_polar.theory.references import REFERENCES, reference_rows
-from onn_polar.workflows import named
-from onn_polar.workflows.choices import CodeOptions, chosen_channel, chosen_code, code_files
-from onn_polar.workflows.crew import shared
-from onn_polar.workflows.failures import INTERRUPTIONS
-from onn_polar.workflows.ledger import Ledger
-from onn_polar.workflows.ranks import move_banks, own_device
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +53,10 @@ class Comparison:
 
 
 def _sources(
-    decoders: Sequence[PathLike], labels: Sequence[str] | None, ledger: Ledger
+    decoders: Sequence[PathLike], labels: Sequence[str] | None, file: SimulationFile
 ) -> dict[str, str]:
     """Each curve's name by its label. A resumed file keeps its curves, and their labels."""
-    names, earlier = list(map(str, decoders)), ledger.sources
+    names, earlier = list(map(str, decoders)), file.sources
     known = {name: label for label, name in earlier.items()}
     if labels is None:
         labels = [known.get(name, name) for name in names]
@@ -70,9 +70,9 @@ def _sources(
         if label == ML_BOUND != name:
             raise InputError(f"the label {ML_BOUND} is taken by the bound's own rows")
         if label not in earlier and name in known and known[name] not in labels:
-            ledger.relabel(known[name], label)
+            file.relabel(known[name], label)
     given = dict(zip(labels, names, strict=True))
-    return given if given.keys() >= ledger.sources.keys() else ledger.sources | given
+    return given if given.keys() >= file.sources.keys() else file.sources | given
 
 
 def _references(sources: dict[str, str], link: Link, levels: list[float], axis: str) -> list[Row]:
@@ -137,8 +137,8 @@ def simulate(
     """
     axis, levels = _levels(ebno=ebno_db, esno=esno_db, snr=snr_db)
     check_positive("`gap_bler`", gap_bler, 1)
-    plots, ledger = _plots(output, plot), Ledger(output, resume)
-    sources = _sources(decoders, labels, ledger)
+    plots, file = _plots(output, plot), SimulationFile(output, resume)
+    sources = _sources(decoders, labels, file)
     if all(name in named.CURVES for name in sources.values()):
         raise InputError(
             f"{next(iter(sources.values()), ML_BOUND)} needs a decoder beside it, such as scl32"
@@ -174,7 +174,7 @@ def simulate(
         label: named.identity(name, trained.get(label), built.get(label))
         for label, name in sources.items()
     }
-    ledger.begin(
+    file.begin(
         provenance(code, seed, command, link.channel) | {"systematic": systematic}, identities
     )
     bound = next((label for label, name in sources.items() if name == ML_BOUND), None)
@@ -186,12 +186,12 @@ def simulate(
         return row | {"decoder": label, "source": sources[label], "identity": identities[label]}
 
     def save() -> None:
-        state.rows = ledger.merged(finished)
+        state.rows = file.merged(finished)
         state.gaps = gaps_db(state.rows, gap_bler)
         if output and finished:
-            ledger.write(state.rows, axis=axis, gaps=state.gaps)
+            file.write(state.rows, axis=axis, gaps=state.gaps)
             state.written[:1] = [output]
-        ledger.note(finished, state.running, at_once=True)
+        file.note(finished, state.running, at_once=True)
 
     def after_block(rows: list[Row]) -> None:
         if (last := rows[-1])["stopped_by"]:
@@ -206,7 +206,7 @@ def simulate(
                 log.warning("%s at %g dB: %s", last["decoder"], last[f"{axis}_db"], last["warning"])
         else:
             state.running = [labelled(row) for row in rows if not row["stopped_by"]]
-            ledger.note(finished, state.running, at_once=False)
+            file.note(finished, state.running, at_once=False)
         progress(state)
 
     def draw() -> None:
@@ -236,7 +236,7 @@ def simulate(
                 precision=precision,
                 resume=[
                     row | {"decoder": ML_BOUND} if row["decoder"] == bound else row
-                    for row in ledger.earlier
+                    for row in file.earlier
                     if sources[row["decoder"]] not in REFERENCES
                 ],
             )

@@ -7,14 +7,14 @@ from typing import Unpack
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import check_db
-from onn_polar.coding.link import Link
 from onn_polar.coding.systematic import check_systematic, systematic_data
 from onn_polar.errors import check_integer
-from onn_polar.files.checkpoint import read_checkpoint
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.paths import PathLike, check_outputs
-from onn_polar.files.writers import row_writer
+from onn_polar.files.samples.writers import row_writer
+from onn_polar.link.simulated import Link
+from onn_polar.options.codes import CodeOptions, chosen_channel, chosen_code, code_files
 from onn_polar.seeds import Stream
-from onn_polar.workflows.choices import CodeOptions, chosen_channel, chosen_code, code_files
 
 log = logging.getLogger(__name__)
 

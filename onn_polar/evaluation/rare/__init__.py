@@ -1,0 +1,1 @@
+"""Estimates of error rates that are too low to count."""

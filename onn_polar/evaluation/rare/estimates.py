@@ -1,0 +1,190 @@
+"""Estimates of error rates that are too low to count, each checked against a count."""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from onn_polar.channels.snr import noise_variance
+from onn_polar.coding.gf2 import multiply_mod2
+from onn_polar.coding.systematic import systematic_data
+from onn_polar.evaluation.counting import Job, count
+from onn_polar.evaluation.intervals import lower_limit, mean_interval, upper_limit
+from onn_polar.evaluation.rare.annealing import Annealer, Repeats
+from onn_polar.evaluation.rare.latent_frames import GaussianLink
+from onn_polar.evaluation.tally import TOTALS, AnyDecoder, Row, decoded_by
+from onn_polar.link.simulated import level_key
+from onn_polar.parallel.sharing import by_rows, each
+from onn_polar.seeds import Stream, random_source
+
+_CHECK_SHARE = 0.25  # of the budget, for the plain count and the cleaner frames
+_CLEANER_SHARE = 0.01
+_TELLING_ERRORS = 10  # a count of so many is worth more than an estimate in doubt
+_CHECK_MISS = 1e-4
+_FIRST_REPEATS, _MORE_REPEATS = 20, 5
+_SMALLEST, _USUAL, _LARGEST = 32, 256, 1024  # the frames of a population
+_LEAST_DISTINCT = 0.2
+_RATES = ("bler", "ber", "codeword_ber")
+
+
+class EstimateWarning(UserWarning):
+    """A rare-event estimate is doubtful, or a count stands in its place."""
+
+
+def _rates(job: Job, found: Repeats) -> NDArray[np.float64]:
+    """Each repeat's estimates [repeats, 3] of `_RATES`."""
+    code, wrong = job.link.code, found.wrong.flatten(0, 1)
+    bits = systematic_data(code, wrong) if job.systematic else wrong
+    in_codeword = multiply_mod2(wrong, code.generator())
+    shares = [part.double().mean(dim=1) for part in (wrong.amax(1, True), bits, in_codeword)]
+    by_frame = np.stack(shares, axis=1).reshape(*found.weights.shape, -1)
+    return np.asarray(np.einsum("rf,rfx->rx", found.weights, by_frame))
+
+
+def _is_precise(blers: NDArray[np.float64], precision: float) -> bool:
+    mean, _, high = mean_interval(blers)
+    return high <= mean * (1 + precision)
+
+
+def _doubts(blers: NDArray[np.float64], distinct: float) -> list[str]:
+    doubts = []
+    if (blers / blers.mean()).std(ddof=1) > 1:
+        doubts.append(
+            f"its repeats disagree, from {blers.min():.1e} to {blers.max():.1e}, so it may be too "
+            "low and its interval too narrow"
+        )
+    if distinct < _LEAST_DISTINCT:
+        doubts.append(f"its population collapsed, to {distinct:.0%} distinct frames")
+    return doubts
+
+
+def _doubts_from_cleaner_frames(annealer: Annealer, frames: int, bler_high: float) -> list[str]:
+    """A net that was trained on noisy frames may fail on clean ones, which no step holds."""
+    errors = annealer.errors_when_cleaner(frames)
+    if lower_limit(errors, frames, _CHECK_MISS) <= bler_high:
+        return []
+    return [f"{errors:,} of {frames:,} frames with less noise fail, so it may be too low"]
+
+
+def _estimate(
+    job: Job, annealer: Annealer, budget: int, cleaner: int, precision: float
+) -> Row | str:
+    """A row, or why there is none. It decodes `cleaner` frames beyond the budget."""
+    if not annealer.find_start(budget):
+        return "max_frames is too few to find a level at which its errors are common"
+    # A longer descent needs a larger population to keep its variety.
+    ample = min(max(2 * annealer.cost, _USUAL), _LARGEST)
+    size = min((budget - annealer.frames) // (_FIRST_REPEATS * annealer.cost), ample)
+    if size < _SMALLEST:
+        needed = (annealer.frames + _FIRST_REPEATS * _SMALLEST * annealer.cost) / (1 - _CHECK_SHARE)
+        return f"an estimate needs max_frames of at least {math.ceil(needed / 1000 + 1) * 1000}"
+    found = annealer.run(_FIRST_REPEATS, size)
+    rates, distinct = _rates(job, found), found.distinct
+    if rates[:, 0].mean() < 1e-300:
+        return "its error rate is too low for floating point"
+    while not (is_precise := _is_precise(rates[:, 0], precision)):
+        if not (
+            repeats := min(_MORE_REPEATS, (budget - annealer.frames) // (size * annealer.cost))
+        ):
+            break
+        found = annealer.run(repeats, size)
+        rates, distinct = np.vstack([rates, _rates(job, found)]), min(distinct, found.distinct)
+    row: Row = {}
+    for name, column in zip(_RATES, rates.T, strict=True):
+        row |= zip((name, f"{name}_low", f"{name}_high"), mean_interval(column), strict=True)
+    doubts = _doubts(rates[:, 0], distinct)
+    doubts += _doubts_from_cleaner_frames(annealer, cleaner, row["bler_high"])
+    return row | {
+        "method": "rare",
+        "stopped_by": "precision" if is_precise else "frames",
+        "repeats": len(rates),
+        "warning": "; ".join(doubts) or None,
+    }
+
+
+def reason_to_count(estimate: Row, counted: Row) -> str | None:
+    """An estimate cannot see a way of failing that was too rare at its noisiest level."""
+    errors, frames = counted["block_errors"], counted["frames"]
+    # Twice the interval's width, since the interval misses once in 20.
+    low, high = (estimate[e] * (estimate[e] / estimate["bler"]) for e in ("bler_low", "bler_high"))
+    least, most = (limit(errors, frames, _CHECK_MISS) for limit in (lower_limit, upper_limit))
+    seen = f"{errors:,} errors in {frames:,} frames"
+    if low > most or high < least:
+        return f"{seen} contradict the estimate {estimate['bler']:.1e}"
+    if estimate["warning"] and errors >= _TELLING_ERRORS:
+        return f"{seen} outweigh an estimate in doubt ({estimate['warning']})"
+    return None
+
+
+def _counted(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, *earlier: Row) -> Row:
+    *_, last = count(job, {name: decoder}, ebno_db, dict(zip([name], earlier, strict=False)))
+    return last[name]
+
+
+def _decoded(name: str, decoder: AnyDecoder, variance: float, y: Tensor, sent: Tensor) -> Tensor:
+    return decoded_by(name, decoder, y, sent, variance).bits
+
+
+def _row(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, precision: float) -> Row:
+    variance = noise_variance(ebno_db, job.link.code.rate)
+    decode = by_rows(partial(_decoded, name, decoder, variance))
+    rng = random_source(job.seed, Stream.RARE, level_key(ebno_db))
+    annealer = Annealer(GaussianLink(job.link), decode, variance, rng)
+    cleaner = int(_CLEANER_SHARE * job.max_frames)
+    check = replace(job, max_frames=math.ceil(_CHECK_SHARE * job.max_frames) - cleaner)
+    counted = _counted(check, name, decoder, ebno_db)
+    found = _estimate(
+        job, annealer, job.max_frames - counted["frames"] - cleaner, cleaner, precision
+    )
+    if not isinstance(found, str) and not (reason := reason_to_count(found, counted)):
+        frames = counted["frames"] + annealer.frames
+        counts = [*TOTALS, *(column for column in counted if column.startswith("undetected"))]
+        return counted | dict.fromkeys(counts) | {"frames": frames} | found
+    reason = found if isinstance(found, str) else reason
+    rest = replace(job, max_frames=job.max_frames - annealer.frames)
+    counted = _counted(rest, name, decoder, ebno_db, counted)
+    return counted | {"repeats": None, "warning": f"{reason}, so this row is a plain count"}
+
+
+class _Task(NamedTuple):
+    ebno_db: float
+    name: str
+    precision: float
+    max_frames: int
+
+
+def _carried_out(job: Job, decoders: Mapping[str, AnyDecoder], task: _Task) -> Row:
+    ebno_db, name, precision, most = task
+    row = _row(replace(job, max_frames=most), name, decoders[name], ebno_db, precision)
+    return row | {"precision": precision, "max_frames": most}
+
+
+def estimates(
+    job: Job,
+    decoders: Mapping[str, AnyDecoder],
+    earlier: Mapping[float, Mapping[str, Row]],
+    precision: float,
+) -> Iterator[tuple[float, dict[str, Row]]]:
+    """Each Eb/N0 with its rows so far, after each decoder. None asks less than its earlier one."""
+    kept: dict[_Task, Row | None] = {}
+    for ebno_db, name in product(earlier, decoders):
+        old = earlier[ebno_db].get(name, {})
+        asked = old.get("precision", precision), old.get("max_frames", 0)
+        task = _Task(ebno_db, name, min(precision, asked[0]), max(job.max_frames, asked[1]))
+        kept[task] = old if asked == (task.precision, task.max_frames) else None
+    new = each(partial(_carried_out, job, decoders), [task for task in kept if not kept[task]])
+    rows: dict[float, dict[str, Row]] = defaultdict(dict)
+    for task, known in kept.items():
+        row = rows[task.ebno_db][task.name] = known or next(new)
+        if row["warning"]:
+            text = f"{task.name} at Eb/N0 = {task.ebno_db:.4g} dB: {row['warning']}"
+            warnings.warn(text, EstimateWarning, stacklevel=3)
+        yield task.ebno_db, rows[task.ebno_db]

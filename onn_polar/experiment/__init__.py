@@ -1,0 +1,1 @@
+"""A training run from its configs: LightningCLI, its settings and its folder."""

@@ -1,0 +1,1 @@
+"""Checkpoints, and the forms in which a trained decoder is exported."""

@@ -1,0 +1,281 @@
+"""Checkpoints: Lightning's layout plus a format version, read without running anything.
+
+Reading needs torch alone. The file is unpickled with `weights_only=True`, its settings must be
+plain values, and no name in it is ever imported.
+"""
+
+import logging
+import warnings
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from onn_polar.channels.base import channel_text
+from onn_polar.channels.registry import is_users_own
+from onn_polar.channels.trellis import MAX_MEMORY
+from onn_polar.coding.base import Code
+from onn_polar.coding.saved import EXTRAS, saved_code
+from onn_polar.detectors.net import MAX_WIDTH, MAX_WINDOW, ChannelNet
+from onn_polar.detectors.scaling import MAX_VALUES
+from onn_polar.errors import InputError
+from onn_polar.files.checkpoints.header import (
+    BANK,
+    RECEIVER,
+    RECORDED,
+    Header,
+    known_settings,
+    read_header,
+    unknown,
+)
+from onn_polar.files.paths import PathLike, existing_file
+from onn_polar.files.samples.formats import check_unpacked
+from onn_polar.network.bank import Bank, BaseBank
+from onn_polar.network.decoding import BankDecoder
+from onn_polar.network.features import Features
+from onn_polar.network.registry import BUILT_IN, features_class
+from onn_polar.receiver.search import Receiver
+from onn_polar.user_classes import argument_names, find_class
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    code: Code
+    header: Header
+    contents: dict[str, Any]
+
+    @property
+    def step(self) -> int:
+        return int(self.contents["global_step"])
+
+    @property
+    def model(self) -> dict[str, Any]:
+        """The arguments of the Lightning module."""
+        saved = self.header["model"]["parameters"]
+        if "features" in saved and "loss" not in saved:  # from before the loss was a choice
+            return saved | {"loss": BUILT_IN.get(saved["features"], Features).loss_name}
+        return saved
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The arguments of the data module, if it was this package's."""
+        return self.header["data"]["parameters"] if self.header["data"] else {}
+
+    @property
+    def subclass(self) -> str | None:
+        """The name of the user's own module, if one wrote this file."""
+        name = self.header["model"]["name"]
+        return None if name in (BANK, RECEIVER) else name
+
+    @property
+    def kind(self) -> str:
+        """`bank` or `receiver`, also for a subclass of either."""
+        if not self.subclass:
+            return self.header["model"]["name"]
+        return BANK if "features" in self.model else RECEIVER
+
+    @property
+    def _recording(self) -> dict[str, Any] | None:
+        channel = self.header["channel"]
+        return channel["parameters"] if channel and channel["name"] == RECORDED else None
+
+    @property
+    def fingerprints(self) -> list[str]:
+        """Of some recorded frames that it was trained on."""
+        return list((self._recording or {}).get("fingerprints", []))
+
+    @property
+    def signature(self) -> list[float]:
+        """How the samples of its recording followed the bits."""
+        return list((self._recording or {}).get("signature", []))
+
+    @property
+    def takes_complex(self) -> bool:
+        return bool((self._recording or {}).get("complex"))
+
+    def channel(self, option: str) -> str:
+        """The simulated channel that it was trained on. For any other, the user must name one."""
+        saved = self.header["channel"]
+        if self._recording is not None or (saved is None and self.model.get("values")):
+            raise InputError(
+                f"{self.path} was trained on recorded frames, and no more can be simulated. "
+                f"Score it on a second recording, or name a channel with {option}."
+            )
+        if saved and is_users_own(saved["name"]):
+            raise self.untrusted(f"channel {channel_text(**saved)!r}", option)
+        return channel_text(**saved) if saved else "awgn"
+
+    def untrusted(self, what: str, option: str) -> InputError:
+        return InputError(
+            f"{self.path} was trained with the custom {what}, and a checkpoint never imports "
+            f"code. If you trust that class, name it with {option}."
+        )
+
+    def settings_for(self, kind: type | None) -> dict[str, Any]:
+        """The model's settings that this class takes.
+
+        The others must be known ones, which that class fixes, or a recorded subclass's own.
+        """
+        # A `crc` that is no part of the code is a subclass's own setting of that name.
+        foreign = set(EXTRAS) - self.code.parameters.keys()
+        arguments = argument_names(kind) if kind else set()
+        if kind and kind.__module__.startswith("onn_polar."):
+            arguments -= foreign
+        extra = self.model.keys() - arguments - (known_settings("model", self.kind) - foreign)
+        if extra and not self.subclass:
+            raise unknown(self.path, "model settings", extra)
+        return {name: value for name, value in self.model.items() if name in arguments}
+
+    def features(self, named: object, option: str) -> type[Features]:
+        """The class of its inputs. One that is not built in must be named by the user."""
+        saved = self.model["features"]
+        if saved not in BUILT_IN and named is None:
+            raise self.untrusted(f"features {saved!r}", option)
+        return BUILT_IN[saved] if saved in BUILT_IN else features_class(named)
+
+    def load_weights(self, module: nn.Module, prefix: str = "") -> None:
+        """Fill `module`, whose weights have this prefix here, with all of the file's weights."""
+        state: dict[str, Tensor] = self.contents["state_dict"]
+        if prefix and self.model.get("values"):  # only validation uses these
+            state = {name: state[name] for name in state if not name.startswith("baselines.")}
+        if extra := state.keys() - {prefix + name for name in module.state_dict()}:
+            if self.subclass and type(module).__module__.startswith("onn_polar."):
+                raise self.untrusted(f"model {self.subclass!r}", "`model`")
+            raise unknown(self.path, "weights", sorted(extra)[:5])
+        try:
+            module.load_state_dict({name.removeprefix(prefix): state[name] for name in state})
+        except RuntimeError as error:
+            raise InputError(
+                f"the weights in {self.path} do not fit its code, width and features"
+            ) from error
+        if not all(weight.isfinite().all() for weight in state.values()):
+            raise InputError(f"the weights in {self.path} are not finite: its training diverged")
+
+    def bank(
+        self, features: object = None, model: object = None, option: str = "`features`"
+    ) -> BaseBank:
+        """The trained nets. `features` and `model` name the user's own classes, where needed."""
+        bank: BaseBank
+        if self.kind != BANK:
+            raise InputError(f"{self.path} holds a receiver, and this is for the paper's bank")
+        if model is not None and (self.subclass or self.header["format_version"] == 1):
+            module: Any = find_class("model", model, nn.Module, {})
+            if not hasattr(module, "build_net"):
+                raise InputError(f"model must be a subclass of BitwiseONNModule, not {model!r}")
+            if self.subclass and self.subclass.rpartition(".")[2] != module.__name__:
+                log.warning("%s was trained as %s, not as %s", self.path, self.subclass, module)
+            bank = module.load_from_checkpoint(self.path, features=features).bank
+        else:
+            self.settings_for(None)
+            inputs = self.features(features, option)(self.code)
+            inputs.use_loss(self.model["loss"])
+            if constants := self.header.get("input_constants"):
+                inputs.restore(constants)
+            trained = bool(self.model.get("train_second_layer"))
+            bank = Bank(
+                inputs, self.model["width"], self.model["bits"], trained, self.model.get("values")
+            )
+            self.load_weights(bank, "bank.")
+        return bank.requires_grad_(False).eval()
+
+    def decoder(
+        self,
+        list_size: int | None = None,
+        features: object = None,
+        model: object = None,
+        code: Code | None = None,
+        option: str = "`features`",
+    ) -> BankDecoder | Receiver:
+        """A bank with a list of 1, or a receiver with its own list, for its own code or `code`."""
+        if self.kind == BANK:
+            if code not in (None, self.code):
+                raise InputError(f"{self.path} holds a bank for {self.code!r}, not for {code!r}")
+            size = 1 if list_size is None else list_size
+            own_frames = self.header["channel"] is None
+            return BankDecoder(self.bank(features, model, option), size, own_frames)
+        self.settings_for(None)
+        shape = (self.model[name] for name in ("values", "window", "memory", "width"))
+        self.load_weights(net := ChannelNet(*shape).requires_grad_(False), "net.")
+        size = self.model["list_size"] if list_size is None else list_size
+        return Receiver(code or self.code, net, size)
+
+
+def load_tensors(path: Path, what: str) -> Any:
+    """`torch.load` for tensors and plain values only, after the archive's own checksums."""
+    with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        try:
+            members = zipfile.ZipFile(stream).infolist() if zipfile.is_zipfile(stream) else []
+            check_unpacked(str(path), sum(member.file_size for member in members), path)
+            if members and zipfile.ZipFile(stream).testzip():
+                raise ValueError("a checksum is wrong")
+            stream.seek(0)
+            return torch.load(stream, map_location="cpu", weights_only=True)
+        except (InputError, MemoryError):
+            raise
+        # A damaged pickle can raise nearly anything.
+        except Exception as error:
+            if "can't allocate memory" in str(error):
+                raise MemoryError from error
+            if "GLOBAL" in str(error):
+                cause = "it holds Python objects, and loading those could run code"
+            else:
+                cause = "it is damaged, cut short or of another format"
+            raise InputError(f"cannot read {path} as {what}: {cause}") from error
+
+
+def parse_checkpoint(path: Path, contents: Any) -> Checkpoint:
+    """Check what was unpickled from `path`, in any format version."""
+    try:
+        header = read_header(path, contents)
+        model = header["model"]["parameters"]
+        kinds = {"features": str, "width": int, "bits": list | None}
+        if header["model"]["name"] != BANK and "features" not in model:
+            limits = {"window": MAX_WINDOW, "memory": MAX_MEMORY, "width": MAX_WIDTH}
+            kinds = dict.fromkeys([*limits, "values", "list_size"], int)
+            if not all(0 <= model[name] <= limit for name, limit in limits.items()):
+                raise ValueError("a setting is out of range")
+        if not all(isinstance(model[name], kind) for name, kind in kinds.items()):
+            raise ValueError("a setting has the wrong type")
+        if model.get("values") not in (None, *range(1, MAX_VALUES + 1)):
+            raise ValueError("its values for each bit are out of range")
+        weights = contents["state_dict"].values()
+        if not all(isinstance(weight, Tensor) for weight in weights) or contents["global_step"] < 0:
+            raise ValueError("it has no weights")
+        code = header["code"]["parameters"]
+        if any(model[name] != value for name, value in code.items()):
+            raise ValueError("its model is for another code than the one that it names")
+    except InputError:
+        raise
+    except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
+        raise InputError(f"the checkpoint {path} is damaged: {error!r}") from error
+    try:
+        return Checkpoint(path, saved_code(code), header, contents)
+    except (InputError, TypeError) as error:
+        raise InputError(f"the checkpoint {path} is damaged: {error}") from error
+
+
+def read_checkpoint(path: PathLike) -> Checkpoint:
+    file = existing_file("checkpoint", path)
+    return parse_checkpoint(file, load_tensors(file, "a checkpoint"))
+
+
+def load_decoder(
+    path: PathLike,
+    list_size: int | None = None,
+    *,
+    features: type[Features] | str | None = None,
+    model: type | str | None = None,
+    code: Code | None = None,
+) -> BankDecoder | Receiver:
+    """The trained bank or receiver in a checkpoint, as a decoder. Its code is `decoder.code`.
+
+    By default a bank has a list of 1, and a receiver its own. A receiver decodes any `code`.
+    `features` and `model` name your own classes, if a bank has your own inputs or nets.
+    """
+    return read_checkpoint(path).decoder(list_size, features, model, code, "features=")

@@ -1,0 +1,50 @@
+"""A bank's weights as named arrays, for MATLAB, NumPy or a hardware flow. See docs/export.md."""
+
+from typing import Any
+
+import numpy as np
+
+from onn_polar.errors import InputError
+from onn_polar.files.paths import PathLike, replacing
+from onn_polar.files.results.rows import check_suffix
+from onn_polar.network.bank import Bank, BaseBank
+from onn_polar.network.exportable import check_exportable
+from onn_polar.network.registry import features_name
+
+SUFFIXES = (".npz", ".mat")
+FORMAT_VERSION = 1
+
+
+def weight_arrays(bank: BaseBank) -> dict[str, Any]:
+    check_exportable(bank)
+    if not isinstance(bank, Bank):
+        raise InputError(
+            "weights are exported for the two-layer net (2), and this bank has nets of your own; "
+            "write .onnx, which holds any net"
+        )
+    nets = zip(bank.bits, bank.sizes, strict=True)
+    return {
+        "format_version": FORMAT_VERSION,
+        "first_layer": bank.weight.detach().numpy(),
+        "second_layer": bank.signs.detach().numpy() * np.float32(bank.width**-0.5),
+        "sizes": np.array(bank.sizes),
+        "inputs": np.array([" ".join(bank.features.input_names(*net)) for net in nets]),
+        "features": features_name(type(bank.features)),
+        "loss": bank.features.loss_name,
+        "info_set": np.array(bank.bits),
+        "generator": bank.code.generator().numpy(),
+        "offset": bank.code.offset().float().numpy(),
+    }
+
+
+def write_weights(path: PathLike, bank: BaseBank) -> None:
+    from scipy.io import savemat
+
+    arrays = weight_arrays(bank)
+    with replacing(path) as stream:
+        if check_suffix(path, SUFFIXES) == ".npz":
+            np.savez(stream, **arrays)
+        else:
+            # MATLAB rounds whatever meets an integer type, so whole numbers go as doubles too.
+            whole = ("format_version", "sizes", "info_set")
+            savemat(stream, arrays | {name: np.float64(arrays[name]) for name in whole})

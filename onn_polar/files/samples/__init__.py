@@ -1,0 +1,1 @@
+"""Received samples and message bits, in every format that is read or written."""

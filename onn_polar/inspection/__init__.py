@@ -1,0 +1,1 @@
+"""Signs that frames are not what a decoder was told they are."""

@@ -1,0 +1,1 @@
+"""Sharing work among processes, on torch.distributed, and among threads."""

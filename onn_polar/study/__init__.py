@@ -1,0 +1,1 @@
+"""The plan of a width study, and what it measures."""

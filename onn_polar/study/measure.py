@@ -1,0 +1,172 @@
+"""What a study measures. All banks and baselines meet the same frames."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from onn_polar import theory
+from onn_polar.coding.base import Code
+from onn_polar.decoders.ml import MLDecoder
+from onn_polar.decoders.successive import SCDecoder
+from onn_polar.decoders.targets import posterior_log_odds
+from onn_polar.evaluation.rare.estimates import reason_to_count
+from onn_polar.evaluation.simulation import simulate
+from onn_polar.evaluation.tally import AnyDecoder, Row
+from onn_polar.files.checkpoints.reader import read_checkpoint
+from onn_polar.link.simulated import Frames, Link
+from onn_polar.network.decoding import BankDecoder, OracleAided, oracle_scores
+from onn_polar.seeds import Stream
+from onn_polar.theory.decomposition import decompose, exact_targets
+from onn_polar.theory.descent import descend, small_problem
+from onn_polar.theory.prediction import FEWEST_FRAMES, measured_excess, near_boundary
+
+_MARGIN_THRESHOLDS = (0.2, 0.6, 0.9)
+_PREDICTED_UP_TO_DB = 6.0  # beyond it, too few frames are near the boundary
+
+
+def _curves(code: Code, decoders: dict[str, AnyDecoder], settings: Mapping[str, Any]) -> list[Row]:
+    """Counts or, for a decoder with too few errors at a level, estimates."""
+    frames, rare, seed = settings["frames"], settings["rare"], settings["seed"]
+    counts = simulate(
+        code, decoders, settings["ebno_db"], max_frames=frames, target_errors=frames + 1, seed=seed
+    )
+
+    def best(row: Row) -> Row:
+        if not rare["frames"] or row["block_errors"] >= rare["min_errors"]:
+            return row
+        one = {row["decoder"]: decoders[row["decoder"]]}
+        limits = {"max_frames": rare["frames"], "precision": rare["precision"]}
+        [found] = simulate(code, one, row["ebno_db"], method="rare", seed=seed, **limits)
+        if found["method"] == "rare":
+            # The study's own count may be longer than the one that checked the estimate.
+            return row if reason_to_count(found, row) else found
+        return found if found["frames"] > frames else row
+
+    return list(map(best, counts))
+
+
+def _frames(code: Code, level: float, settings: Mapping[str, Any], stream: Stream) -> Frames:
+    blocks = Link(code).blocks(settings["frames"], level, settings["seed"], stream)
+    return Frames(*(torch.cat(part) for part in zip(*blocks, strict=True)))
+
+
+def _analysis_frames(code: Code, settings: Mapping[str, Any]) -> Frames:
+    return _frames(code, settings["analysis"]["ebno_db"], settings, Stream.TEST)
+
+
+def _prediction(decoder: BankDecoder, level: float, settings: Mapping[str, Any]) -> Row:
+    """The excess over ML's BLER: predicted from some frames, and measured on others."""
+    code = decoder.code
+    seen = _frames(code, level, settings, Stream.TEST)
+    log_odds = posterior_log_odds(code, *seen, None)
+    near = near_boundary(log_odds).any(dim=1)
+    sent = seen.messages[near]
+    scores = oracle_scores(decoder.bank, seen.y[near], sent)
+    frames = _frames(code, level, settings, Stream.SIMULATION)
+    best = MLDecoder(code)(frames.y)
+    excess, error = measured_excess(code, frames, decoder.decode_samples(frames.y), best)
+    return {
+        "ebno_db": level,
+        "predicted": theory.predicted_excess(code, level, scores, log_odds[near], sent).value,
+        "measured": excess,
+        "standard_error": error,
+    }
+
+
+def _history(folders: list[Path], bit: int) -> list[Row]:
+    """What the callbacks logged for one bit, by step, over all the parts of a resumed run."""
+    tags = {
+        "train_mse_db": f"mse_db_train/bit_{bit}",
+        "val_mse_db": f"mse_db_val/bit_{bit}",
+        "drift": f"drift_max/bit_{bit}",
+        "seconds": "train/seconds",
+    }
+    rows: dict[int, Row] = {}
+    for folder in folders:
+        events = EventAccumulator(str(folder), size_guidance={"scalars": 0}).Reload()
+        for name, tag in tags.items():
+            for event in events.Scalars(tag) if tag in events.Tags()["scalars"] else []:
+                if math.isfinite(event.value):
+                    rows.setdefault(event.step, {"step": event.step})[name] = event.value
+    return [rows[step] for step in sorted(rows)]
+
+
+def bank(path: Path, features: object, folders: list[Path], settings: Mapping[str, Any]) -> Row:
+    """One checkpoint's training history, error curves, terms of (48), certificate and excess."""
+    decoder = BankDecoder(read_checkpoint(path).bank(features))
+    code, nets = decoder.code, decoder.bank
+    frames = _analysis_frames(code, settings)
+    estimates = nets.features.estimate(oracle_scores(nets, frames.y, frames.messages))
+    terms = decompose(estimates, exact_targets(code, frames), settings["analysis"]["rho"])
+    [certificate] = theory.certify(decoder, **settings["advice"], seed=settings["seed"])["points"]
+    return {
+        "history": _history(folders, code.info_set[-1]),
+        "curves": _curves(code, {"oracle": OracleAided(nets), "sequential": decoder}, settings),
+        "terms": [
+            {"bit": bit} | {name: float(value) for name, value in row.items()}
+            for bit, row in zip(code.info_set, terms, strict=True)
+        ],
+        "certificate": certificate,
+        "excess": [
+            _prediction(decoder, level, settings)
+            for level in settings["ebno_db"]
+            if level <= _PREDICTED_UP_TO_DB and settings["frames"] >= FEWEST_FRAMES
+        ],
+    }
+
+
+def _margins(code: Code, settings: Mapping[str, Any]) -> list[Row]:
+    targets = exact_targets(code, _analysis_frames(code, settings))
+    means = theory.ga_means(code, settings["analysis"]["ebno_db"], phi="paper")
+    return [
+        {
+            "bit": bit,
+            "rho": rho,
+            "frames": len(column),
+            "count": int((column.abs() <= rho).sum()),
+            "measured": theory.MeasuredMargins(column).low_margin(rho).value,
+            "ga": theory.GaussianMargins(mean).low_margin(rho).value,
+        }
+        for rho in _MARGIN_THRESHOLDS
+        for bit, column, mean in zip(code.info_set, targets.T, means, strict=True)
+    ]
+
+
+def _theorem(code: Code, settings: Mapping[str, Any]) -> list[Row]:
+    samples, steps = settings["theorem"]["samples"], settings["theorem"]["steps"]
+    z, targets = small_problem(code, samples, settings["analysis"]["ebno_db"], settings["seed"])
+    smallest, limit = theory.lambda0(z), theory.stable_step(z).value
+    sizes = {
+        "the step of (29)": smallest / samples,
+        "half the stable limit": limit / 2,
+        "1.1 x the stable limit": 1.1 * limit,
+    }
+    about = {"lambda0": smallest, "required_width": theory.required_width(samples, smallest).value}
+    return [
+        {"step_rule": rule, "step_size": size, "width": width, **row, **about}
+        for rule, size in sizes.items()
+        for width in settings["widths"]
+        # Past the limit the first steps tell all, and the linear prediction would overflow.
+        for row in descend(
+            code,
+            z,
+            targets,
+            width,
+            size,
+            min(steps, 60) if size > limit else steps,
+            settings["seed"],
+        )
+    ]
+
+
+def shared(code: Code, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What needs no trained bank: SC and ML, the margins, and the check of Theorem 3.1."""
+    return {
+        "baselines": _curves(code, {"SC": SCDecoder(code), "ML": MLDecoder(code)}, settings),
+        "margins": _margins(code, settings),
+        "theorem": _theorem(code, settings),
+    }

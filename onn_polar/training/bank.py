@@ -1,0 +1,317 @@
+"""The paper's bank of nets as a Lightning module."""
+
+import logging
+from typing import Any
+
+from lightning.pytorch.utilities.model_helpers import is_overridden
+from torch import Tensor, nn
+
+from onn_polar.coding.saved import EXTRAS
+from onn_polar.detectors.scaling import MAX_VALUES
+from onn_polar.errors import InputError, check_choice, check_integer, check_positive
+from onn_polar.evaluation.tally import Row, Tally
+from onn_polar.files.checkpoints.header import BANK, KEY
+from onn_polar.files.checkpoints.reader import Checkpoint
+from onn_polar.network.bank import Bank, BaseBank
+from onn_polar.network.custom_bank import CustomBank
+from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
+from onn_polar.network.features import Features
+from onn_polar.network.ops.choice import PRECISIONS
+from onn_polar.network.registry import BUILT_IN, features_class, features_name
+from onn_polar.receiver.baselines import LinearModels
+from onn_polar.seeds import check_seed
+from onn_polar.training.base import DecoderModule
+from onn_polar.training.batches import Batch
+from onn_polar.training.header import model_code
+from onn_polar.training.logs import per_bit
+from onn_polar.training.optimization import optimizer_settings
+from onn_polar.user_classes import argument_names
+
+log = logging.getLogger(__name__)
+
+# The settings of the net (2) alone, with their defaults.
+_TWO_LAYER_SETTINGS = {"init_scale": 0.1, "paired_init": True, "gpu_precision": "float32"}
+
+
+def paper_step_size(width: int) -> float:
+    """Rule (64): 0.01 sqrt(B / 1024).
+
+    >>> paper_step_size(4096)
+    0.02
+    """
+    return float(0.01 * (width / 1024) ** 0.5)
+
+
+class BitwiseONNModule(DecoderModule):
+    """One two-layer ReLU net per message bit, each trained on its own loss.
+
+    A subclass can override `loss_terms`, `build_net` and `configure_optimizers`.
+
+    Args:
+        n: The block length, a power of two up to 1024 unless `nr` is given.
+        k: The number of message bits; n/2 unless it or `info_set` is given.
+        construction: How the information set is chosen: `ga`, `5g` or `rm`.
+        design_ebno_db: The Eb/N0 for which `ga` designs the code.
+        info_set: The information positions, or a file of them, in place of a construction.
+        info_set_format: How to read `info_set`: `indices`, `frozen`, `ranking` and others; see
+            docs/conventions.md.
+        bit_reversed: Whether x = u B_N F rather than x = u F.
+        width: The number B of hidden neurons in each net.
+        features: What each net sees: `binary`, `signed`, `coset`, `guided`, or your own
+            `module.Class`.
+        bits: The positions in u to train nets for; by default all of the information set.
+        optimizer: `adam` or `sgd`.
+        lr: The step size. By default 0.01 for Adam, and rule (64) for SGD.
+        schedule: After the warm-up, `linear` or `cosine` decay to 0, or `constant`.
+        warmup_steps: Steps over which the step size rises to `lr`.
+        weight_decay: The share of each weight removed per step, per unit of step size.
+        adam_eps: Adam's epsilon. Much smaller values magnify rounding, which makes the weights
+            depend on the number of ranks.
+        init_scale: The deviation of the starting weights; the paper's is 1.
+        paired_init: Start each neuron with a twin of the opposite sign, so that F = 0.
+        gpu_precision: The products of the fused GPU kernels: `float32`, `tf32` or `bf16`.
+        seed: The seed of the starting weights.
+        momentum: SGD's momentum, 0 by default, or Adam's first beta, 0.9 by default.
+        train_second_layer: Train the a_j too, from +-1. The paper's theory keeps them fixed.
+        values: For a channel other than AWGN, the real values received for each bit. By default,
+            as many as the data has.
+        loss: `mse`, the paper's (8), or `logistic`, for which a net's output is a log-odds. By
+            default `mse`, but guided inputs have `logistic` only.
+        crc: A CRC after the message: `crc6`, `crc11`, `crc16`, `crc24a`, `crc24b`, `crc24c`, or a
+            polynomial such as `x^8+x^2+x+1`.
+        convolution: The octal polynomial of a PAC code, such as `133`.
+        nr: 5G's whole chain for `uci`, `dci` or `bch`, from k payload bits to n sent.
+        rnti: The mask of a DCI's CRC.
+    """
+
+    checkpoint_name = BANK
+    fixed_settings = (
+        *("n", "k", *EXTRAS, "info_set", "bit_reversed"),
+        *("width", "features", "bits", "train_second_layer", "optimizer", "values", "loss"),
+    )
+    starting_settings = ("init_scale", "paired_init")
+    headline = "sequential"
+
+    def __init__(
+        self,
+        n: int = 16,
+        k: int | None = None,
+        construction: str = "ga",
+        design_ebno_db: float = 2.0,
+        info_set: list[int] | str | None = None,
+        info_set_format: str | None = None,
+        bit_reversed: bool = False,
+        width: int = 4096,
+        features: str | type[Features] = "signed",
+        bits: list[int] | None = None,
+        optimizer: str = "adam",
+        lr: float | None = None,
+        schedule: str = "linear",
+        warmup_steps: int = 50,
+        weight_decay: float = 0.0,
+        adam_eps: float = 1e-5,
+        init_scale: float = 0.1,
+        paired_init: bool = True,
+        gpu_precision: str = "float32",
+        seed: int = 0,
+        momentum: float | None = None,
+        train_second_layer: bool = False,
+        values: int | None = None,
+        loss: str | None = None,
+        crc: str | None = None,
+        convolution: str | None = None,
+        nr: str | None = None,
+        rnti: int | None = None,
+    ) -> None:
+        code, settings = model_code(
+            *(construction, design_ebno_db, bit_reversed),
+            n=n,
+            k=k,
+            info_set=info_set,
+            info_set_format=info_set_format,
+            crc=crc,
+            convolution=convolution,
+            nr=nr,
+            rnti=rnti,
+        )
+        inputs = features_class(features)(code)
+        inputs.use_loss(loss)
+        settings |= {
+            "width": check_integer("width", width, 1),
+            "features": features_name(type(inputs)),
+            "loss": inputs.loss_name,
+            "bits": None,
+            "init_scale": check_positive("init_scale", init_scale),
+            "paired_init": bool(paired_init),
+            "train_second_layer": bool(train_second_layer),
+            "gpu_precision": check_choice("gpu_precision", gpu_precision, PRECISIONS),
+            "seed": check_seed(seed),
+            "values": None if values is None else check_integer("values", values, 1, MAX_VALUES),
+        }
+        settings |= optimizer_settings(
+            optimizer, lr, schedule, warmup_steps, weight_decay, adam_eps, momentum
+        )
+        super().__init__(code, settings)
+        self._features, self._bits = inputs, bits
+        self._build()
+        self.net_names = self.bank.bits
+        self.label_kinds = ("exact", "list", "bits")[
+            :: -1 if self._features.trains_on_true_bits else 1
+        ]
+        if not self.bank.complete:
+            self.settings["bits"] = self.hparams["bits"] = [int(bit) for bit in self.bank.bits]
+
+    @property
+    def training_ebno_db(self) -> tuple[float, float]:  # type: ignore[override]
+        return self._features.training_ebno_db
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        if constants := self._features.constants:
+            checkpoint[KEY]["input_constants"] = constants
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if constants := checkpoint[KEY].get("input_constants"):
+            self._features.restore(constants)
+
+    def _build(self) -> None:
+        values = self.settings["values"]
+        self.bank = self._bank(self._features, self._bits, values)
+        self.baselines = LinearModels(values) if values else None
+
+    def _needs_calibration(self) -> bool:
+        assert self.data
+        if self.bank.scaling:
+            return not self.weights_loaded and not self.bank.scaling.fitted
+        if self.weights_loaded and not self.data.is_awgn:
+            raise InputError("a bank that began on AWGN cannot go on with another channel")
+        return not self.data.is_awgn
+
+    def _calibrate(self, y: Tensor, bits: Tensor) -> None:
+        assert self.data
+        self._adopt({"values": self.data.values})
+        assert self.bank.scaling
+        assert self.baselines
+        self.bank.scaling.fit(y)
+        self.baselines.fit(y, bits)
+
+    def _bank(self, features: Features, bits: list[int] | None, values: int | None) -> BaseBank:
+        settings = self.settings
+        if not is_overridden("build_net", self, BitwiseONNModule):
+            bank = Bank(features, settings["width"], bits, settings["train_second_layer"], values)
+            bank.gpu_precision = settings["gpu_precision"]
+            bank.initialize(settings["seed"], settings["init_scale"], settings["paired_init"])
+            return bank
+        if settings["train_second_layer"]:
+            raise InputError(
+                "train_second_layer is for the built-in net, and build_net replaces it"
+            )
+        if idle := [name for name, value in _TWO_LAYER_SETTINGS.items() if settings[name] != value]:
+            log.warning("your own build_net takes the place of model.%s", ", model.".join(idle))
+        return CustomBank(
+            features, settings["width"], bits, self.build_net, settings["seed"], values
+        )
+
+    def build_net(self, inputs: int) -> nn.Module:
+        """Override this to give each bit a net of your own, from [rows, inputs] to [rows, 1].
+
+        It is called during `__init__`, with every argument already in `self.hparams`.
+        """
+        raise NotImplementedError("the net (2) has kernels of its own, and is not built here")
+
+    def loss_terms(self, scores: Tensor, targets: Tensor) -> Tensor:
+        """Each frame's loss for each net, [frames, nets]: override this for another loss.
+
+        A target is 2 P(bit = 1) - 1. A score estimates it, or under `logistic` is a log-odds.
+        """
+        return self.bank.features.loss(scores, targets)
+
+    @classmethod
+    def _arguments(cls, checkpoint: Checkpoint, overrides: dict[str, Any]) -> dict[str, Any]:
+        named = overrides.pop("features", None)
+        if "features" in argument_names(cls):
+            overrides["features"] = checkpoint.features(named, "features=")
+        return super()._arguments(checkpoint, overrides)
+
+    def _may_differ(self, name: str, saved: Any) -> bool:
+        # A class of the user's own may have moved to another module since.
+        return name == "features" and not {saved, self.settings[name]} & set(BUILT_IN)
+
+    @property
+    def peak_step_size(self) -> float:
+        if self.settings["optimizer"] == "sgd" and not self.settings["lr"]:
+            return paper_step_size(self.bank.width)
+        return super().peak_step_size
+
+    def decoder(self, list_size: int = 1) -> BankDecoder:
+        """The sequential decoder that shares this module's weights."""
+        return BankDecoder(self.bank, list_size, self.had_own_loader)
+
+    def describe(self) -> str:
+        bank = self.bank
+        return (
+            f"{len(bank.bits)} nets of width {bank.width:,} on {self.settings['features']} inputs "
+            f"for {f'bits {bank.bits} only of ' * (not bank.complete)}the {self.code} code"
+        )
+
+    def estimate(self, scores: Tensor) -> Tensor:
+        return self.bank.features.estimate(scores)
+
+    @property
+    def first_layer(self) -> Tensor | None:
+        return self.bank.weight if isinstance(self.bank, Bank) else None
+
+    def net_inputs(self, y: Tensor, messages: Tensor) -> list[Tensor]:
+        return [query.z for query in self.bank.queries(y, messages)]
+
+    def forward(self, y: Tensor, messages: Tensor) -> Tensor:
+        """Each net's estimate [frames, nets] of its target, given the true prefix."""
+        return self.estimate(self.bank(y, messages))
+
+    def _outputs(self, scores: Tensor, batch: Batch) -> dict[str, Any]:
+        targets = batch.targets
+        if targets is None:
+            return {"scores": scores, "targets": None}
+        targets = targets if self.bank.complete else targets[:, self.bank.columns]
+        terms = self.loss_terms(scores, targets.to(scores.dtype))
+        if terms.shape != scores.shape:
+            raise InputError(
+                f"loss_terms must return one value for each frame and net, {list(scores.shape)}, "
+                f'not {list(terms.shape)}; give a torch loss reduction="none"'
+            )
+        return {"loss": terms.sum(), "scores": scores.detach(), "targets": targets}
+
+    def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
+        batch = self._batch(batch)
+        outputs = self._outputs(self.bank(batch.y, batch.messages), batch)
+        # A sum over nets gives each the gradient of its own loss. DDP then averages over ranks.
+        return outputs | {"loss": outputs["loss"] * (self.trainer.world_size / batch.total)}
+
+    def _count(self, batch: Batch, tally: Tally, known: dict[str, Tensor]) -> dict[str, Any]:
+        """A bank without a net for every bit has the oracle-aided mode only, on its own bits."""
+        scores = oracle_scores(self.bank, batch.y, batch.messages)
+        aided = batch.messages.clone()
+        aided[:, self.bank.columns] = decide(scores)
+        tally.add("oracle", batch.messages, aided)
+        if self.bank.complete:
+            tally.add("sequential", batch.messages, self.decoder().decode_samples(batch.y))
+            self._count_baselines(batch, tally, known)
+        return self._outputs(scores, batch)
+
+    def _details(self) -> dict[str, float]:
+        scalars: dict[str, float] = {}
+        for row in self.results:
+            if row["ebno_db"] is None and row["decoder"] in ("oracle", "sequential"):
+                rates = [errors / row["frames"] for errors in row["errors_per_bit"]]
+                scalars |= per_bit(f"errors_{row['decoder']}", self.bank.bits, rates)
+        return scalars
+
+    def _rates(self, tally: Tally, name: str) -> Row:
+        row = super()._rates(tally, name)
+        if not self.bank.complete:
+            row = {column: value for column, value in row.items() if "codeword" not in column}
+            for rate in ("ber", "ber_low", "ber_high"):
+                row[rate] = min(1.0, row[rate] * self.code.k / self.net_count)
+            row["errors_per_bit"] = [row["errors_per_bit"][i] for i in self.bank.columns]
+        return row

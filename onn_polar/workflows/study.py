@@ -1,0 +1,212 @@
+"""Train and measure a study's runs, keeping each finished piece on disk."""
+
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+
+from onn_polar.cli.failures import INTERRUPTIONS
+from onn_polar.coding.base import Code
+from onn_polar.errors import InputError
+from onn_polar.experiment.lightning_output import quiet_lightning
+from onn_polar.experiment.run import Experiment
+from onn_polar.experiment.settings import Config
+from onn_polar.files.checkpoints.reader import read_checkpoint
+from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.results.rows import provenance, write_json
+from onn_polar.network.bank import Bank
+from onn_polar.network.features import Signed
+from onn_polar.notices import is_first_rank, notices
+from onn_polar.parallel.devices import as_rank_zero, device_settings, own_device
+from onn_polar.parallel.launch import shared
+from onn_polar.parallel.sharing import each
+from onn_polar.report.study_figures import Study
+from onn_polar.report.study_page import write_report
+from onn_polar.stopping import Stopped
+from onn_polar.study import measure
+from onn_polar.study.plan import Plan, Run, read_plan
+
+log = logging.getLogger(__name__)
+
+_STEP_OVERHEAD_SECONDS = 3e-3
+_RUN_OVERHEAD_SECONDS = 8.0
+
+
+def _read(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _kept(path: Path, key: Any, compute: Callable[[], Any]) -> Any:
+    """What `compute` gives, from `path` if it was stored there under an equal key."""
+    stored = _read(path)
+    if not stored or stored.get("key") != json.loads(json.dumps(key)):
+        write_json(path, {"key": key, "value": compute()})
+        stored = _read(path)
+    return stored["value"]
+
+
+def _latest(run: Run) -> Path | None:
+    found = run.folder.glob("version_*/last.ckpt")
+    return max(found, key=lambda path: int(path.parent.name.split("_")[1]), default=None)
+
+
+def _check_folder(run: Run, code: Code) -> None:
+    """Equal settings may name a file of positions that has changed since."""
+    if not run.given and (path := _latest(run)):
+        same = _read(run.folder / "settings.json") == run.config
+        if not same or read_checkpoint(path).code != code:
+            other = "for another code" if same else "with other settings"
+            raise InputError(f"{run.folder} was trained {other}; use a new `output` folder")
+
+
+def _on_own_device(run: Run, trainer: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The Trainer's settings for a run that has one of these devices to itself."""
+    if not (settings := device_settings(trainer)):
+        return {}
+    device = own_device(
+        {"accelerator": run.config["trainer"].get("accelerator", "auto")} | settings
+    )
+    own = {"accelerator": device.type, "devices": [device.index] if device.type == "cuda" else 1}
+    quiet = {} if is_first_rank() else {"enable_progress_bar": False}
+    return own | {"num_nodes": 1, "strategy": "auto"} | quiet
+
+
+def _train(run: Run, trainer: Mapping[str, Any] | None) -> Path:
+    """The run's final checkpoint, training whatever is left."""
+    if run.given:
+        return run.given
+    path = _latest(run)
+    checkpoint = read_checkpoint(path) if path else None
+    if checkpoint and checkpoint.step >= run.steps:
+        return checkpoint.path
+    write_json(run.folder / "settings.json", run.config)
+    configs = [run.config, {"trainer": _on_own_device(run, trainer)}]
+    with as_rank_zero():
+        with quiet_lightning():
+            experiment = Experiment(configs, checkpoint=checkpoint, root=run.folder)
+        experiment.fit()
+    assert experiment.path
+    return experiment.path
+
+
+def _expected_seconds(plan: Plan, runs: list[Run]) -> float:
+    """From the rate of one small bank on this machine's CPU."""
+    bank, frames = Bank(Signed(plan.code), 2048), 512
+    batch = torch.ones(frames, plan.code.n), torch.zeros(frames, plan.code.k, dtype=torch.int8)
+    times = []
+    for _ in range(4):
+        start = time.perf_counter()
+        bank(*batch).sum().backward()
+        times.append(time.perf_counter() - start)
+    per_weight = min(times) / (frames * bank.width * sum(bank.sizes))
+    settings = plan.settings
+    # About half of the levels need an estimate, and half a prediction.
+    at_level = 1.3 * settings["frames"] + settings["rare"]["frames"] / 2
+    scored = at_level * len(settings["ebno_db"]) + settings["advice"]["frames"]
+    return sum(
+        # Decoding in both modes costs about as much as a training pass, and an update 100 frames.
+        per_weight
+        * run.width
+        * run.inputs
+        * (scored + bool(run.config) * run.steps * (run.batch_size + 100))
+        + bool(run.config) * run.steps * _STEP_OVERHEAD_SECONDS
+        + _RUN_OVERHEAD_SECONDS
+        for run in runs
+    )
+
+
+def _is_done(run: Run) -> bool:
+    return (run.folder / "measured.json").exists()
+
+
+def _measured(plan: Plan, trainer: Mapping[str, Any] | None, run: Run) -> dict[str, Any]:
+    path = _train(run, trainer)
+    given: Mapping[str, Any] = plan.settings
+    settings = {name: given[name] for name in ("ebno_db", "frames", "seed", "rare", "analysis")}
+    settings["advice"] = {name: plan.settings["advice"][name] for name in ("ebno_db", "frames")}
+    # The advice compares every run, so they share its chance of being wrong.
+    miss = (1 - plan.settings["advice"]["confidence"]) / len(plan.runs)
+    settings["advice"]["confidence"] = 1 - miss
+    key = [hashlib.sha256(path.read_bytes()).hexdigest(), settings]
+    folders = [path.parent] if run.given else sorted(run.folder.glob("version_*"))
+    results = _kept(
+        run.folder / "measured.json",
+        key,
+        partial(measure.bank, path, run.features, folders, settings),
+    )
+    names = ("recipe", "width", "seed", "steps", "batch_size")
+    return {name: getattr(run, name) for name in names} | dict(results)
+
+
+@shared
+def run_study(
+    config: Config = "configs/study.yaml",
+    output: PathLike = "runs/study",
+    *,
+    seeds: Sequence[int] | str | None = None,
+    widths: Sequence[int] | str | None = None,
+    tolerance: float | None = None,
+    checkpoints: Sequence[PathLike] | None = None,
+    dry_run: bool = False,
+    trainer: Mapping[str, Any] | None = None,
+    command: str = "",
+    announce: Callable[[str], None] = log.info,
+) -> Study | None:
+    """Train and measure what the folder `output` lacks, draw the figures, and return study.json.
+
+    `announce` is first told the number of runs and the expected time. `dry_run` stops there.
+    `trainer` holds the `accelerator`, `devices`, `num_nodes` and `strategy` that share the runs.
+    """
+    overrides = {"seeds": seeds, "widths": widths, "tolerance": tolerance}
+    with notices():
+        plan = read_plan(config, output, overrides | {"checkpoints": checkpoints})
+        check_outputs([plan.output / "report.html"], [])
+        for run in plan.runs:
+            _check_folder(run, plan.code)
+        left = [run for run in plan.runs if not _is_done(run)]
+        expected = timedelta(seconds=round(_expected_seconds(plan, left), -1))
+        announce(
+            f"{len(plan.runs)} runs, {len(plan.runs) - len(left)} of them done. "
+            f"Expected time on this CPU{' alone' * bool(trainer)}: about {expected}."
+        )
+        return None if dry_run else _carry_out(plan, trainer, command)
+
+
+def _announced(runs: list[Run]) -> Iterator[Run]:
+    for index, run in enumerate(runs, 1):
+        log.info(f"[{index}/{len(runs)}] %s, width {run.width}, seed {run.seed}", run.recipe)
+        yield run
+
+
+def _carry_out(plan: Plan, trainer: Mapping[str, Any] | None, command: str) -> Study:
+    settings: Mapping[str, Any] = plan.settings
+    code = plan.code
+    study = provenance(code, settings["seed"], command)
+    # Runs that go side by side wait for each other, so those that take no time keep together.
+    runs = sorted(plan.runs, key=_is_done, reverse=True)
+    try:
+        measured = list(each(partial(_measured, plan, trainer), _announced(runs)))
+        study.update(settings=settings, runs=[measured[runs.index(run)] for run in plan.runs])
+        names = ("ebno_db", "frames", "seed", "rare", "analysis", "theorem", "widths")
+        common = {name: settings[name] for name in names}
+        study |= _kept(
+            plan.output / "runs" / "shared.json",
+            [study["code"], common],
+            partial(measure.shared, code, common),
+        )
+    except INTERRUPTIONS as stop:
+        log.info("The finished work is kept. Run the same study again to go on.")
+        raise (stop.for_python() if isinstance(stop, Stopped) else stop) from None
+    write_json(plan.output / "study.json", study)
+    write_report(cast(Study, study), plan.output)
+    return cast(Study, study)

@@ -1,1 +1,0 @@
-"""`study`: train a sweep of widths, measure them, and draw the figures."""
