@@ -20,7 +20,7 @@ from torch import Tensor
 
 from onn_polar import SCLDecoder
 from onn_polar.cli.arguments import count
-from onn_polar.decoders.base import Decoder, ListDecoder, Verdicts
+from onn_polar.decoders.base import Decoder, ListDecoder, Trial, Verdicts
 from onn_polar.decoders.walks import complete
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoints.reader import read_checkpoint
@@ -61,7 +61,8 @@ def error_rows(
 
     def decode_held() -> None:
         y, sent = held
-        tally.decode(named, y, sent)
+        for name, decoder in named.items():
+            tally.decode(name, decoder, Trial(y, sent))
         held[:] = y[:0], sent[:0]
 
     for y, sent, _ in Link(code).blocks(max_frames, ebno_db, seed, Stream.SIMULATION):
@@ -112,7 +113,7 @@ def cost_rows(bank: Bank, ebno_db: float, seed: int) -> list[Row]:
         seconds = []
         for _ in range(7):
             start = time.perf_counter()
-            decoder.decode_samples(y)
+            decoder.verdicts(y)
             seconds.append(time.perf_counter() - start)
         passes = (
             decoder.list_size if isinstance(decoder, SCLDecoder) else 1 + work["calls"] / len(y)

@@ -8,7 +8,7 @@ import time
 
 from onn_polar import MLDecoder, PolarCode, SCDecoder, SCLDecoder, load_decoder, simulate, theory
 from onn_polar.coding.base import Code
-from onn_polar.evaluation.tally import AnyDecoder
+from onn_polar.decoders.base import Decoder
 from onn_polar.report.tables import bler_text
 
 SHORT, LONG = PolarCode.construct(16, 8), PolarCode.construct(128, 64)
@@ -21,7 +21,7 @@ def against_the_bound(level: float) -> None:
     print(f"(16,8) ML, {level} dB: {bler_text(row)} in {seconds:.1f} s; union bound {bound:.3e}")
 
 
-def against_a_count(name: str, code: Code, decoder: AnyDecoder, level: float) -> None:
+def against_a_count(name: str, code: Code, decoder: Decoder, level: float) -> None:
     [rare] = simulate(code, {name: decoder}, level, method="rare", max_frames=300_000)
     [count] = simulate(code, {name: decoder}, level, max_frames=3_000_000, seed=1)
     print(

@@ -21,7 +21,7 @@ from onn_polar.channels.registry import as_channel
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.results.rows import write_json
 from onn_polar.link.simulated import Link
-from onn_polar.receiver.baselines import FITTED, KNOWN, channel_baseline
+from onn_polar.receiver.baselines import FITTED, KNOWN, baseline_receiver, channel_baseline
 from onn_polar.receiver.search import Receiver
 from onn_polar.report.tables import console, table
 from onn_polar.seeds import Stream, random_source
@@ -65,9 +65,12 @@ def block_errors(channel: str, frames: int) -> Row:
     module, seconds = trained(channel, frames)
     link = Link(CODE, as_channel(channel))
     assert module.baselines
-    decoders: dict[str, Any] = {kind: module.baselines.decoder(kind, CODE, LIST) for kind in FITTED}
+    decoders: dict[str, Any] = {
+        kind: baseline_receiver(kind, getattr(module.baselines, member), CODE, LIST)
+        for kind, member in FITTED.items()
+    }
     decoders["scl"] = SCLDecoder(CODE, LIST)
-    decoders["net-scl"] = Receiver(CODE, module.net, LIST, rescore=False)
+    decoders["net-scl"] = module.decoder(LIST).without_rescoring()
     decoders["receiver"] = module.decoder(LIST)
     decoders |= {kind: channel_baseline(kind, link, LIST) for kind in KNOWN}
     rows = simulate(
@@ -88,7 +91,8 @@ def speed(channel: str, n: int) -> Row:
     code = PolarCode.construct(n, n // 2, "5g")
     link, rng = Link(code, as_channel(channel)), random_source(SEED, Stream.TEST)
     y, _, noise_var = link.draw(_TIMED_BITS // n, LEVELS[channel], rng)
-    decoders = Receiver(code, trained(channel, 2000)[0].net, LIST), SCLDecoder(code, LIST)
+    scl = SCLDecoder(code, LIST)
+    decoders = Receiver(trained(channel, 2000)[0].net, scl), scl
 
     def microseconds(decoder: Receiver | SCLDecoder) -> float:
         start = time.perf_counter()

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from onn_polar import MLDecoder, simulate
-from onn_polar.evaluation.tally import AnyDecoder
+from onn_polar.decoders.base import Decoder
 from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.run import Experiment
 from onn_polar.report.tables import console, rates_table
@@ -24,7 +24,7 @@ VARIANTS = {
 def main() -> None:
     runs = {name: ("configs/b1024.yaml", flags) for name, flags in VARIANTS.items()}
     runs["the paper's recipe"] = ("configs/paper/b1024.yaml", "data.list_size=null")
-    decoders: dict[str, AnyDecoder] = {}
+    decoders: dict[str, Decoder] = {}
     for name, (config, flags) in runs.items():
         with tempfile.TemporaryDirectory() as folder, quiet_lightning():
             options = [f"--{flag}" for flag in f"{BUDGET} {flags}".split()]

@@ -1,6 +1,6 @@
-"""Frames a second of the decoders and of `simulate`, as ratios to an earlier commit.
+"""Frames a second of the decoders and of `simulate`, beside those of another commit.
 
-    python benchmarks/throughput.py [--commit f99196f] [--only TEXT]
+    python benchmarks/throughput.py [--commit HEAD] [--only TEXT]
 
 Run it from a clone, with nothing else running. Each version has a process of its own, on one
 thread. They take turns, so that a drifting machine cancels out, and each figure is a median.
@@ -24,22 +24,25 @@ from typing import Any
 
 _ROOT = Path(__file__).parents[1]
 _TURNS = 15
-_STEPS = 12
+_STEPS = 24
 _LONG = ", a long simulate"
 _SAMPLES = 2**21  # in a call of a decoder, as in a block of `simulate`
-_GUIDED = ["--config=configs/guided/ecct_128_64.yaml", "--trainer.max_steps=300"]
+_RUNS = {
+    "guided": ["--config=configs/guided/ecct_128_64.yaml"],
+    "receiver": ["--config=configs/receiver.yaml", "--data.channel=proakis_b", "--data.ebno_db=6"],
+}
 
 Case = tuple[int, Callable[[], object]]  # frames, and the work on them
 
 
-def _training(batch_size: int, **settings: Any) -> Case:
+def _training(model: Any, batch_size: int, **frames: Any) -> Case:
     from lightning.pytorch import Trainer
 
-    from onn_polar import AWGNPolarDataModule, BitwiseONNModule
+    from onn_polar import PolarDataModule
 
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    model, data = BitwiseONNModule(**settings), AWGNPolarDataModule(batch_size=batch_size)
+    data = PolarDataModule(batch_size=batch_size, **frames)
     off = ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary")
     options: dict[str, Any] = dict.fromkeys(off, False) | {"accelerator": "cpu"}
 
@@ -49,11 +52,22 @@ def _training(batch_size: int, **settings: Any) -> Case:
     return _STEPS * batch_size, work
 
 
-def _cases(checkpoint: Path) -> dict[str, Case]:
-    """In the calls that every release has."""
+def _checkpoint(runs: Path, name: str) -> Path:
+    return runs / name / "version_0/last.ckpt"
+
+
+def _cases(runs: Path) -> dict[str, Case]:
+    """In public calls only, which the other commit has too."""
     import torch
 
-    from onn_polar import PolarCode, SCLDecoder, load_decoder, simulate
+    from onn_polar import (
+        BitwiseONNModule,
+        PolarCode,
+        ReceiverModule,
+        SCLDecoder,
+        load_decoder,
+        simulate,
+    )
 
     def decoding(decoder: Any, ebno_db: float, frames: int) -> Case:
         code, source = decoder.code, torch.Generator().manual_seed(0)
@@ -73,18 +87,24 @@ def _cases(checkpoint: Path) -> dict[str, Case]:
             work = partial(simulate, code, sc, 2, max_frames=count * frames, target_errors=10**9)
             cases[name] = count * frames, work
     for name, size in (("guided", 1), ("guided, list 4", 4)):
-        decoder = load_decoder(checkpoint, size)
+        decoder = load_decoder(_checkpoint(runs, "guided"), size)
         cases |= {f"(128,64) {name} at {db} dB": decoding(decoder, db, 16384) for db in (2, 4)}
-    cases["fit, (16,8) at width 4096"] = _training(2048, width=4096)
-    cases["fit, (128,64) guided"] = _training(4096, n=128, width=128, features="guided")
+    receiver = load_decoder(_checkpoint(runs, "receiver"))
+    limits: dict[str, Any] = {"channel": "proakis_b", "max_frames": 3072, "target_errors": 10**9}
+    work = partial(simulate, receiver.code, {"receiver": receiver}, 6, **limits)
+    cases["(128,64) receiver on proakis_b"] = limits["max_frames"], work
+    guided = BitwiseONNModule(n=128, width=128, features="guided")
+    cases["fit, (16,8) at width 4096"] = _training(BitwiseONNModule(width=4096), 2048)
+    cases["fit, (128,64) guided"] = _training(guided, 4096)
+    cases["fit, (128,64) receiver"] = _training(ReceiverModule(), 24, channel="proakis_b")
     return cases
 
 
-def _serve(folder: Path, checkpoint: Path, threads: int, pipe: Connection) -> None:
+def _serve(folder: Path, runs: Path, threads: int, pipe: Connection) -> None:
     sys.path.insert(0, str(folder))
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
     os.environ["NUMBA_NUM_THREADS"] = str(threads)
-    cases = _cases(checkpoint)
+    cases = _cases(runs)
     pipe.send(list(cases))
     with suppress(EOFError):
         while True:
@@ -94,10 +114,10 @@ def _serve(folder: Path, checkpoint: Path, threads: int, pipe: Connection) -> No
             pipe.send(frames / (time.perf_counter() - start))
 
 
-def _server(folder: Path, checkpoint: Path, threads: int = 1) -> tuple[Connection, list[str]]:
+def _server(folder: Path, runs: Path, threads: int = 1) -> tuple[Connection, list[str]]:
     context = get_context("spawn")
     ours, theirs = context.Pipe()
-    context.Process(target=_serve, args=(folder, checkpoint, threads, theirs), daemon=True).start()
+    context.Process(target=_serve, args=(folder, runs, threads, theirs), daemon=True).start()
     theirs.close()
     return ours, ours.recv()
 
@@ -118,32 +138,34 @@ def _compare(name: str, first: list[Connection], *others: list[Connection]) -> s
     return line
 
 
-def _earlier(commit: str, folder: Path) -> Path:
-    """Put that commit into the folder, and return a guided checkpoint that it has trained."""
-    checkpoint = folder / "run/version_0/last.ckpt"
-    if not checkpoint.exists():
-        archive = subprocess.check_output(["git", "archive", commit], cwd=_ROOT)
-        subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
-        fit = [sys.executable, "-m", "onn_polar", "fit", *_GUIDED, "--trainer.limit_val_batches=0"]
-        subprocess.run([*fit, "--trainer.default_root_dir=run"], cwd=folder, check=True)
-    return checkpoint
+def _other_commit(commit: str) -> Path:
+    """A folder that holds it, and the checkpoints that it has briefly trained."""
+    name = subprocess.check_output(["git", "rev-parse", "--short", commit], cwd=_ROOT, text=True)
+    folder = _ROOT / "runs" / f"commit-{name.strip()}"
+    folder.mkdir(parents=True, exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", commit], cwd=_ROOT)
+    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+    fit = [sys.executable, "-m", "onn_polar", "fit", "--trainer.max_steps=300"]
+    for run, flags in _RUNS.items():
+        if not _checkpoint(folder, run).exists():
+            where = ["--trainer.limit_val_batches=0", f"--trainer.default_root_dir={run}"]
+            subprocess.run([*fit, *flags, *where], cwd=folder, check=True)
+    return folder
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--commit", default="f99196f")
+    parser.add_argument("--commit", default="HEAD")
     parser.add_argument("--only", default="", help="the cases whose names hold this text")
     options = parser.parse_args()
-    folder = _ROOT / "runs" / f"commit-{options.commit}"
-    folder.mkdir(parents=True, exist_ok=True)
-    checkpoint = _earlier(options.commit, folder)
-    (before, names), (now, _) = _server(folder, checkpoint), _server(_ROOT, checkpoint)
+    runs = _other_commit(options.commit)
+    (before, names), (now, _) = _server(runs, runs), _server(_ROOT, runs)
     names = [name for name in names if options.only in name]
     print(f"{'':40}{options.commit:>12}{'now':>12}{'ratio':>8}")
     for name in (name for name in names if _LONG not in name):
         print(_compare(name, [before], [now]), flush=True)
     # Two processes show how much of a second core this machine has to give.
-    both, other = (_server(_ROOT, checkpoint, threads)[0] for threads in (2, 1))
+    both, other = (_server(_ROOT, runs, threads)[0] for threads in (2, 1))
     print(f"\n{'':40}{'1 thread':>12}{'2 threads':>12}{'ratio':>8}{'2 processes':>12}{'ratio':>8}")
     for name in (name for name in names if _LONG in name):
         print(_compare(name, [now], [both], [now, other]), flush=True)

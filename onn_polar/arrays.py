@@ -51,7 +51,8 @@ def as_bits(name: str, values: object, length: int) -> Tensor:
     return tensor.to(torch.int8)
 
 
-def _as_floats(name: str, values: object, length: int) -> Tensor:
+def as_floats(name: str, values: object, length: int) -> Tensor:
+    """Numbers of shape [..., length], as float32 unless they are float64."""
     floats = _with_length(name, values, length)
     return floats if floats.dtype == torch.float64 else floats.float()
 
@@ -65,56 +66,13 @@ def _checked(name: str, floats: Tensor, kind: str, is_wrong: Callable[[Tensor], 
 
 
 def as_samples(values: object, length: int) -> Tensor:
-    """Finite received samples of shape [..., length], as float32 unless they are float64."""
-    return _checked("y", _as_floats("y", values, length), "finite", lambda y: ~y.isfinite())
-
-
-def _pairs(array: Any) -> Tensor:
-    return torch.stack([as_tensor("y", array.real), as_tensor("y", array.imag)], dim=-1)
-
-
-def samples_of_qpsk(symbols: Any) -> Tensor:
-    """Symbols [..., m] of unit energy as samples [..., 2m]. Their N0 is the `noise_var`."""
-    return _pairs(symbols).flatten(-2) * math.sqrt(2)
-
-
-def as_received(given: object, n: int, values: int | None) -> Tensor:
-    """Finite frames [..., n * values], from [..., n, values] or that shape itself.
-
-    A complex number is two values. None stands for the plain samples of `as_samples`. Where a bit
-    has one value, complex [..., n / 2] is QPSK of unit energy: a bit on each axis, the real first.
-    """
-    return as_samples(unchecked_received(given, n, values), n * (values or 1))
-
-
-def unchecked_received(given: object, n: int, values: int | None) -> Tensor:
-    """The same, finite or not."""
-    array: Any = given if isinstance(given, Tensor) else np.asarray(given)
-    shape = list(array.shape)
-    is_complex = array.is_complex() if isinstance(array, Tensor) else array.dtype.kind == "c"
-    if is_complex and values in (None, 1) and shape[-1:] == [n / 2]:
-        return _as_floats("y", samples_of_qpsk(array), n)
-    if values is None:
-        return _as_floats("y", array, n)
-    if is_complex:
-        pairs = _pairs(array)
-        frames = pairs.flatten(-2) if values > 2 or shape[-1:] == [1] else pairs
-        kind = "complex"
-    else:
-        frames, kind = as_tensor("y", array), "real"
-    if frames.shape[-2:] == (n, values):
-        frames = frames.flatten(-2)
-    elif frames.shape[-1:] != (n * values,) or (kind == "complex" and values % 2):
-        raise InputError(
-            f"y must have shape [..., {n}{f', {values}' * (values > 1)}], with a complex number "
-            f"counted as two values, but it is {kind} {shape}"
-        )
-    return _as_floats("y", frames, n * values)
+    """The same for received samples, which must be finite."""
+    return _checked("y", as_floats("y", values, length), "finite", lambda y: ~y.isfinite())
 
 
 def as_llr(values: object, length: int) -> Tensor:
     """As `as_samples`, but infinities are allowed."""
-    return _checked("llr", _as_floats("llr", values, length), "numbers", torch.isnan)
+    return _checked("llr", as_floats("llr", values, length), "numbers", torch.isnan)
 
 
 def as_noise_var(values: object, y: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The error for a user's mistake, and the argument checks that raise it."""
+"""The errors that users are shown, and the argument checks that raise them."""
 
 import math
 from collections.abc import Iterable
@@ -10,6 +10,15 @@ class InputError(ValueError):
 
     A message names a setting as `name` or `name=value`, which a command shows as its flag.
     """
+
+
+class MachineError(Exception):
+    """A failure that no traceback helps with: of memory, a disk or another rank."""
+
+
+class LostRank(MachineError):
+    def __str__(self) -> str:
+        return "another process of this run has died or cannot be reached. Saved files are whole."
 
 
 def check_integer(name: str, value: object, low: int, high: int | None = None) -> int:

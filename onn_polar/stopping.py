@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import IO, Any, cast
 
+from onn_polar.errors import LostRank
+
 CLOSED_PIPE = 13  # SIGPIPE's number, which Windows does not define
 _TERMINATIONS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -22,6 +24,7 @@ class Stopped(SystemExit):
 
 
 STOPS = (Stopped, KeyboardInterrupt)
+INTERRUPTIONS = (*STOPS, LostRank)  # after which finished work is saved, to be resumed
 
 
 def _handle(numbers: list[int], handler: Callable[[int, Any], None]) -> dict[int, Any]:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack, get_args, get_origin
 
 from onn_polar.errors import InputError
 
@@ -27,7 +27,7 @@ def find_class(
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(f"cannot import the {what} {given!r}: {error}") from error
     if not isinstance(found, type) or not issubclass(found, base):
-        choices = f"one of {', '.join(built_in)}, or " * bool(built_in)
+        choices = f"one of {', '.join(built_in)}, or " if built_in else ""
         raise InputError(
             f"{what} must be {choices}your own subclass as module.Class, not {given!r}"
         )
@@ -41,8 +41,11 @@ def argument_names(kind: type) -> set[str]:
         if "__init__" in vars(owner) and owner is not object:
             _, *parameters = inspect.signature(vars(owner)["__init__"]).parameters.values()
             names |= {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
-            if all(p.kind != p.VAR_KEYWORD for p in parameters):
+            rest = [p.annotation for p in parameters if p.kind == p.VAR_KEYWORD]
+            if not rest:
                 break
+            if get_origin(rest[0]) is Unpack:
+                return names | set(get_args(rest[0])[0].__annotations__)
     return names
 
 

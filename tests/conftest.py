@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -22,6 +23,8 @@ def pytest_configure(config):
     if config.option.markexpr != "gpu":
         os.environ.setdefault(VISIBLE_BEFORE, os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    # A shell starts background jobs with Ctrl-C ignored, which the tests of stopping would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The workers and their commands share the cores, so an idle thread must sleep, not spin.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 

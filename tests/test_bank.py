@@ -8,8 +8,10 @@ import torch
 from conftest import frames
 
 from onn_polar import MLDecoder, PolarCode, load_decoder
+from onn_polar.decoders.adapters import OracleAided
+from onn_polar.decoders.base import Trial
 from onn_polar.network.bank import Bank
-from onn_polar.network.decoding import BankDecoder, OracleAided
+from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Binary, Coset, Signed
 from onn_polar.network.ops import cpu, reference, tiled
 from onn_polar.network.ops.choice import check_path
@@ -118,7 +120,10 @@ def test_a_paired_start_is_the_zero_function(code, width):
 def test_both_modes_fail_on_the_same_frames(name, code, checkpoint):
     bank = load_decoder(checkpoint).bank if name == "trained" else random_bank(BUILT_IN[name](code))
     y, messages, _ = frames(code, 20_000, 1.0)
-    sequential, aided = BankDecoder(bank)(y), OracleAided(bank).decide(y, messages)
+    sequential, aided = (
+        BankDecoder(bank)(y),
+        OracleAided(BankDecoder(bank)).trial(Trial(y, messages)).bits,
+    )
     failed = (sequential != messages).any(dim=1)
     assert torch.equal(failed, (aided != messages).any(dim=1))
     assert 0 < failed.sum() < len(y)

@@ -8,9 +8,9 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from test_training import PAPER, trainer
 
-from onn_polar import AWGNPolarDataModule, BitwiseONNModule, MLDecoder, callbacks
+from onn_polar import BitwiseONNModule, MLDecoder, PolarDataModule, callbacks
+from onn_polar.parallel.ranks import Ranks
 from onn_polar.seeds import Stream
-from onn_polar.training.batches import Share
 
 STEPS, SIZE, WIDTH, RATE = 6, 24, 500, 0.05
 
@@ -31,7 +31,7 @@ class Run:
 
     def __init__(self, folder):
         self.model = BitwiseONNModule(width=WIDTH, features="binary", lr=RATE, **PAPER)
-        self.data = AWGNPolarDataModule(
+        self.data = PolarDataModule(
             batch_size=SIZE, train_size=SIZE, val_size=500, val_ebno_db=[1, 3]
         )
         self.a = self.model.bank.signs[4].double().numpy()
@@ -44,7 +44,7 @@ class Run:
             self.model, datamodule=self.data
         )
         self.events = EventAccumulator(logger.log_dir).Reload()
-        batch = self.data.samples.batch(0, Share())
+        batch = self.data.samples.batch(0, Ranks())
         self.z, self.t = inputs(batch), batch.targets[:, 4].numpy()
         for _ in range(STEPS):
             w = self.weights[-1]
@@ -141,7 +141,7 @@ def test_predictions_say_once_why_they_do_not_apply(tmp_path, caplog):
     attached = [callbacks.MeanSquaredError(), callbacks.TheoryPredictions()]
     with caplog.at_level(logging.INFO, "onn_polar"):
         trainer(max_steps=3, logger=logger, callbacks=attached).fit(
-            BitwiseONNModule(width=4), datamodule=AWGNPolarDataModule(batch_size=8)
+            BitwiseONNModule(width=4), datamodule=PolarDataModule(batch_size=8)
         )
     assert caplog.text.count("full-batch") == 1
     tags = EventAccumulator(logger.log_dir).Reload().Tags()["scalars"]

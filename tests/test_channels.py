@@ -22,9 +22,10 @@ from onn_polar import (
 )
 from onn_polar.channels.registry import as_channel
 from onn_polar.channels.standard import PRESETS
+from onn_polar.decoders.likelihoods import exact_targets
+from onn_polar.decoders.ml import ChannelMLDecoder
 from onn_polar.detectors.bcjr import bit_llr, branch_posteriors, word_scores
 from onn_polar.link.simulated import Link
-from onn_polar.receiver.exact import ExactDecoder, exact_targets
 
 MIXES = ["nonlinear+correlated+rayleigh", "dicode+bursty+student_t+correlated(correlation=-0.5)"]
 
@@ -140,7 +141,10 @@ def test_branch_posteriors_add_up_to_the_llrs():
 def test_ml_and_exact_labels_use_the_channels_likelihood(name):
     link, frames = draw(name, 6, k=4, ebno_db=-1.0)
     messages = np.array(list(itertools.product([0, 1], repeat=4)), np.int8)
-    decoded, targets = ExactDecoder(link)(frames.y, frames.noise_var), exact_targets(link, frames)
+    decoded, targets = (
+        ChannelMLDecoder(link)(frames.y, frames.noise_var),
+        exact_targets(link, frames),
+    )
     for row, (y, sent, noise_var) in enumerate(zip(*frames, strict=True)):
         logs = log_likelihoods(link.channel, y, float(noise_var), link.code.encode(messages))
         assert decoded[row].tolist() == messages[logs.argmax()].tolist()

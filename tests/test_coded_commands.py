@@ -27,7 +27,7 @@ from onn_polar import (
 from onn_polar.channels.registry import as_channel
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.link.simulated import Link
-from onn_polar.options.codes import chosen_code
+from onn_polar.options.codes import NamedCode
 from onn_polar.report.legend import named_curves
 
 UCI = NRCode("uci", k=30, n=64)
@@ -278,10 +278,10 @@ def test_a_receiver_decodes_any_code(receiver, code):
 def test_a_receivers_search_stops_when_the_crc_passes(receiver, monkeypatch):
     decoder, sizes = load_decoder(receiver, code=UCI), []
     y = Link(UCI, as_channel("nonlinear")).draw(400, 4.5, np.random.default_rng(0)).y
-    first = decoder._list.decode_llr_with_crc(decoder.llr(y))[1]
-    candidates = decoder._list.candidates
+    first = decoder.list_decoder.decode_llr_with_crc(decoder.llr(y))[1]
+    candidates = decoder.list_decoder.candidates
     monkeypatch.setattr(
-        decoder._list, "candidates", lambda x: sizes.append(len(x)) or candidates(x)
+        decoder.list_decoder, "candidates", lambda x: sizes.append(len(x)) or candidates(x)
     )
     passed = decoder.decode_with_crc(y)[1]
     assert sizes[0] == 400
@@ -291,6 +291,9 @@ def test_a_receivers_search_stops_when_the_crc_passes(receiver, monkeypatch):
 
 
 def test_options_change_a_receivers_code_from_any_kind_to_any_other(cli, receiver):
+    def chosen_code(options, checkpoint):
+        return NamedCode.of(None, options).chosen(checkpoint)
+
     plain = read_checkpoint(receiver)
     assert chosen_code({"crc": "crc6"}, plain) == PolarCode.construct(64, 32, crc="crc6")
     assert chosen_code({"nr": "UCI"}, plain) == NRCode("uci", 32, 64)

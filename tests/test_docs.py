@@ -158,7 +158,9 @@ def test_the_python_page(cli, monkeypatch):
 
 def test_the_reference_names_everything_public():
     page = (ROOT / "docs/reference.md").read_text()
-    assert [name for name in onn_polar.__all__ if f"`{name}" not in page] == []
+    assert [
+        name for name in onn_polar.__all__ if f"`{name}" not in page and f".{name}`" not in page
+    ] == []
 
 
 def test_your_own_features(cli, monkeypatch):

@@ -83,7 +83,7 @@ def test_predict_makes_the_errors_of_unit_gain_at_any_gain(decode, checkpoint, e
 def test_an_explicit_scale_wins_and_is_not_asked_for(decode, checkpoint):
     y = 3 * frames(CODE, 500, 9.0).y
     bits, err = decode(y, "--scale", 1)
-    assert torch.equal(bits, load_decoder(checkpoint).decode_samples(y))
+    assert torch.equal(bits, load_decoder(checkpoint).verdicts(y).bits)
     assert "after scaling, where 1 is expected" in err
     assert "--scale" not in err
 
@@ -154,7 +154,7 @@ def test_a_bank_that_was_trained_on_the_users_frames_keeps_their_gain(decode, ch
     torch.save(contents, "own.ckpt")
     y = 5 * frames(CODE, 200, 4.0).y
     bits, err = decode(y, "--ckpt_path", "own.ckpt")
-    assert torch.equal(bits, load_decoder(checkpoint).decode_samples(y))
+    assert torch.equal(bits, load_decoder(checkpoint).verdicts(y).bits)
     assert "gain" not in err
 
 
@@ -163,7 +163,7 @@ def test_test_and_certify_expose_a_fragile_bank(cli, checkpoint, guided_checkpoi
     contents["state_dict"]["bank.weight"][:, :, :16] *= 4  # as if its frames had that gain
     torch.save(contents, checkpoint := "fragile.ckpt")
     words = torch.tensor([[i >> bit & 1 for bit in range(8)] for i in range(256)])
-    wrong = errors(load_decoder(checkpoint).decode_samples(2 - 4.0 * CODE.encode(words)), words)
+    wrong = errors(load_decoder(checkpoint).verdicts(2 - 4.0 * CODE.encode(words)).bits, words)
     assert wrong
     for command in (["test", "--data.test_size=9"], ["certify", "--ebno_db=3", "--frames=9"]):
         out = cli(*command, "--ckpt_path", checkpoint, "--output", "r.json").out

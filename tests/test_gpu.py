@@ -12,7 +12,7 @@ from conftest import VISIBLE_BEFORE, frames
 from test_bank import LAYOUTS
 from test_training import trainer
 
-from onn_polar import AWGNPolarDataModule, BitwiseONNModule, soft_targets
+from onn_polar import BitwiseONNModule, PolarDataModule, soft_targets
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.network.ops import choice, tiled
 
@@ -105,7 +105,7 @@ def test_kernels_equal_the_reference_on_a_gpu(fused, precision, width, layout):
 @pytest.mark.parametrize("features", ["signed", "guided"])
 def test_training_on_a_gpu(features):
     model = BitwiseONNModule(width=256, features=features, lr=0.03)
-    data = AWGNPolarDataModule(ebno_db=2.0, batch_size=256, labels="exact", val_ebno_db=4)
+    data = PolarDataModule(ebno_db=2.0, batch_size=256, labels="exact", val_ebno_db=4)
     options = {"accelerator": "cuda", "devices": 1, "limit_val_batches": 1.0}
     trainer(max_steps=400, val_check_interval=400, **options).fit(model, datamodule=data)
     batch = next(iter(data.train_dataloader()))

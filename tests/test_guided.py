@@ -7,9 +7,10 @@ import torch
 from conftest import frames
 
 from onn_polar import MLDecoder, NRCode, PolarCode, SCDecoder, SCLDecoder, load_decoder, simulate
+from onn_polar.decoders.adapters import OracleAided
 from onn_polar.decoders.walks import complete
 from onn_polar.network.bank import Bank
-from onn_polar.network.decoding import BankDecoder, OracleAided
+from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.guided import Guided
 
 CODE = PolarCode.construct(32, 10, bit_reversed=True)
@@ -135,7 +136,7 @@ def test_training_range_of_a_repetition_code_is_where_bpsk_has_those_error_rates
 def test_brief_training_closes_most_of_the_gap_and_a_list_beats_scl(guided_checkpoint):
     one, two = (load_decoder(guided_checkpoint, size) for size in (1, 2))
     decoders = {f"scl{size}": SCLDecoder(one.code, size, min_sum=True) for size in (1, 2, 32)}
-    decoders |= {"one": one, "two": two, "oracle": OracleAided(one.bank)}
+    decoders |= {"one": one, "two": two, "oracle": OracleAided(one)}
     rows = simulate(one.code, decoders, 2.0, target_errors=3000)
     errors = {row["decoder"]: row["block_errors"] for row in rows}
     assert errors["one"] - errors["scl32"] < 0.15 * (errors["scl1"] - errors["scl32"])

@@ -10,12 +10,16 @@ from scipy.sparse import csc_matrix
 
 from onn_polar import InputError, PolarCode
 from onn_polar.coding.polar import bit_reversal
-from onn_polar.files.codes.info_sets import code_from_settings
+from onn_polar.files.codes.description import build_code, given_options
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 STANDARD = np.loadtxt(
     Path(__file__).parents[1] / "onn_polar/coding/nr_reliability.txt", int
 ).ravel()
+
+
+def code_from_settings(n, k=None, **options):
+    return build_code(given_options(None, {"n": n, "k": k} | options))
 
 
 def read(text, n=8, k=None, **options):

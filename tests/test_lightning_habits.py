@@ -18,7 +18,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import onn_polar
-from onn_polar import AWGNPolarDataModule, BitwiseONNModule, InputError, callbacks, load_decoder
+from onn_polar import BitwiseONNModule, InputError, PolarDataModule, callbacks, load_decoder
 from onn_polar.network.ops.reference import relu
 
 LAST = "runs/smoke/version_{}/last.ckpt"
@@ -55,7 +55,7 @@ def mine(cli, monkeypatch):
 
 def data(**options):
     small = {"ebno_db": (-2, 5), "batch_size": 32, "val_size": 100, "val_ebno_db": 4}
-    return AWGNPolarDataModule(**small | options)
+    return PolarDataModule(**small | options)
 
 
 class StepSizes(Callback):

@@ -31,6 +31,7 @@ from onn_polar import (
     run_study,
     simulate,
 )
+from onn_polar.decoders.base import Trial
 from onn_polar.evaluation.tally import Tally
 from onn_polar.workflows.predict import predict
 
@@ -181,14 +182,17 @@ def test_a_subclass_of_decoder_gets_llrs():
     assert decoder.decode_llr(torch.tensor([np.inf, -9.0])).tolist() == [0]
 
 
-def test_tallies_of_parts_add_up_to_the_whole_through_json(code):
+def test_tallies_of_parts_add_up_to_the_whole(code):
     y, messages, noise_var = frames(code, 900, 0.0)
     decoders = {"sc": SCDecoder(code), "ml": MLDecoder(code)}
     whole, first, second = (Tally(code, systematic=True) for _ in range(3))
     for tally, rows in [(whole, slice(None)), (first, slice(1)), (second, slice(1, None))]:
-        tally.decode(decoders, y[rows], messages[rows], noise_var[rows])
-    merged = first + Tally.from_dict(json.loads(json.dumps(second.to_dict())))
-    assert merged.to_dict() == whole.to_dict()
+        for name, decoder in decoders.items():
+            tally.decode(name, decoder, Trial(y[rows], messages[rows], noise_var[rows]))
+    merged = first + second
+    for name in decoders:
+        assert merged.rates(name) == whole.rates(name)
+        assert merged.errors_per_bit(name) == whole.errors_per_bit(name)
     assert merged.rates("ml")["block_errors"] == (MLDecoder(code)(y) != messages).any(dim=1).sum()
     with pytest.raises(InputError, match="do not add up"):
         whole + Tally(code)

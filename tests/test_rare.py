@@ -17,8 +17,8 @@ from onn_polar import (
     simulate,
 )
 from onn_polar.channels.snr import noise_variance
+from onn_polar.decoders.adapters import OracleAided
 from onn_polar.evaluation.rare import estimates as rare
-from onn_polar.network.decoding import OracleAided
 from onn_polar.study import measure
 
 pytestmark = pytest.mark.filterwarnings(
@@ -106,7 +106,7 @@ def test_agrees_with_counting_on_a_long_code(make):
 def test_agrees_with_counting_for_banks_and_channels(code, checkpoint, guided_checkpoint):
     guided = load_decoder(guided_checkpoint)
     agree(guided.code, guided, 4)
-    agree(code, OracleAided(load_decoder(checkpoint).bank), 7)
+    agree(code, OracleAided(load_decoder(checkpoint)), 7)
     agree(code, MLDecoder(code), 6, channel="dicode+correlated(correlation=-0.3)")
 
 

@@ -21,13 +21,13 @@ from onn_polar import (
     simulate,
 )
 from onn_polar.channels.registry import as_channel
+from onn_polar.decoders.ml import ChannelMLDecoder
 from onn_polar.detectors import hidden_layer
 from onn_polar.detectors.bcjr import word_scores
 from onn_polar.detectors.net import ChannelNet, word_loss
 from onn_polar.files.samples.codecs import CODECS, through_codec
 from onn_polar.link.simulated import Link
 from onn_polar.receiver.baselines import channel_baseline
-from onn_polar.receiver.exact import ExactDecoder
 
 
 def sent(code, count, channel="nonlinear", ebno_db=6.0):
@@ -98,7 +98,7 @@ def test_a_list_of_all_words_is_ml():
     link = Link(PolarCode.construct(16, 5, bit_reversed=True), as_channel("epr4+bursty"))
     y, _, noise_var = link.draw(500, 0.0, np.random.default_rng(0))
     search = channel_baseline("true-search", link, 32)
-    assert torch.equal(search(y, noise_var), ExactDecoder(link)(y, noise_var))
+    assert torch.equal(search(y, noise_var), ChannelMLDecoder(link)(y, noise_var))
 
 
 @pytest.mark.parametrize(("echo", "repeats"), [(0, False), (1e-4, False), (0.8, True)])

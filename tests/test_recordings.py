@@ -10,8 +10,11 @@ from scipy.io import savemat
 from scipy.signal import lfilter, max_len_seq
 
 from onn_polar import InputError, PolarCode
-from onn_polar.files.samples.recording import Recording, RecordingFiles
-from onn_polar.inspection.patterns import linear_complexity
+from onn_polar.files.samples.recording import RecordingFiles, read_recording
+from onn_polar.inspection.evidence import Evidence
+from onn_polar.inspection.findings import findings, report
+from onn_polar.link.frames import TrainingRecord
+from onn_polar.link.patterns import linear_complexity
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -30,8 +33,13 @@ def coded(frames=300, code=CODE, seed=1, **channel):
     return through(code.encode(messages), seed=seed, **channel), messages
 
 
-def read(code=CODE, trained=(), **files):
-    return Recording(code, RecordingFiles.of(files, "data."), "data.", trained)
+def read(code=CODE, trained=(), seen=(), **files):
+    """A recording, inspected as a command would."""
+    recording = read_recording(code, RecordingFiles.of(files))
+    record = TrainingRecord(fingerprints=seen, signature=trained)
+    y = recording.opening()[0]
+    report(findings(Evidence(code, y, trained=record, recording=recording, is_scored=True)))
+    return recording
 
 
 WRITERS = {
@@ -70,7 +78,7 @@ def test_columns_integers_complex_values_and_one_file_for_both():
     assert np.array_equal(found.y[0], (1000 * y[5]).astype(np.int16))
     (y * (0.6 - 0.8j)).astype(np.complex64).tofile("y.cf32")
     recording = read(received="y.cf32", sent=CODE.encode(messages).ravel())
-    assert (recording.values, recording.is_complex, recording.is_coded) == (2, True, True)
+    assert (recording.values, recording.capture.is_complex, recording.is_coded) == (2, True, True)
     np.testing.assert_allclose(recording.take([5]).y[0], np.outer(y[5], [0.6, -0.8]), atol=1e-6)
 
 
@@ -110,9 +118,7 @@ def test_training_frames_are_known_at_any_block_length(caplog):
     for n in (8, 64, 256):
         for start, seen in ((0, True), (30_016, False)):
             caplog.clear()
-            read(PolarCode.construct(n, 4), received=y[start:], sent=bits[start:]).warn_if_seen(
-                known
-            )
+            read(PolarCode.construct(n, 4), received=y[start:], sent=bits[start:], seen=known)
             assert ("was trained on" in caplog.text) == seen
 
 

@@ -1,6 +1,5 @@
 """Shared work gives what one process does: with a pretended team, and with real processes."""
 
-import copy
 import json
 import os
 import pickle
@@ -8,8 +7,13 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import pytest
 import torch
@@ -17,10 +21,11 @@ from conftest import TINY, command, run_process
 from test_recordings import coded
 from test_stopping import STUDY
 
-from onn_polar import NRCode, PolarCode, SCDecoder, read_results, run_study, simulate
+from onn_polar import InputError, NRCode, PolarCode, SCDecoder, read_results, run_study, simulate
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.link.simulated import Link
-from onn_polar.parallel import sharing as team
+from onn_polar.parallel.ranks import Ranks, current, working_as
+from onn_polar.parallel.sharing import by_rows, each, in_rounds
 from onn_polar.workflows.certify import certify
 from onn_polar.workflows.simulate import simulate as simulate_named
 
@@ -31,30 +36,67 @@ SIMULATE = ["simulate", "--decoders", "sc", "scl4-minsum", "ml-bound", "--n", 32
 SIMULATE += ["--ebno_db", 2, 5, 7, "--max_frames", 150_001]
 
 
-class Pretended:
-    """Every rank has its own copy of the function, and everything travels as a pickle."""
+@dataclass(frozen=True)
+class Pretended(Ranks):
+    """A rank on a thread. What it exchanges travels as a pickle, as between processes."""
 
-    def __init__(self, size):
-        self.size, self.function, self.calls = size, None, [0] * size
+    meeting: Any = None
+    posted: Any = None
 
-    def run(self, function, items):
-        assert 0 < len(items) <= self.size
-        if function is not self.function:
-            self.function = function
-            self.copies = [pickle.loads(pickle.dumps(function)) for _ in range(self.size)]
-        for rank in range(len(items)):
-            self.calls[rank] += 1
-        with team.working_with(None):
-            pairs = zip(self.copies, copy.deepcopy(items), strict=False)
-            return [pickle.loads(pickle.dumps(own(item))) for own, item in pairs]
+    def _exchange(self, value):
+        self.posted[self.rank] = pickle.dumps(value)
+        self.meeting.wait(120)
+        parts = list(map(pickle.loads, self.posted))
+        self.meeting.wait(120)
+        return parts
+
+
+def on_ranks(work, size):
+    """Each rank's future."""
+    meeting, posted = threading.Barrier(size), [None] * size
+
+    def as_rank(rank):
+        with working_as(Pretended(rank, size, meeting, posted)):
+            return work()
+
+    with mock.patch("onn_polar.parallel.launch.Ranks", current), ThreadPoolExecutor(size) as pool:
+        return [pool.submit(as_rank, rank) for rank in range(size)]
 
 
 def alone_and_shared(work, size=3):
-    alone = work()
-    with team.working_with(pretended := Pretended(size)):
-        shared = work()
-    assert all(pretended.calls)
-    return alone, shared
+    first, *others = (future.result() for future in on_ranks(work, size))
+    assert all(other == first for other in others)
+    return work(), first
+
+
+def test_each_way_of_sharing_gives_every_rank_its_part_once():
+    def work():
+        rank = current().rank
+        items = list(each(lambda item: (item, rank), range(6)))
+        rounds = list(in_rounds(lambda part: [(part, rank)], range(7)))
+        rows = by_rows(lambda y: (y.tolist(), rank), lambda shared: shared(torch.arange(2)))
+        return items, rounds, rows
+
+    items, rounds, rows = alone_and_shared(work)[1]
+    assert items == [(item, item % 3) for item in range(6)]
+    assert rounds == [[(range(2), 0), (range(2, 4), 1), (range(4, 7), 2)]]
+    assert rows == [([0], 1), ([1], 2)]
+
+
+@pytest.mark.parametrize("failing", [0, 2])
+@pytest.mark.parametrize("error", [InputError, KeyError])
+def test_an_error_on_one_rank_reaches_all(failing, error):
+    def work():
+        with current().together() as ranks:
+            ranks.gather(0)
+            if ranks.rank == failing:
+                raise error("only here")
+            ranks.gather(0)
+
+    errors = [future.exception() for future in on_ranks(work, 3)]
+    assert all("only here" in str(each) for each in errors)
+    assert type(errors.pop(failing)) is error
+    assert {type(each) for each in errors} == {error if error is InputError else RuntimeError}
 
 
 @pytest.mark.parametrize("n", [16, 128, 1024, 5000])
@@ -104,9 +146,10 @@ def test_rows_do_not_depend_on_the_team(decoders, options, request):
 def test_a_team_resumes_from_the_middle_of_a_block_with_a_new_decoder(code, size):
     both = {"old": SCDecoder(code), "new": SCDecoder(code, min_sum=True)}
     earlier = simulate(code, {"old": both["old"]}, 4, max_frames=1500)
-    with team.working_with(Pretended(size)):
-        resumed = simulate(code, both, 4, target_errors=60, resume=earlier)
-    assert resumed == simulate(code, both, 4, target_errors=60)
+    resumed = alone_and_shared(
+        lambda: simulate(code, both, 4, target_errors=60, resume=earlier), size
+    )
+    assert resumed[1] == simulate(code, both, 4, target_errors=60)
 
 
 def test_certificates_do_not_depend_on_the_team(checkpoint, receiver, monkeypatch):
@@ -119,7 +162,7 @@ def test_certificates_do_not_depend_on_the_team(checkpoint, receiver, monkeypatc
             close = {k: pytest.approx(v, rel=1e-5) for k, v in b.items() if isinstance(v, float)}
             assert a == b | close
 
-    monkeypatch.setattr("onn_polar.files.samples.recording._BLOCK_VALUES", 64 * 50)
+    monkeypatch.setattr("onn_polar.link.recording.BLOCK_VALUES", 64 * 50)
     y, messages = coded(200, PolarCode.construct(64, 32))
     data = {"received": y, "messages": messages}
     alone, shared = alone_and_shared(lambda: certify(receiver, data=data))

@@ -7,14 +7,14 @@ import torch
 from lightning.pytorch import Trainer
 
 from onn_polar import (
-    AWGNPolarDataModule,
     BitwiseONNModule,
     InputError,
     MLDecoder,
     PolarCode,
+    PolarDataModule,
     soft_targets,
 )
-from onn_polar.training.batches import Share
+from onn_polar.parallel.ranks import Ranks
 
 PAPER = {
     "optimizer": "sgd",
@@ -37,7 +37,7 @@ def take(loader, count):
 
 def test_batches_carry_exact_targets_over_the_whole_range():
     code = PolarCode.construct(16, 5)
-    first, second = take(AWGNPolarDataModule(code, "-2:6", 4000).train_dataloader(), 2)
+    first, second = take(PolarDataModule(code, "-2:6", 4000).train_dataloader(), 2)
     torch.testing.assert_close(first.targets, soft_targets(code, *first[:3]))
     levels = -10 * torch.log10(2 * code.rate * first.noise_var)
     assert levels.quantile(torch.tensor([0, 0.5, 1])).tolist() == pytest.approx([-2, 2, 6], abs=0.2)
@@ -49,7 +49,7 @@ def test_batches_carry_exact_targets_over_the_whole_range():
     [(14, {}, ("exact", None)), (15, {}, ("list", 8)), (8, {"list_size": 4}, ("list", 4))],
 )
 def test_labels_are_exact_where_cheap(k, options, labels):
-    data = AWGNPolarDataModule(PolarCode.construct(32, k), batch_size=8, **options)
+    data = PolarDataModule(PolarCode.construct(32, k), batch_size=8, **options)
     [batch] = take(data.train_dataloader(), 1)
     assert (data.source.labels, data.source.list_size) == labels
     torch.testing.assert_close(batch.targets, soft_targets(data.code, *batch[:3], labels[1]))
@@ -57,7 +57,7 @@ def test_labels_are_exact_where_cheap(k, options, labels):
 
 def test_a_fixed_set_is_the_same_in_every_pass_and_for_every_batch_size(code):
     def passes(batch_size, steps):
-        data = AWGNPolarDataModule(code, batch_size=batch_size, train_size=5000)
+        data = PolarDataModule(code, batch_size=batch_size, train_size=5000)
         return torch.cat([batch.y for batch in take(data.train_dataloader(), steps)]).split(5000)
 
     first, second = passes(1500, 8)
@@ -68,7 +68,7 @@ def test_a_fixed_set_is_the_same_in_every_pass_and_for_every_batch_size(code):
 
 
 def test_training_validation_and_test_share_no_frame(code):
-    data = AWGNPolarDataModule(
+    data = PolarDataModule(
         code, 2.0, val_size=900, val_ebno_db=1, test_size=900, test_ebno_db=[1, 2]
     )
     batches = [*take(data.train_dataloader(), 3), *data.val_dataloader(), *data.test_dataloader()]
@@ -80,18 +80,18 @@ def test_training_validation_and_test_share_no_frame(code):
 
 @pytest.mark.parametrize("train_size", [None, 7])
 def test_the_ranks_shares_make_up_the_batch(code, train_size):
-    samples = AWGNPolarDataModule(code, batch_size=5, train_size=train_size).samples
+    samples = PolarDataModule(code, batch_size=5, train_size=train_size).samples
     for step in range(4):
-        shares = [samples.batch(step, Share(rank, 3)).targets for rank in range(3)]
-        torch.testing.assert_close(torch.cat(shares), samples.batch(step, Share()).targets)
+        shares = [samples.batch(step, Ranks(rank, 3)).targets for rank in range(3)]
+        torch.testing.assert_close(torch.cat(shares), samples.batch(step, Ranks()).targets)
 
 
 def test_one_sgd_step_is_equations_64_and_67():
     model = BitwiseONNModule(width=256, features="binary", bits=[15], **PAPER)
-    data = AWGNPolarDataModule(batch_size=50, train_size=50)
+    data = PolarDataModule(batch_size=50, train_size=50)
     w, a = model.bank.weight[0].detach().clone(), model.bank.signs[0]
     trainer(max_steps=1).fit(model, datamodule=data)
-    y, messages, _, targets, *_ = data.samples.batch(0, Share())
+    y, messages, _, targets, *_ = data.samples.batch(0, Ranks())
     z = torch.cat([y, messages[:, :7]], dim=1)
     errors = torch.relu(z @ w.T) @ a / 16 - targets[:, 7]
     gradient = a[:, None] * ((z @ w.T >= 0) * errors[:, None]).T @ z / (50 * 16)
@@ -106,7 +106,7 @@ def test_a_net_trained_alone_equals_its_twin_in_the_bank(recipe, features):
     ]
     start = models[1].bank.weight.detach().clone()
     for model in models:
-        trainer(max_steps=20).fit(model, datamodule=AWGNPolarDataModule(batch_size=64))
+        trainer(max_steps=20).fit(model, datamodule=PolarDataModule(batch_size=64))
     whole, alone = (model.bank.weight.detach() for model in models)
     assert torch.equal(whole[2, :, : alone.shape[2]], alone[0])
     assert not whole[2, :, alone.shape[2] :].any()
@@ -120,30 +120,30 @@ def test_a_net_trained_alone_equals_its_twin_in_the_bank(recipe, features):
 def test_schedules(schedule, shares):
     model = BitwiseONNModule(width=2, lr=2.0, schedule=schedule, warmup_steps=2)
     run = trainer(max_steps=4)
-    run.fit(model, datamodule=AWGNPolarDataModule(batch_size=2))
+    run.fit(model, datamodule=PolarDataModule(batch_size=2))
     assert [model.step_size(step) / 2 for step in range(4)] == pytest.approx(shares, abs=1e-5)
     assert run.optimizers[0].param_groups[0]["lr"] == model.step_size(3)
 
 
 def test_epochs_are_passes_over_a_fixed_set():
     run = trainer(max_epochs=3)
-    run.fit(BitwiseONNModule(width=2), datamodule=AWGNPolarDataModule(batch_size=4, train_size=10))
+    run.fit(BitwiseONNModule(width=2), datamodule=PolarDataModule(batch_size=4, train_size=10))
     assert run.global_step == 9
     with pytest.raises(InputError, match="no epochs"):
-        trainer(max_epochs=3).fit(BitwiseONNModule(width=2), datamodule=AWGNPolarDataModule())
+        trainer(max_epochs=3).fit(BitwiseONNModule(width=2), datamodule=PolarDataModule())
 
 
 def test_double_precision_follows_single():
     models = [BitwiseONNModule(width=16, **PAPER) for _ in range(2)]
     for model, precision in zip(models, (32, 64), strict=True):
-        data = AWGNPolarDataModule(batch_size=32, val_size=50)
+        data = PolarDataModule(batch_size=32, val_size=50)
         trainer(max_steps=5, precision=precision, limit_val_batches=1.0).fit(model, datamodule=data)
     torch.testing.assert_close(models[0].bank.weight, models[1].bank.weight.float())
 
 
 def test_test_counts_are_those_of_the_decoder(checkpoint):
     model = BitwiseONNModule.load_from_checkpoint(checkpoint)
-    data = AWGNPolarDataModule(test_size=3000, test_ebno_db=[1])
+    data = PolarDataModule(test_size=3000, test_ebno_db=[1])
     [metrics] = trainer().test(model, datamodule=data, verbose=False)
     wrong = torch.cat([model.decoder()(b.y) != b.messages for b in data.test_dataloader()])
     row = next(row for row in model.results if row["decoder"] == "sequential")
@@ -153,7 +153,7 @@ def test_test_counts_are_those_of_the_decoder(checkpoint):
 
 
 def test_data_for_another_code_is_refused():
-    data = AWGNPolarDataModule(PolarCode.construct(16, 4))
+    data = PolarDataModule(PolarCode.construct(16, 4))
     with pytest.raises(InputError, match="the data is for"):
         trainer(max_steps=1).fit(BitwiseONNModule(width=2), datamodule=data)
 
@@ -165,7 +165,7 @@ def test_the_baseline_is_decoded_once_a_run_and_anew_for_other_frames(monkeypatc
     )
     model = BitwiseONNModule(width=8)
     for seed in (0, 1):
-        data = AWGNPolarDataModule(batch_size=8, val_size=500, val_ebno_db=0, seed=seed)
+        data = PolarDataModule(batch_size=8, val_size=500, val_ebno_db=0, seed=seed)
         run = trainer(max_steps=3, val_check_interval=1, limit_val_batches=1.0)
         run.fit(model, datamodule=data)
         batch = list(data.val_dataloader())[-1]
@@ -177,7 +177,7 @@ def test_the_baseline_is_decoded_once_a_run_and_anew_for_other_frames(monkeypatc
 def test_the_default_training_range_leaves_clean_frames_a_margin(code):
     """Trained from -1 to 2 dB alone, this net loses the margin, and later gets them all wrong."""
     model = BitwiseONNModule(width=2048, features="coset", bits=[7], lr=0.05)
-    trainer(max_steps=1500).fit(model, datamodule=AWGNPolarDataModule(batch_size=1024))
+    trainer(max_steps=1500).fit(model, datamodule=PolarDataModule(batch_size=1024))
     messages = torch.tensor(list(itertools.product([0, 1], repeat=8)), dtype=torch.int8)
     estimates = model(1.0 - 2 * code.encode(messages), messages)
     assert (estimates[:, 0] * (2 * messages[:, 0] - 1)).min() > 0.35

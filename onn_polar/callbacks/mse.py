@@ -1,34 +1,20 @@
 """Training and validation MSE in dB."""
 
 import time
+from itertools import chain
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
-from torchmetrics import Metric
 
 from onn_polar.training.logs import decibels, log_scalars, logged_step, per_bit
 
 
-class SquaredError(Metric):
-    """The mean of (estimate - target)^2 for each net, summed in float64 over all ranks."""
-
-    full_state_update = False
-    total: Tensor
-    frames: Tensor
-
-    def __init__(self, nets: int) -> None:
-        super().__init__()
-        self.add_state("total", torch.zeros(nets, dtype=torch.float64), dist_reduce_fx="sum")
-        self.add_state("frames", torch.zeros((), dtype=torch.int64), dist_reduce_fx="sum")
-
-    def update(self, estimates: Tensor, targets: Tensor) -> None:
-        self.total += (estimates.double() - targets).square().sum(dim=0)
-        self.frames += len(targets)
-
-    def compute(self) -> Tensor:
-        return self.total / self.frames
+def _squared_errors(module: Any, outputs: dict[str, Any]) -> tuple[Tensor, int]:
+    """Each net's sum of (estimate - target)^2 over a batch, and the number of its frames."""
+    errors = module.estimate(outputs["scores"]).double() - outputs["targets"]
+    return errors.square().sum(dim=0).cpu(), len(errors)
 
 
 def _has_scores(outputs: Any) -> bool:
@@ -53,13 +39,14 @@ class MeanSquaredError(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.seconds = state_dict["seconds"]
 
-    def _log(
-        self, trainer: Trainer, module: Any, stage: str, errors: SquaredError, step: int
-    ) -> None:
-        values = errors.compute().reshape(-1).tolist()  # torchmetrics squeezes a lone value
-        scalars = per_bit(f"mse_db_{stage}", module.net_names, map(decibels, values))
-        scalars[f"{stage}/mse_db"] = decibels(sum(values) / len(values))
-        log_scalars(trainer, scalars, step)
+    def _log(self, module: Any, stage: str, own: list[tuple[Tensor, int]], step: int) -> float:
+        """Log the means over these batches and those of the other ranks, and return the overall."""
+        sums, frames = zip(*chain.from_iterable(module.ranks.gather(own)), strict=True)
+        means = (torch.stack(sums).sum(dim=0) / sum(frames)).tolist()
+        scalars = per_bit(f"mse_db_{stage}", module.net_names, map(decibels, means))
+        overall = decibels(sum(means) / len(means))
+        log_scalars(module.trainer, scalars | {f"{stage}/mse_db": overall}, step)
+        return overall
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._since = time.perf_counter()
@@ -71,26 +58,22 @@ class MeanSquaredError(Callback):
         if (step := logged_step(trainer)) is not None:
             log_scalars(trainer, {"train/seconds": self.seconds}, step)
             if _has_scores(outputs):
-                errors = SquaredError(pl_module.net_count).to(pl_module.device)
-                errors.update(pl_module.estimate(outputs["scores"]), outputs["targets"])
-                self._log(trainer, pl_module, "train", errors, step)
+                self._log(pl_module, "train", [_squared_errors(pl_module, outputs)], step)
         self._since = time.perf_counter()
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self._errors = SquaredError(pl_module.net_count).to(pl_module.device)
+        self._errors: list[tuple[Tensor, int]] = []
 
     def on_validation_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any
     ) -> None:
         if _has_scores(outputs):
-            estimates = pl_module.estimate(outputs["scores"])
-            self._errors.update(estimates, outputs["targets"])
+            self._errors.append(_squared_errors(pl_module, outputs))
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if self._errors.update_called and not trainer.sanity_checking:
-            self._log(trainer, pl_module, "val", self._errors, trainer.global_step)
-            mse = float(self._errors.compute().mean())
-            pl_module.report("val/mse_db", decibels(mse))
+        if self._errors and not trainer.sanity_checking:
+            overall = self._log(pl_module, "val", self._errors, trainer.global_step)
+            pl_module.report("val/mse_db", overall)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         self._since = time.perf_counter()

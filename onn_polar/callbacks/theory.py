@@ -8,10 +8,10 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from onn_polar.network.bank import Bank
+from onn_polar.parallel.ranks import Ranks
 from onn_polar.theory.dynamics import Linearisation, drift_radius, mse_bound_db
 from onn_polar.theory.gram import h_infinity
 from onn_polar.training.bank import BitwiseONNModule
-from onn_polar.training.batches import Share
 from onn_polar.training.logs import decibels, log_scalars, logged_step
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,8 @@ def _obstacle(trainer: Trainer, module: Any) -> str | None:
 
 
 def _frames(data: Any) -> list[Any]:
-    return [*(data.training_ebno_db or []), *[str(data.channel)] * (not data.is_awgn)]
+    levels = data.training_ebno_db or []
+    return levels if data.is_awgn else [*levels, str(data.channel)]
 
 
 class TheoryPredictions(Callback):
@@ -79,7 +80,7 @@ class TheoryPredictions(Callback):
             log.info("No predicted MSE or drift radius is logged: %s.", reason)
             self.state = {"nets": [], "run": None}
         elif not trainer.global_step:
-            bank, batch = pl_module.bank, pl_module.data.samples.batch(0, Share())
+            bank, batch = pl_module.bank, pl_module.data.samples.batch(0, Ranks())
             errors = bank(batch.y, batch.messages) - batch.targets[:, bank.columns]
             nets = []
             for query, error in zip(bank.queries(batch.y, batch.messages), errors.T, strict=True):

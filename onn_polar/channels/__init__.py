@@ -1,1 +1,1 @@
-"""Channels from BPSK symbols to received values, and signal-to-noise ratios. None knows a code."""
+"""Channels from symbols to received values, and signal-to-noise ratios. None knows a code."""

@@ -8,15 +8,19 @@ from torch import Tensor
 
 from onn_polar.channels.trellis import Trellis
 from onn_polar.errors import InputError
+from onn_polar.modulation.base import Modulation
+from onn_polar.modulation.bpsk import BPSK
 from onn_polar.user_classes import argument_names, class_name, is_plain
 
 
 class Channel(ABC):
-    """Turns BPSK symbols, +1 for bit 0 and -1 for bit 1, into received values.
+    """Turns symbols into received values.
 
     A subclass implements `transmit`. With `trellis` too, it gets the baselines and labels that
     need a likelihood.
     """
+
+    modulation: Modulation = BPSK  # whose symbols it is given: +1 for bit 0 and -1 for bit 1
 
     @property
     def name(self) -> str:

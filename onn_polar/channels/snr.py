@@ -15,7 +15,7 @@ _Level = TypeVar("_Level", float, Any)
 
 
 def noise_variance(ebno_db: _Level, rate: float) -> _Level:
-    """Noise variance per real sample for unit-energy BPSK: 1 / (2 R Eb/N0).
+    """1 / (2 R Eb/N0) per real sample, for symbols of unit energy that carry R bits each.
 
     >>> noise_variance(0.0, rate=0.25)
     2.0
@@ -71,7 +71,7 @@ def _expand(name: str, text: str) -> list[float]:
     if len(parts) > 3 or step == 0 or (stop - start) / step < 0:
         raise InputError(f"{name}: {text!r} is no range; write start:stop:step, such as 0:10:0.5")
     if len(parts) == 3 and 0 < stop - start < step:
-        hint = f"; did you mean {start:g}:{step:g}:{stop:g}?" * (stop > 0)
+        hint = f"; did you mean {start:g}:{step:g}:{stop:g}?" if stop > 0 else ""
         raise InputError(
             f"{name}: {text!r} steps past its stop. The order is start:stop:step{hint}"
         )

@@ -140,7 +140,7 @@ class StandardChannel(Channel):
     def transmit(
         self, symbols: Tensor, noise: Tensor, noise_var: Tensor, rng: np.random.Generator
     ) -> Tensor:
-        signal = self._signal(recent_symbols(symbols, len(self.taps) - 1))
+        signal = self._signal(recent_symbols(self.modulation, symbols, len(self.taps) - 1))
         noise = self._shaped(noise, rng)
         if not self.fading:
             return signal + noise
@@ -157,7 +157,7 @@ class StandardChannel(Channel):
                 f"and a trellis is limited to {MAX_MEMORY}"
             )
         samples, gains = (part[:, :, None] for part in self._samples_and_gains(y))
-        symbols = branch_symbols(self.memory).to(y)
+        symbols = branch_symbols(self.modulation, self.memory).to(y)
         errors = samples - gains * self._signal(symbols[:, : len(self.taps)])
         if r := self.correlation:
             before = samples[:, :-1] - gains[:, :-1] * self._signal(symbols[:, 1:])

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from onn_polar.modulation.base import Modulation
+
 MAX_MEMORY = 8
 
 
@@ -21,18 +23,19 @@ class Trellis(NamedTuple):
     moves: tuple[tuple[float, ...], ...] = ((1.0,),)  # moves[a][b]: from hidden state a to b
 
 
-def branch_symbols(memory: int) -> Tensor:
-    """The BPSK symbols [branches, memory + 1] of each branch, the newest first.
+def branch_symbols(modulation: Modulation, memory: int) -> Tensor:
+    """The symbols [branches, memory + 1] of each branch, the newest first.
 
-    >>> branch_symbols(1).tolist()
+    >>> from onn_polar.modulation.bpsk import BPSK
+    >>> branch_symbols(BPSK, 1).tolist()
     [[1.0, 1.0], [-1.0, 1.0], [1.0, -1.0], [-1.0, -1.0]]
     """
-    return 1.0 - 2 * (torch.arange(2 << memory)[:, None] >> torch.arange(memory + 1) & 1)
+    return modulation.symbols(torch.arange(2 << memory)[:, None] >> torch.arange(memory + 1) & 1)
 
 
-def recent_symbols(symbols: Tensor, memory: int) -> Tensor:
+def recent_symbols(modulation: Modulation, symbols: Tensor, memory: int) -> Tensor:
     """The same for each position of frames [frames, n]: [frames, n, memory + 1]."""
-    padded = torch.nn.functional.pad(symbols, (memory, 0), value=1)
+    padded = torch.nn.functional.pad(symbols, (memory, 0), value=modulation.idle)
     return padded.unfold(1, memory + 1, 1).flip(2)
 
 

@@ -110,8 +110,8 @@ class Parser(argparse.ArgumentParser):
         if "trainer.devices" in options:
             given = {name: options.pop(f"trainer.{name}") for name in _DEVICES}
             trainer = options["trainer"] = {k: v for k, v in given.items() if v is not None}
-        is_team = trainer.get("devices", 1) * trainer.get("num_nodes", 1) > 1
-        is_silent = is_team and not is_first_rank()
+        is_shared = trainer.get("devices", 1) * trainer.get("num_nodes", 1) > 1
+        is_silent = is_shared and not is_first_rank()
         with self.speaking(), redirect_stdout(io.StringIO()) if is_silent else nullcontext():
             yield options
 
@@ -146,6 +146,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_code(self, systematic: bool = True) -> None:
         code = self.add_argument_group("the code, unless a checkpoint gives it")
+        code.add_argument("--code", metavar="FILE", help="a YAML file of the options below")
         code.add_argument("--n", type=count, help="block length: the bits sent")
         code.add_argument("--k", type=count, help="message bits, without a CRC (default: n/2)")
         code.add_argument("--construction", help="ga (default), 5g or rm")

@@ -6,23 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from onn_polar.stopping import STOPS
+from onn_polar.errors import LostRank, MachineError
 
 _NO_MEMORY = re.compile(r"can't allocate memory|out of memory|bad_alloc", re.IGNORECASE)
 _LOST_RANK = re.compile(r"gloo|NCCL|Connection (closed|reset)|Broken pipe|waiting for clients")
 _SMALLER = "Try a smaller width, batch, list or file, or a machine with more."
-
-
-class MachineError(Exception):
-    """Its message is all that a user needs."""
-
-
-class LostRank(MachineError):
-    def __str__(self) -> str:
-        return "another process of this run has died or cannot be reached. Saved files are whole."
-
-
-INTERRUPTIONS = (*STOPS, LostRank)  # after which finished work is saved, to be resumed
 
 
 def _cause(error: BaseException) -> str | None:

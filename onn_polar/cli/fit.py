@@ -37,10 +37,12 @@ def main(args: list[str]) -> None:
     data = run.datamodule
     # A learned channel is at its best on frames like the training ones, so those are shown too.
     if rows := [row for row in model.results if row["ebno_db"] is not None or not data.is_awgn]:
-        heading = f"\nValidation{' on the held-out frames' * data.is_recorded}, {model.code} code:"
+        where = " on the held-out frames" if data.is_recorded else ""
+        heading = f"\nValidation{where}, {model.code} code:"
         console().print(heading, rates_table(rows, recorded=data.is_recorded), "")
     if run.path:
         named = [part for key, name in run.own_classes.items() for part in (f"--{key}", name)]
-        named += ["--data.received", "OTHER_Y", "--data.messages", "OTHER_M"] * data.is_recorded
+        if data.is_recorded:
+            named += ["--data.received", "OTHER_Y", "--data.messages", "OTHER_M"]
         print(f"Checkpoint: {run.path}")
         print(f"Next: {command_line('test', ['--ckpt_path', run.path, *named])}")

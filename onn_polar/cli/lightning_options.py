@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from onn_polar.cli.arguments import Parser, check_once, join_numbers
-from onn_polar.workflows.preflight import check_configs
+from onn_polar.files.config import check_configs
 
 _NUMERIC_FLAG = re.compile(r"--(seed_everything|(?:model|data|trainer)\.\w+)=([-+\[.\d].*)")
 _COMMON = """common settings (--help_all lists every one, with its default):
@@ -43,6 +43,7 @@ def lightning_options(command: str, args: list[str]) -> Iterator[dict[str, Any]]
         metavar="MODULE.CLASS",
         help="bank (default), receiver, or your own subclass",
     )
+    add("--model.code", dest="code", metavar="FILE", help="the code, as a YAML file of its options")
     if command == "fit":
         add("--ckpt_path", help="resume from this checkpoint, with its settings")
     else:
@@ -56,6 +57,6 @@ def lightning_options(command: str, args: list[str]) -> Iterator[dict[str, Any]]
         parser.error("--ckpt_path is required: without it there are only random weights to score")
     found = vars(options)
     check_configs(found["config"])
-    found["config"].append({"model": found.pop("model")})
+    found["config"] += [{"model": found.pop("model")}, {"model": {"code": found.pop("code")}}]
     with parser.speaking("model.", "data.", "trainer.", "optimizer", "lr_scheduler"):
         yield found | {"arguments": list(map(_argument, rest))}

@@ -6,8 +6,8 @@ from contextlib import suppress
 from importlib import import_module
 
 from onn_polar import __version__
-from onn_polar.cli.failures import MachineError, machine_failures
-from onn_polar.errors import InputError
+from onn_polar.cli.failures import machine_failures
+from onn_polar.errors import InputError, MachineError
 from onn_polar.notices import is_first_rank
 from onn_polar.stopping import Stopped, stopping_on_signals, surviving_closed_pipes
 
@@ -41,6 +41,8 @@ _HELP = "\n".join(
 def _run(command: str, args: list[str]) -> None:
     if command in ("-h", "--help", "--version"):
         print(f"onn-polar {__version__}" if command == "--version" else _HELP)
+    elif command in ("validate", "test"):
+        import_module("onn_polar.cli.score").main(command, args)
     elif command in COMMANDS:
         import_module(f"onn_polar.cli.{command}").main(args)
     else:

@@ -1,11 +1,11 @@
-"""What `validate` and `test` share: score a checkpoint, and print the table."""
+"""`validate` and `test`: score a checkpoint, and print the table."""
 
 from onn_polar.cli.arguments import command_line
 from onn_polar.cli.lightning_options import lightning_options
 from onn_polar.notices import is_first_rank
 
 
-def print_scores(stage: str, args: list[str]) -> None:
+def main(stage: str, args: list[str]) -> None:
     with lightning_options(stage, args) as options:
         from onn_polar.report.tables import console, gain_text, rates_table
         from onn_polar.workflows.score import Scores, score

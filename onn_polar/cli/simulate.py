@@ -3,7 +3,7 @@
 from typing import Any
 
 from onn_polar.cli.arguments import Parser, command_line, count
-from onn_polar.cli.failures import INTERRUPTIONS
+from onn_polar.stopping import INTERRUPTIONS
 
 _DECODERS = """decoders:
   sc, scl<L>        exact updates; add -minsum for min-sum ones
@@ -61,7 +61,7 @@ def _run(options: dict[str, Any]) -> None:
         nonlocal state
         if state is None:
             code = now.code
-            where = f" on {now.channel}" * (now.channel != "awgn")
+            where = "" if now.channel == "awgn" else f" on {now.channel}"
             shown = {"crc": "CRC", "convolution": "convolution", "info_set": "information set"}
             given = code.parameters
             parts = "".join(f", {shown[name]} {given[name]}" for name in shown if name in given)

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from onn_polar.cli.arguments import Parser, command_line
-from onn_polar.workflows.preflight import check_configs
+from onn_polar.files.config import check_configs
 
 
 def main(args: list[str]) -> None:
@@ -15,7 +15,7 @@ def main(args: list[str]) -> None:
     add("--seeds", help="train each width with these seeds, in place of the config's")
     add("--widths", help="in place of the config's")
     add("--tolerance", type=float, help="of the advice: 0.1 accepts 1.1 times ML's BLER")
-    add("--checkpoints", nargs="+", help="trained banks to use; see docs/study.md")
+    add("--checkpoints", nargs="+", help="trained banks to measure beside the recipes' own")
     parser.add_switch("--dry_run", "only state the runs and the expected time")
     parser.add_devices("one process, on the config's device")
     with parser.reading(args) as options:

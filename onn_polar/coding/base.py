@@ -32,6 +32,8 @@ class Code(ABC):
     through the blocks in turn, which is the order in which bits are decoded.
     """
 
+    is_sent_as_qpsk = False  # by its standard
+
     def __init__(self) -> None:
         self._tensors: dict[tuple[str, torch.device], Tensor] = {}
 
@@ -216,8 +218,11 @@ def check_code(code: object) -> Code:
     """Decoders follow a code's structure, so a subclass must not encode in any other way."""
     if not isinstance(code, Code):
         raise InputError(f"code must be a PolarCode or an NRCode, not {code!r}")
-    is_ours = type(code).__module__.startswith("onn_polar.") and "encode" not in vars(code)
-    if not is_ours and not _encodes_as_described(code):
+    is_inherited = (
+        getattr(type(code), name) is getattr(Code, name) and name not in vars(code)
+        for name in ("encode", "generator")
+    )
+    if not all(is_inherited) and not _encodes_as_described(code):
         raise InputError(
             f"{type(code).__name__} has an encode of its own, which no decoder would follow. "
             "Describe the code with crc=, convolution= or NRCode instead."

@@ -31,9 +31,9 @@ def _check_sizes(kind: str, k: int, n: int) -> None:
     if kind == "bch" and (k, n) != _BCH_SIZES:
         raise InputError(f"5G's BCH has k = 32 and n = 864, not k = {k} and n = {n}")
     if not _FEWEST_BITS <= k <= _MOST_BITS[kind]:
+        hint = f". {_IF_FEWER[kind]}." if k < _FEWEST_BITS else ""
         raise InputError(
-            f"5G's {kind.upper()} has k from {_FEWEST_BITS} to {_MOST_BITS[kind]}, not {k}"
-            + f". {_IF_FEWER[kind]}." * (k < _FEWEST_BITS)
+            f"5G's {kind.upper()} has k from {_FEWEST_BITS} to {_MOST_BITS[kind]}, not {k}{hint}"
         )
 
 
@@ -71,6 +71,8 @@ class NRCode(Code):
     (45,30) 5G UCI crc11 64
     """
 
+    is_sent_as_qpsk = True
+
     def __init__(
         self, kind: str, k: int | None = None, n: int | None = None, rnti: int | None = None
     ) -> None:
@@ -102,7 +104,7 @@ class NRCode(Code):
         what = f"5G's {self._kind.upper()} with k = {self._k} and n = {self._n} is impossible:"
         block = "each of its two segments" if self._segments > 1 else "it"
         if sent < needed:
-            extra = "its CRC" + " and parity-check bits" * (self._crc == "crc6")
+            extra = "its CRC and parity-check bits" if self._crc == "crc6" else "its CRC"
             raise InputError(
                 f"{what} {block} has {needed} bits with {extra}, and no fewer can be sent, so n "
                 f"must be at least {needed * self._segments}"

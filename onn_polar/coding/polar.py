@@ -113,10 +113,7 @@ class PolarCode(Code):
             check_choice("construction", method, METHODS),
             noise_variance(check_db("design_ebno_db", design_ebno_db), k / n),
         )
-        # A subclass may take the first three arguments only.
-        extras: dict[str, Any] = {"crc": crc, "convolution": convolution}
-        given = {name: value for name, value in extras.items() if value is not None}
-        return cls(n, positions, bit_reversed, **given)
+        return cls(n, positions, bit_reversed, crc, convolution)
 
     @property
     def n(self) -> int:

@@ -128,7 +128,9 @@ def convolution_name(given: object) -> str | None:
             f"taps, or 0o{given.strip()} if it is octal."
         )
     taps = int(f"{int(given, 8):b}".rstrip("0"), 2)
-    return None if taps == 1 else "0o" * bool(_LIKE_BINARY.fullmatch(f"{taps:o}")) + f"{taps:o}"
+    if taps == 1:
+        return None
+    return f"0o{taps:o}" if _LIKE_BINARY.fullmatch(f"{taps:o}") else f"{taps:o}"
 
 
 def convolution_matrix(convolution: str, n: int) -> Bits:

@@ -1,11 +1,11 @@
-"""The calling convention that every decoder shares."""
+"""What every decoder does, and how it says what more it can do."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from onn_polar.arrays import (
     Array,
@@ -15,14 +15,22 @@ from onn_polar.arrays import (
     as_noise_var,
     as_samples,
     same_kind,
-    unchecked_received,
 )
-from onn_polar.channels.awgn import MAX_LLR, llr_of_samples
 from onn_polar.coding.base import Code, check_code
 from onn_polar.decoders.candidates import Candidates
+from onn_polar.detectors.scaling import Scaling
 from onn_polar.errors import InputError
+from onn_polar.link.frames import unchecked_received
+from onn_polar.link.simulated import Link
+from onn_polar.modulation.base import MAX_LLR
+from onn_polar.modulation.bpsk import BPSK
 
 _OVERWHELMING = 100.0  # an LLR that exceeds all others together by this much leaves no doubt
+# For each method that a user may override, what a class may have written in its stead for speed.
+_STAND_INS = {
+    "decide": ("_judge", "_checks_samples", "for_channel", "is_stateless"),
+    "__call__": ("trial", "for_channel", "is_stateless"),
+}
 
 
 class Verdicts(NamedTuple):
@@ -38,33 +46,78 @@ class Verdicts(NamedTuple):
     def empty(cls, code: Code, device: torch.device | str = "cpu") -> "Verdicts":
         return cls.of_codewords(code, torch.empty(0, code.k, dtype=torch.int8, device=device))
 
+    @classmethod
+    def joined(cls, parts: list["Verdicts"]) -> "Verdicts":
+        bits, passed = zip(*parts, strict=True)
+        return cls(torch.cat(bits), None if passed[0] is None else torch.cat(passed))
+
     def shaped(self, batch: torch.Size) -> "Verdicts":
         passed = None if self.passed is None else self.passed.reshape(batch)
         return Verdicts(self.bits.reshape(*batch, self.bits.shape[-1]), passed)
 
 
+class Trial(NamedTuple):
+    """Frames on which errors are counted."""
+
+    y: Tensor
+    sent: Tensor  # the messages [frames, k], at which only an oracle-aided decoder looks
+    noise_var: float | Tensor | None = None
+    scrambler: Tensor | None = None  # [frames, n], for a decoder that `takes_scrambler`
+
+
+def checked_messages(name: str, given: object, frames: int, k: int) -> Tensor:
+    """What a user's code returned. A stray shape would broadcast into wrong counts."""
+    bits = as_bits(name, given, k)
+    if bits.shape != (frames, k):
+        raise InputError(
+            f"{name} must have shape {[frames, k]}, one row for each frame, not {list(bits.shape)}"
+        )
+    return bits
+
+
 class Decoder(ABC):
-    """Maps received frames [..., n] to message bits [..., k], as int8 zeros and ones.
+    """Maps received frames `[..., n]` to message bits `[..., k]`, as int8 zeros and ones.
 
     Tensors come back on their own device, and NumPy arrays as NumPy arrays. `noise_var` is a
     number or one value per frame. A subclass implements `decide`, and sets `needs_noise_var` to
     false if scaling a frame's LLRs changes nothing.
     """
 
-    needs_noise_var = True
-    # For a decoder that models its channel, the real values received for each bit. It takes
-    # [..., n, values] as they come, where others take each sample for one bit plus white noise.
+    # What it needs:
+    needs_noise_var = True  # to make LLRs of samples
+    wants_samples = False  # so that LLRs have to be turned back into them
+    takes_unit_gain = False  # and goes wrong at another
+    # If it models its channel, the real values received for each bit. It then takes frames
+    # [..., n, values] as they come, where others take each sample for a symbol plus white noise.
     values: int | None = None
+    input_scaling: Scaling | None = None  # the level and offset of the channel that it learned
+    modulation = BPSK
+
+    # What it can do:
+    list_size = 1
+    gives_llr = False  # see `llr`
+    gives_estimates = False  # see `estimates`
+    takes_scrambler = False
+    reports_crc = True
+    tries_every_codeword = False  # so that the CRC always passes
+    uses_device = False  # see `to`
+    is_stateless = False  # so that several threads may call it at once
 
     def __init__(self, code: Code) -> None:
         self.code = check_code(code)
 
-    def __call__(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
-        """Decode samples y = (1 - 2x) + noise, or QPSK symbols [..., n / 2] of unit energy."""
-        return self.decode_samples(y, noise_var)
+    def __init_subclass__(cls) -> None:
+        """An overridden method is always called: its parent's stand-ins do not speak for it."""
+        for method in _STAND_INS.keys() & vars(cls).keys():
+            for name in _STAND_INS[method] - vars(cls).keys():
+                setattr(cls, name, vars(Decoder)[name])
 
-    def decode_samples(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
-        """The call itself, without any warning that a subclass has for a user's frames."""
+    @abstractmethod
+    def decide(self, llr: Tensor) -> Tensor:
+        """Bits `[frames, k]` for the LLRs `[frames, n]` of at least one frame, already checked."""
+
+    def __call__(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
+        """Decode samples y = (1 - 2x) + noise, or QPSK symbols `[..., n / 2]` of unit energy."""
         return same_kind(self.verdicts(y, noise_var).bits, y)
 
     def decode_llr(self, llr: SameArray, noise_var: float | Array | None = None) -> SameArray:
@@ -77,7 +130,7 @@ class Decoder(ABC):
     def decode_with_crc(
         self, y: SameArray, noise_var: float | Array | None = None
     ) -> tuple[SameArray, SameArray]:
-        """The bits of a call, and for each frame [...] whether its word passed the CRC."""
+        """The bits of a call, and for each frame whether its word passed the CRC."""
         return self._with_crc(self.verdicts, y, noise_var)
 
     def decode_llr_with_crc(
@@ -85,16 +138,6 @@ class Decoder(ABC):
     ) -> tuple[SameArray, SameArray]:
         """The same, for LLRs."""
         return self._with_crc(self.verdicts_of_llr, llr, noise_var)
-
-    def _with_crc(
-        self, decode: Callable[..., Verdicts], given: SameArray, noise_var: object
-    ) -> tuple[SameArray, SameArray]:
-        if not self.code.crc:
-            raise InputError(f"the {self.code} code has no CRC")
-        bits, passed = decode(given, noise_var)
-        if passed is None:
-            raise InputError(f"{type(self).__name__} does not say whether the CRC passed")
-        return same_kind(bits, given), same_kind(passed, given)
 
     def verdicts(self, y: Array, noise_var: float | Array | None = None) -> Verdicts:
         """What all the calls on samples come down to."""
@@ -109,19 +152,61 @@ class Decoder(ABC):
         levels = None if noise_var is None else as_noise_var(noise_var, samples)
         frames = samples.reshape(-1, samples.shape[-1])
         if levels is not None and self.needs_noise_var:
-            frames = llr_of_samples(frames, levels)
+            frames = self.modulation.llr(frames, levels)
         return self._verdicts(frames, samples.shape[:-1])
-
-    def _checks_samples(self) -> bool:
-        """Whether decoding itself refuses frames that are not finite."""
-        return False
 
     def verdicts_of_llr(self, llr: Array, noise_var: float | Array | None = None) -> Verdicts:
         return self._verdicts(*self._read_llr(llr, noise_var))
 
-    @abstractmethod
-    def decide(self, llr: Tensor) -> Tensor:
-        """Bits [frames, k] for the LLRs [frames, n] of at least one frame, already checked."""
+    def trial(self, frames: Trial) -> Verdicts:
+        """Decode frames whose errors are to be counted."""
+        if type(self).__call__ is Decoder.__call__:
+            return self.verdicts(frames.y, frames.noise_var)
+        # A user's code may write to its input, which other decoders share.
+        bits = self(frames.y.clone(), frames.noise_var)
+        name = f"the output of {type(self).__name__}"
+        return Verdicts(checked_messages(name, bits, *frames.sent.shape), None)
+
+    def for_channel(self, link: Link) -> "Decoder | None":
+        """Its counterpart on a channel other than AWGN, if it has one."""
+        return None
+
+    def llr(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
+        """log P(0)/P(1) of each bit sent, float32 `[..., n]`, from the channel alone."""
+        raise InputError(f"{type(self).__name__} has no detector to give LLRs")
+
+    def estimates(self, y: Tensor, messages: Tensor) -> Tensor:
+        """Of each bit's 2 P(u_i = 1 | y, prefix) - 1, `[frames, k]`, under these prefixes."""
+        raise InputError(f"{type(self).__name__} does not estimate its bits")
+
+    def without_rescoring(self) -> "Decoder":
+        """A receiver that stops at its list decoder's own choice."""
+        raise InputError("@scl<L> is for a receiver, which has a list to rescore")
+
+    def to(self, device: torch.device | str) -> Self:
+        """Move its nets, if it has any, to the device that is to do their arithmetic."""
+        return self
+
+    def as_module(self) -> nn.Module:
+        """A copy in plain torch that exports, from float32 `[frames, n]` to int8 `[frames, k]`."""
+        raise InputError(
+            "this decoder cannot be exported: the steps of its search depend on the frame. "
+            "`predict` writes a receiver's LLRs for another decoder."
+        )
+
+    def _with_crc(
+        self, decode: Callable[..., Verdicts], given: SameArray, noise_var: object
+    ) -> tuple[SameArray, SameArray]:
+        if not self.code.crc:
+            raise InputError(f"the {self.code} code has no CRC")
+        bits, passed = decode(given, noise_var)
+        if passed is None:
+            raise InputError(f"{type(self).__name__} does not say whether the CRC passed")
+        return same_kind(bits, given), same_kind(passed, given)
+
+    def _checks_samples(self) -> bool:
+        """Whether decoding itself refuses frames that are not finite."""
+        return False
 
     def _read_llr(self, llr: Array, noise_var: float | Array | None) -> tuple[Tensor, torch.Size]:
         values = as_llr(llr, self.code.n)
@@ -145,21 +230,16 @@ class Decoder(ABC):
         return found.shaped(batch)
 
     def _judge(self, frames: Tensor) -> Verdicts:
-        # A user's code may write to its input, or return what a cast would turn into zeros.
-        name = f"the result of {type(self).__name__}.decide"
-        bits = as_bits(name, self.decide(frames.clone()), self.code.k)
-        if bits.shape[:-1] != (len(frames),):
-            raise InputError(f"{name} must have one row for each of the {len(frames)} frames")
-        return Verdicts(bits, None)
+        """`decide`, with the CRC's verdict where it is known."""
+        name, bits = f"the result of {type(self).__name__}.decide", self.decide(frames.clone())
+        return Verdicts(checked_messages(name, bits, len(frames), self.code.k), None)
 
 
 class ListDecoder(Decoder):
     """A decoder that ends with up to `list_size` words for each frame, and returns the best."""
 
-    list_size: int
-
     def candidates(self, llr: Array, noise_var: float | Array | None = None) -> Candidates:
-        """The final lists for LLRs [..., n], as tensors, for a check or a metric to choose from."""
+        """The final lists for LLRs `[..., n]`, as tensors, for a check or metric to choose from."""
         frames, batch = self._read_llr(llr, noise_var)
         size = min(self.list_size, 2**self.code.k)
         with torch.no_grad():
@@ -170,10 +250,8 @@ class ListDecoder(Decoder):
         return self._search(llr, None).messages[:, 0].contiguous()
 
     def _judge(self, frames: Tensor) -> Verdicts:
-        if type(self).decide is not ListDecoder.decide:
-            return super()._judge(frames)
         found = self._search(frames, None)
-        passed = found.passed[:, 0] if self.code.crc else None
+        passed = found.passed[:, 0] if self.code.crc and self.reports_crc else None
         return Verdicts(found.messages[:, 0].contiguous(), passed)
 
     @abstractmethod

@@ -9,6 +9,7 @@ from torch import Tensor
 from onn_polar.coding.base import Code
 from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.errors import InputError
+from onn_polar.modulation.bpsk import BPSK
 
 MAX_K = 20
 _BLOCK_BITS = 10
@@ -35,10 +36,11 @@ def _factors(code: Code, device: torch.device) -> tuple[Tensor, Tensor]:
 
     def symbols(index: Tensor) -> Tensor:
         x = multiply_mod2(message_bits(index.to(device), code.k), code.decoding_generator(device))
-        return (1 - 2 * x).double()
+        return BPSK.symbols(x).double()
 
     leading = torch.arange(2 ** (code.k - trailing)) << trailing
-    return symbols(leading) * (1 - 2 * code.offset(device)), symbols(torch.arange(2**trailing))
+    offset = BPSK.symbols(code.offset(device))
+    return symbols(leading) * offset, symbols(torch.arange(2**trailing))
 
 
 def frames_per_piece(code: Code, device: torch.device) -> int:

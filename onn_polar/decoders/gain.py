@@ -12,10 +12,10 @@ import torch
 from scipy.special import bdtrc, stdtrit
 from torch import Tensor
 
-from onn_polar.channels.awgn import are_certain
 from onn_polar.channels.snr import noise_variance
 from onn_polar.coding.base import Code
 from onn_polar.decoders.walks import search
+from onn_polar.modulation.bpsk import BPSK, are_certain
 from onn_polar.seeds import Stream, random_source
 
 _TOLERANCE = 1.05
@@ -54,7 +54,7 @@ class Gain:
 def nearest_symbols(code: Code, y: Tensor) -> Tensor:
     """The words that min-sum SC finds, as +1 and -1, with their CRC bits as it decides them."""
     messages, _, syndromes = search(code, y, exact=False)
-    return 1 - 2 * code.words(messages[:, 0], syndromes[:, 0])
+    return BPSK.symbols(code.words(messages[:, 0], syndromes[:, 0]))
 
 
 def _aligned(code: Code, y: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ def _reading_at_unit_gain(code: Code, power: Tensor, usable: Tensor) -> float:
     rows = torch.arange(count) * len(power) // count
     noise = random_source(0, Stream.PROBE).standard_normal((len(rows), code.n))
     y = 1 + torch.from_numpy(noise) * (power[rows] - 1).clamp(min=0).sqrt()[:, None]
-    y *= 1 - 2 * code.offset()
+    y *= BPSK.symbols(code.offset())
     return float(_aligned(code, y * usable[rows])[usable[rows]].mean())
 
 

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from onn_polar.channels.trellis import Trellis
 from onn_polar.coding.base import Code
+from onn_polar.decoders import likelihoods
 from onn_polar.decoders.base import Decoder, Verdicts
 from onn_polar.decoders.codebook import (
     check_enumerable,
@@ -11,6 +13,9 @@ from onn_polar.decoders.codebook import (
     frames_per_piece,
     message_bits,
 )
+from onn_polar.decoders.detecting import DetectingDecoder
+from onn_polar.detectors.known import KnownChannel
+from onn_polar.link.simulated import Link
 
 
 class MLDecoder(Decoder):
@@ -24,6 +29,7 @@ class MLDecoder(Decoder):
     """
 
     needs_noise_var = False
+    tries_every_codeword = True
 
     def __init__(self, code: Code) -> None:
         super().__init__(code)
@@ -37,9 +43,10 @@ class MLDecoder(Decoder):
         found = [message_bits(self._nearest(piece), code.k) for piece in pieces]
         return code.in_message_order(torch.cat(found))
 
+    def for_channel(self, link: Link) -> Decoder:
+        return ChannelMLDecoder(link)
+
     def _judge(self, frames: Tensor) -> Verdicts:
-        if type(self).decide is not MLDecoder.decide:
-            return super()._judge(frames)
         return Verdicts.of_codewords(self.code, self.decide(frames))
 
     def _nearest(self, y: Tensor) -> Tensor:
@@ -51,3 +58,16 @@ class MLDecoder(Decoder):
             best[frames], place = block[:, frames].max(dim=0)
             number[frames] = index * len(block) + place
         return number
+
+
+class ChannelMLDecoder(DetectingDecoder):
+    """The same on any known channel, by its own likelihood."""
+
+    tries_every_codeword = True
+
+    def __init__(self, link: Link) -> None:
+        likelihoods.check_enumerable(link, "ML decoding", "true-search32 comes close to it.")
+        super().__init__(KnownChannel(link), MLDecoder(link.code))
+
+    def search(self, trellis: Trellis, scrambler: Tensor) -> Verdicts:
+        return Verdicts.of_codewords(self.code, likelihoods.likeliest_messages(self.code, trellis))

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onn_polar.channels.awgn import MAX_LLR
 from onn_polar.coding.block import Block
 from onn_polar.coding.gf2 import packed, pivots, product
 from onn_polar.coding.packed import effects_of
+from onn_polar.modulation.base import MAX_LLR
 from onn_polar.simd.launch import Buffer
 
 # What the bits of u under a node are: all 0, a sum of earlier bits, free in the last place alone,

@@ -9,6 +9,7 @@ from torch import Tensor
 from onn_polar.coding.base import Code
 from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.decoders.codebook import message_bits
+from onn_polar.modulation.bpsk import BPSK
 from onn_polar.simd.launch import Buffer, compiled, kernel
 from onn_polar.simd.llr_math import decay, log1p
 from onn_polar.simd.vectors import (
@@ -85,7 +86,7 @@ def _targets(
 def exact(code: Code, y: Tensor, messages: Tensor, noise_var: Tensor) -> Tensor:
     """The targets (3) [frames, k] of float32 frames from the channel."""
     out = torch.empty(messages.shape, dtype=torch.float32)
-    linear = y * (1 - 2 * code.offset()), code.in_decoding_order(messages)
+    linear = y * BPSK.symbols(code.offset()), code.in_decoding_order(messages)
     inputs = [part.contiguous().numpy() for part in (*linear, noise_var)]
     _targets(_codebook(code), inputs[0], inputs[1], inputs[2], out.numpy())
     return code.in_message_order(out)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from onn_polar.channels.awgn import MAX_LLR
 from onn_polar.decoders.paths import Paths
 from onn_polar.decoders.plans import Plan
+from onn_polar.modulation.base import MAX_LLR
 from onn_polar.simd.lanes import get, put
 from onn_polar.simd.launch import Buffer, compiled
 from onn_polar.simd.vectors import (

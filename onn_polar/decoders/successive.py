@@ -27,6 +27,8 @@ class SCLDecoder(ListDecoder):
     array([1, 0], dtype=int8)
     """
 
+    is_stateless = True
+
     def __init__(
         self, code: Code, list_size: int = 8, min_sum: bool = False, adaptive: bool = False
     ) -> None:
@@ -43,7 +45,7 @@ class SCLDecoder(ListDecoder):
         self.needs_noise_var = not min_sum
 
     def _checks_samples(self) -> bool:
-        return not self.needs_noise_var and type(self) in (SCLDecoder, SCDecoder)
+        return not self.needs_noise_var
 
     def _search(self, llr: Tensor, keep: int | None) -> Candidates:
         def with_list(size: int, frames: Tensor) -> Candidates:

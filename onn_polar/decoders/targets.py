@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from onn_polar.arrays import Array, SameArray, as_bits, as_noise_var, as_samples, same_kind
-from onn_polar.channels.awgn import llr_of_samples
 from onn_polar.coding.base import Code, check_code
 from onn_polar.decoders.codebook import check_enumerable, correlations, frames_per_piece
 from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.decoders.walks import search
 from onn_polar.errors import InputError, check_integer
+from onn_polar.modulation.bpsk import BPSK
 
 
 def check_labels(code: Code, list_size: int | None) -> None:
@@ -35,7 +35,7 @@ def _exact_log_odds(code: Code, y: Tensor, messages: Tensor, noise_var: Tensor) 
     # Cancelling the sent word makes it message 0. The messages that share its first i bits and
     # differ in the next are then one octave of numbers, and all that agree in it lie below.
     sent = code.words(messages) ^ code.offset(y.device)
-    blocks = correlations(code, y * (1 - 2 * sent) / noise_var[:, None])
+    blocks = correlations(code, y * BPSK.symbols(sent) / noise_var[:, None])
     first = next(blocks)
     block_sums = torch.stack([first[0], *map(_log_sum, blocks)])
     sums = torch.stack([first[0], *_log_sums_by_octave(first), *_log_sums_by_octave(block_sums)])
@@ -47,7 +47,7 @@ def _list_log_odds(
     code: Code, y: Tensor, messages: Tensor, noise_var: Tensor, list_size: int
 ) -> Tensor:
     v = code.place(messages)
-    llr = llr_of_samples(y.double(), noise_var).float().repeat(2, 1)
+    llr = BPSK.llr(y.double(), noise_var).float().repeat(2, 1)
     columns = []
     for position in code.positions:
         prefix = v[:, : position + 1].repeat(2, 1)

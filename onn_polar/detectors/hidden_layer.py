@@ -101,4 +101,4 @@ def outputs(shared: Tensor, own: Tensor, a: Tensor) -> Tensor:
     if neurons:
         shared, a = pad(shared, (0, neurons)), pad(a, (0, neurons))
     own = pad(own, (0, neurons, 0, -histories % _GROUP))
-    return cast(Tensor, _Histories.apply(shared, own, a))[:, :histories]  # type: ignore[no-untyped-call]
+    return cast(Tensor, _Histories.apply(shared, own, a))[:, :histories]

@@ -1,10 +1,14 @@
-"""Fitting linear models of a channel, which are the baselines and the net's starting point."""
+"""Linear detectors, fitted to frames, which are the baselines and the net's starting point."""
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from onn_polar.channels.trellis import branches_of
-from onn_polar.detectors.net import ChannelNet, word_loss
+from onn_polar.channels.trellis import Trellis, branches_of
+from onn_polar.detectors.base import Detector
+from onn_polar.detectors.net import DEFAULT_MEMORY, DEFAULT_WINDOW, ChannelNet, word_loss
+from onn_polar.link.simulated import Link
+from onn_polar.seeds import Stream, random_source
 
 FITTED_BITS = 2**18  # more would change nothing in a model of some dozens of weights
 _ITERATIONS = 30
@@ -69,3 +73,52 @@ def start_from(net: ChannelNet, linear: ChannelNet) -> None:
     by_delay = net.linear[: net.samples].view(-1, net.per_sample)
     by_delay[:, : net.values] = linear.linear[: linear.samples].view(-1, net.values)
     net.linear[net.samples :] = linear.linear[linear.samples :]
+
+
+class LinearModels(nn.Module):
+    """`aligned` uses one sample, `equaliser` a window of them, and `linear` recent bits too."""
+
+    def __init__(
+        self, values: int, window: int = DEFAULT_WINDOW, memory: int = DEFAULT_MEMORY
+    ) -> None:
+        super().__init__()
+        self.aligned = ChannelNet(values, window, 0, 0)
+        self.equaliser = ChannelNet(values, window, 0, 0)
+        self.linear = ChannelNet(values, window, memory, 0)
+        self.requires_grad_(False)
+
+    @property
+    def fitted(self) -> bool:
+        return bool(self.linear.scaling.fitted)
+
+    def fit(self, y: Tensor, bits: Tensor) -> None:
+        for name, model in self.named_children():
+            assert isinstance(model, ChannelNet)
+            device = model.linear.device
+            fit_linear(model.cpu(), y, bits, one_sample=name == "aligned")
+            model.to(device)
+
+
+class FittedAtEachLevel(Detector):
+    """A linear model that is fitted to a link's own frames, anew for each noise level."""
+
+    needs_noise_var = True
+
+    def __init__(self, link: Link, name: str, seed: int) -> None:
+        self.link, self.name, self.seed, self.values = link, name, seed, link.values
+        self._latest: tuple[float, ChannelNet] | None = None
+
+    def _fitted(self, noise_var: float) -> ChannelNet:
+        code, rng = self.link.code, random_source(self.seed, Stream.BASELINE)
+        ebno_db = float(-10 * np.log10(2 * code.rate * noise_var))
+        frames = self.link.draw(FITTED_BITS // code.n, ebno_db, rng)
+        model: ChannelNet = getattr(LinearModels(self.values), self.name)
+        fit_linear(model, frames.y, code.encode(frames.messages), self.name == "aligned")
+        return model
+
+    def trellis(self, y: Tensor, noise_var: Tensor | None) -> Trellis:
+        assert noise_var is not None
+        level = float(noise_var[0])
+        if not self._latest or self._latest[0] != level:
+            self._latest = level, self._fitted(level)
+        return self._latest[1].trellis(y)

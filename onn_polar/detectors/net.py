@@ -16,8 +16,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from onn_polar.channels.trellis import Trellis, branch_symbols, branches_of
 from onn_polar.detectors import hidden_layer
+from onn_polar.detectors.base import Detector
 from onn_polar.detectors.bcjr import branch_posteriors
 from onn_polar.detectors.scaling import Scaling
+from onn_polar.modulation.bpsk import BPSK
 from onn_polar.seeds import Stream, random_source
 
 DEFAULT_WINDOW, MAX_WINDOW = 12, 64
@@ -66,18 +68,19 @@ def _branch_weights(scores: Tensor) -> Tensor:
 def word_loss(scores: Tensor, bits: Tensor) -> tuple[Tensor, Tensor]:
     """The logistic loss of bits [frames, n] under scores [frames, n, 2^m], and their log-odds."""
     branches = branches_of(bits, scores.shape[2].bit_length() - 1)
-    return cast(tuple[Tensor, Tensor], _WordLoss.apply(scores, branches))  # type: ignore[no-untyped-call]
+    return cast(tuple[Tensor, Tensor], _WordLoss.apply(scores, branches))
 
 
-class ChannelNet(nn.Module):
+class ChannelNet(nn.Module, Detector):
     """f = v . z + B^-1/2 sum_j a_j relu(w_j . z), with all of v, w and a trained.
 
     z holds the scaled values within `window` of t and their sizes, a constant, flags for the
-    frame's first and last positions, and the last `memory` bits as +-1. Values outside the frame
+    frame's first and last positions, and the last `memory` symbols. Values outside the frame
     are 0. A `width` of 0 gives a linear model, which goes without the sizes.
     """
 
     needs_noise_var = False
+    modulation = BPSK
     source: Tensor
 
     def __init__(self, values: int, window: int, memory: int, width: int, seed: int = 0) -> None:
@@ -98,6 +101,10 @@ class ChannelNet(nn.Module):
         # log P(bit | history) in the training bits, which is no property of the channel.
         self.register_buffer("source", torch.zeros(2 << memory))
 
+    @property
+    def input_scaling(self) -> Scaling:
+        return self.scaling
+
     def _taper(self) -> Tensor:
         distance = torch.arange(-self.window, self.window + 1).abs().to(self.linear)
         taper = (1 / (1 + _TAPER * distance)).repeat_interleave(self.per_sample)
@@ -116,13 +123,14 @@ class ChannelNet(nn.Module):
 
     def inputs(self, y: Tensor, bits: Tensor) -> Tensor:
         """z [frames * n, inputs] under the histories of the bits sent."""
-        past = branch_symbols(self.memory).to(self.linear)[branches_of(bits, self.memory), 1:]
+        symbols = branch_symbols(self.modulation, self.memory).to(self.linear)
+        past = symbols[branches_of(bits, self.memory), 1:]
         return torch.cat([self.shared_inputs(y) * self._taper(), past], dim=2).flatten(0, 1)
 
     def scores(self, z: Tensor) -> Tensor:
         """f [frames, n, 2^m], from `shared_inputs`."""
         rows, taper, end = z.flatten(0, 1), self._taper(), self.shared
-        past = branch_symbols(self.memory)[::2, 1:].to(rows)
+        past = branch_symbols(self.modulation, self.memory)[::2, 1:].to(rows)
         f = (rows @ (self.linear[:end] * taper))[:, None] + past @ self.linear[end:]
         if self.width:
             hidden = rows @ (self.weight[:, :end] * taper).T, past @ self.weight[:, end:].T

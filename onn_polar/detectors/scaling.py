@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-MAX_VALUES = 32
 _LARGEST = 1e6  # deviations; sums of larger inputs could overflow
 
 

@@ -10,17 +10,16 @@ import torch
 
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.snr import noise_variance
-from onn_polar.decoders.successive import SCDecoder, SCLDecoder
-from onn_polar.evaluation.tally import TOTALS, AnyDecoder, Row, Tally, block_rates
+from onn_polar.decoders.base import Decoder, Trial
+from onn_polar.decoders.likelihoods import beats_sent
+from onn_polar.evaluation.tally import TOTALS, Row, Tally, block_rates
 from onn_polar.link.simulated import Link
 from onn_polar.parallel.sharing import in_rounds
 from onn_polar.parallel.threads import on_threads
-from onn_polar.receiver.exact import beats_sent
 from onn_polar.seeds import Stream
 from onn_polar.simd.launch import thread_count
 
 ML_BOUND = "ml-bound"
-_STATELESS = {SCDecoder, SCLDecoder}
 _SHORT_BLOCKS = 4
 
 
@@ -58,7 +57,7 @@ class _Piece(NamedTuple):
 
 def _counted(
     job: Job,
-    decoders: Mapping[str, AnyDecoder],
+    decoders: Mapping[str, Decoder],
     ebno_db: float,
     starts: Mapping[str, int],
     wanted: range,
@@ -72,9 +71,9 @@ def _counted(
         for name, decoder in decoders.items():
             new = slice(max(starts[name] - first, 0), None)
             if len(y := frames.y[new]):
-                found = tally.decode({name: decoder}, y, frames.messages[new], noise_var)
+                found = tally.decode(name, decoder, Trial(y, frames.messages[new], noise_var))
                 if job.ml_bound:
-                    beaten[beats_sent(link, frames, found[name])] = True
+                    beaten[beats_sent(link, frames, found)] = True
         first += len(frames.y)
         yield _Piece(len(frames.y), tally, int(beaten.sum()))
 
@@ -97,9 +96,9 @@ def _threaded(
 
 
 def count(
-    job: Job, decoders: Mapping[str, AnyDecoder], ebno_db: float, earlier: Mapping[str, Row]
+    job: Job, decoders: Mapping[str, Decoder], ebno_db: float, earlier: Mapping[str, Row]
 ) -> Iterator[dict[str, Row]]:
-    """Each decoder's row after each block of frames, or a team's round. The last have `stopped_by`.
+    """Each decoder's row after each block or shared round of frames. The last have `stopped_by`.
 
     Decoders go on from their `earlier` rows, and all end with at least the most frames of those.
     """
@@ -114,7 +113,7 @@ def count(
 
     def stopped_by() -> str | None:
         fewest = min(tally.totals(name)["block_errors"] for name in decoders)
-        # Errors are looked at between blocks only, so no resumed run or team stops elsewhere.
+        # Errors are looked at between blocks only, so no resumed or shared run stops elsewhere.
         is_looked_at = done == most or job.link.ends_block(done)
         if fewest >= job.target_errors and done >= least and is_looked_at:
             return "errors"
@@ -131,7 +130,7 @@ def count(
     if done:
         yield rows()
     pieces = partial(_counted, job, decoders, ebno_db, starts)
-    if is_awgn(job.link.channel) and {*map(type, decoders.values())} <= _STATELESS:
+    if is_awgn(job.link.channel) and all(each.is_stateless for each in decoders.values()):
         pieces = partial(_threaded, job.link, pieces)
     rounds = in_rounds(pieces, range(done, most))
     while not (done and stopped_by()):
@@ -144,7 +143,7 @@ def count(
 
 
 def counts(
-    job: Job, decoders: Mapping[str, AnyDecoder], earlier: Mapping[float, Mapping[str, Row]]
+    job: Job, decoders: Mapping[str, Decoder], earlier: Mapping[float, Mapping[str, Row]]
 ) -> Iterator[tuple[float, dict[str, Row]]]:
     """`count` at each Eb/N0 in turn."""
     for ebno_db, known in earlier.items():

@@ -5,8 +5,8 @@ from typing import TypedDict
 
 import torch
 
+from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.codebook import message_bits
-from onn_polar.network.decoding import BankDecoder
 from onn_polar.seeds import Stream, random_source
 
 _WORD_BITS = 8
@@ -23,9 +23,9 @@ class GainRange(TypedDict):
     high: float | None
 
 
-def gain_range(decoder: object) -> GainRange | None:
+def gain_range(decoder: Decoder) -> GainRange | None:
     """Of a bank for AWGN, on noiseless codewords: all of them, or 256 random ones."""
-    if not isinstance(decoder, BankDecoder) or not decoder.takes_unit_gain:
+    if not decoder.takes_unit_gain:
         return None
     k = decoder.code.k
     if k <= _WORD_BITS:
@@ -33,9 +33,9 @@ def gain_range(decoder: object) -> GainRange | None:
     else:
         drawn = random_source(0, Stream.PROBE).integers(2, size=(2**_WORD_BITS, k))
         messages = torch.from_numpy(drawn)
-    symbols = 1.0 - 2 * decoder.code.encode(messages)
+    symbols = decoder.modulation.symbols(decoder.code.encode(messages))
     errors = {
-        gain: int((decoder.decode_samples(gain * symbols) != messages).any(dim=1).sum())
+        gain: int((decoder.verdicts(gain * symbols).bits != messages).any(dim=1).sum())
         for gain in GAINS
     }
     unit = GAINS.index(1)

@@ -8,21 +8,21 @@ from typing import Any
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import level_columns, parse_points
 from onn_polar.coding.base import Code
+from onn_polar.decoders.adapters import DecodingFunction, as_decoder, channel_for, on_link
+from onn_polar.decoders.base import Decoder
+from onn_polar.detectors.known import check_likelihood
 from onn_polar.errors import InputError, check_choice, check_integer, check_positive
 from onn_polar.evaluation.counting import ML_BOUND, Job, counts
 from onn_polar.evaluation.rare.estimates import estimates
-from onn_polar.evaluation.tally import AnyDecoder, Row, as_rows
+from onn_polar.evaluation.tally import Row, as_rows
 from onn_polar.link.simulated import Link, level_key
-from onn_polar.network.decoding import OracleAided
-from onn_polar.receiver.baselines import channel_for, on_channel
-from onn_polar.receiver.exact import check_likelihood
 from onn_polar.seeds import check_seed
 
 _PRECISION = 0.1
 
 # From the decoders, and the earlier rows at each Eb/N0, to each level's rows as they grow.
 _Rows = dict[str, Row]
-_Method = Callable[[Job, dict[str, AnyDecoder], dict[float, _Rows]], Iterator[tuple[float, _Rows]]]
+_Method = Callable[[Job, dict[str, Decoder], dict[float, _Rows]], Iterator[tuple[float, _Rows]]]
 
 
 def _method(name: str, precision: float | None, ml_bound: bool) -> _Method:
@@ -46,20 +46,9 @@ def _earlier_at(rows: list[Row], ebno_db: float, method: str) -> dict[str, Row]:
     return found
 
 
-def _check_decoders(code: Code, decoders: Mapping[str, AnyDecoder]) -> None:
-    if not isinstance(decoders, Mapping) or not decoders:
-        raise InputError("decoders must be a dict from names to decoders, with at least one")
-    for name, decoder in decoders.items():
-        if not callable(decoder) and not isinstance(decoder, OracleAided):
-            raise InputError(f"decoder {name!r} is not callable")
-        own = getattr(decoder, "code", None)
-        if isinstance(own, Code) and own != code:
-            raise InputError(f"decoder {name!r} is for {own!r}, not for {code!r}")
-
-
 def simulate(
     code: Code,
-    decoders: Mapping[str, AnyDecoder],
+    decoders: Mapping[str, DecodingFunction],
     ebno_db: Any,
     *,
     target_errors: int = 200,
@@ -74,7 +63,7 @@ def simulate(
     precision: float | None = None,
     resume: Iterable[Row] = (),
 ) -> list[Row]:
-    """Send random messages and return one dict per level and decoder; see docs/simulate.md.
+    """Send random messages and return one dict per level and decoder.
 
     A decoder is any `f(y, noise_var)` from a float32 tensor [frames, n] and a float to bits
     [frames, k]. `ebno_db` is a number, a list or `"start:stop:step"`, and holds Es/N0 or
@@ -83,32 +72,33 @@ def simulate(
     which some decoder found a word likelier than the one sent. `progress` is given all rows so
     far after each block; `stopped_by` is None in those of an unfinished level.
 
-    `channel` is a name, a dict or a `Channel`, by default AWGN; see docs/channels.md. A function
+    `channel` is a name, a dict or a `Channel`, by default AWGN. A function
     gets its frames as they come, `MLDecoder` uses its likelihood, and SC and SCL get each bit's
     best sample.
 
     `method="rare"` estimates rates that are too low to count. It stops once the BLER's interval is
-    within `precision` (0.1) of it, or a decoder has met `max_frames` frames; see docs/rare.md.
+    within `precision` (0.1) of it, or a decoder has met `max_frames` frames.
     `resume` takes earlier rows of these decoders, code, channel and seed, and goes on from them.
 
-    >>> from onn_polar import SCDecoder
-    >>> from onn_polar import PolarCode
+    >>> from onn_polar import PolarCode, SCDecoder
     >>> code = PolarCode.construct(16, 8)
     >>> [row] = simulate(code, {"sc": SCDecoder(code)}, ebno_db=15, max_frames=5000)
     >>> row["frames"], row["block_errors"], row["stopped_by"]
     (5000, 0, 'frames')
     """
-    _check_decoders(code, decoders)
+    if not isinstance(decoders, Mapping) or not decoders:
+        raise InputError("decoders must be a dict from names to decoders, with at least one")
+    given = {name: as_decoder(name, decoder, code) for name, decoder in decoders.items()}
     if ml_bound and ML_BOUND in decoders:
         raise InputError(f"the name {ML_BOUND!r} is taken by the bound's own rows")
     check_integer("target_errors", target_errors, 1)
     check_integer("max_frames", max_frames, 1)
     check_seed(seed)
     earlier = as_rows("resume", resume or ())
-    link = Link(code, channel_for(decoders.values(), channel))
+    link = Link(code, channel_for(given.values(), channel))
     if ml_bound:
         check_likelihood(link, ML_BOUND)
-    fitted = {name: on_channel(name, decoder, link) for name, decoder in decoders.items()}
+    fitted = {name: on_link(name, decoder, link) for name, decoder in given.items()}
     run, job = (
         _method(method, precision, ml_bound),
         Job(link, seed, systematic, target_errors, max_frames, ml_bound),

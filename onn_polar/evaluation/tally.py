@@ -1,25 +1,20 @@
 """Error counts, kept as integers and divided last."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from onn_polar.arrays import as_bits
 from onn_polar.coding.base import Code
 from onn_polar.coding.packed import differences
-from onn_polar.coding.saved import saved_code
 from onn_polar.coding.systematic import check_systematic, systematic_data
-from onn_polar.decoders.base import Decoder, Verdicts
+from onn_polar.decoders.base import Decoder, Trial
 from onn_polar.errors import InputError
 from onn_polar.evaluation.intervals import bit_error_interval, clopper_pearson
-from onn_polar.network.decoding import OracleAided
-from onn_polar.receiver.baselines import AssumingAWGN
 
 Row: TypeAlias = dict[str, Any]  # one line of a table, by column name
-AnyDecoder: TypeAlias = Callable[[Tensor, Any], Any] | OracleAided
 
 # A decoder's counts start with these, and end with the errors of each message bit.
 TOTALS = (
@@ -49,30 +44,6 @@ def block_rates(frames: int, errors: int) -> Row:
     return {"frames": frames, "block_errors": errors, **rates}
 
 
-def _is_as_built(decoder: Decoder) -> bool:
-    """Whether a call is ours from end to end, as it is in a subclass that only adds to it."""
-    calls = (getattr(type(decoder), name) for name in ("__call__", "decode_samples"))
-    return all(getattr(call, "__module__", "").startswith("onn_polar.") for call in calls)
-
-
-def decoded_by(name: str, decoder: AnyDecoder, y: Tensor, sent: Tensor, noise_var: Any) -> Verdicts:
-    """The decoder's messages, checked, since a stray shape would broadcast into wrong counts."""
-    if isinstance(decoder, OracleAided):
-        return Verdicts(decoder.decide(y, sent), None)
-    if isinstance(decoder, AssumingAWGN):
-        return decoded_by(name, decoder.decoder, decoder.samples(y), sent, noise_var)
-    if isinstance(decoder, Decoder) and _is_as_built(decoder):
-        bits, passed = decoder.verdicts(y, noise_var)
-        return Verdicts(bits.to(sent.device), passed)
-    # A user's code may write to its input, which the other decoders share.
-    output = decoder(y.clone(), noise_var)
-    bits = as_bits(f"the output of {name!r}", output, sent.shape[1])
-    if bits.shape != sent.shape:
-        shapes = f"{list(sent.shape)}, not {list(bits.shape)}"
-        raise InputError(f"the output of {name!r} must have shape {shapes}")
-    return Verdicts(bits.to(sent.device), None)
-
-
 class Tally:
     """The errors of named decoders of one code. Tallies of separate frames add up with `+`.
 
@@ -83,7 +54,7 @@ class Tally:
     >>> from onn_polar import PolarCode
     >>> tally = Tally(PolarCode(4, info_set=[1, 3]))
     >>> tally.add("mine", torch.tensor([[0, 0], [1, 0]]), torch.tensor([[0, 0], [0, 1]]))
-    >>> twice = tally + Tally.from_dict(tally.to_dict())
+    >>> twice = tally + tally
     >>> [twice.rates("mine")[name] for name in ("frames", "block_errors", "bit_errors")]
     [4, 2, 4]
     """
@@ -126,16 +97,11 @@ class Tally:
         counts = np.concatenate([[len(sent), len(failed), *sums], per_bit], dtype=np.int64)
         self._include(name, counts, None if passed is None else int(passed.cpu()[failed].sum()))
 
-    def decode(
-        self, decoders: Mapping[str, AnyDecoder], y: Tensor, sent: Tensor, noise_var: Any = None
-    ) -> dict[str, Tensor]:
-        """Give every decoder these frames, count its errors, and return its messages."""
-        found = {
-            name: decoded_by(name, each, y, sent, noise_var) for name, each in decoders.items()
-        }
-        for name, verdicts in found.items():
-            self.add(name, sent, *verdicts)
-        return {name: verdicts.bits for name, verdicts in found.items()}
+    def decode(self, name: str, decoder: Decoder, frames: Trial) -> Tensor:
+        """Give a decoder these frames, count its errors, and return its messages."""
+        bits, passed = decoder.trial(frames)
+        self.add(name, frames.sent, bits, passed)
+        return bits.to(frames.sent.device)
 
     def __add__(self, other: "Tally") -> "Tally":
         if (self.code, self.systematic) != (other.code, other.systematic):
@@ -172,20 +138,3 @@ class Tally:
         frames = self.frames(name)
         values = errors, errors / frames, *clopper_pearson(errors, frames)
         return dict(zip(columns, values, strict=True))
-
-    def to_dict(self) -> dict[str, Any]:
-        """Everything, as plain values that JSON holds exactly."""
-        counts = {
-            name: self.totals(name)
-            | {"errors_per_bit": self.errors_per_bit(name), UNDETECTED: self._undetected[name]}
-            for name in self._counts
-        }
-        return {"code": self.code.parameters, "systematic": self.systematic, "counts": counts}
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        tally = cls(saved_code(saved["code"]), saved["systematic"])
-        for name, counts in saved["counts"].items():
-            values = [*(counts[total] for total in TOTALS), *counts["errors_per_bit"]]
-            tally._include(name, np.array(values), counts.get(UNDETECTED))
-        return tally

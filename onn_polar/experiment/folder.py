@@ -41,13 +41,12 @@ def claim_folder(trainer: Trainer) -> str | None:
 
 
 def _devices(trainer: Trainer) -> str:
-    device, others = trainer.strategy.root_device, trainer.world_size > 1
+    device, threads = trainer.strategy.root_device, torch.get_num_threads()
     if device.type == "cuda":
         name = f"{device} ({torch.cuda.get_device_name(device)})"
     else:
-        threads = torch.get_num_threads()
-        name = f"the CPU, with {threads} thread{'s' * (threads > 1)}"
-    return name + f", as one of {trainer.world_size} processes" * others
+        name = f"the CPU, with {threads} {'thread' if threads == 1 else 'threads'}"
+    return name if trainer.world_size == 1 else f"{name}, as one of {trainer.world_size} processes"
 
 
 class RunStart(Callback):

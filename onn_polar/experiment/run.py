@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from onn_polar.experiment.device_timing import faster_accelerator
 from onn_polar.experiment.folder import RunStart, claim_folder
 from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.settings import UNNAMED, Config, concise, read_settings
+from onn_polar.files.checkpoints.header import is_subclassed
 from onn_polar.files.checkpoints.reader import Checkpoint
 from onn_polar.files.config import check_limits
 from onn_polar.files.paths import check_outputs
@@ -38,7 +40,7 @@ from onn_polar.seeds import check_seed
 from onn_polar.training.bank import BitwiseONNModule
 from onn_polar.training.base import DecoderModule
 from onn_polar.training.data import PolarDataModule
-from onn_polar.training.optimization import check_unchanged, describe
+from onn_polar.training.step_sizes import check_unchanged, describe
 from onn_polar.training.storage import AtomicCheckpointIO
 from onn_polar.user_classes import argument_names, class_name
 
@@ -122,8 +124,7 @@ class Experiment(LightningCLI):
         own = {} if features is None or features in BUILT_IN else {"model.features": features}
         if is_users_own((channel := self.datamodule.channel).name):
             own["data.channel"] = str(channel)
-        is_ours = self.kind.__module__.startswith("onn_polar.")
-        return own if is_ours else {"model": class_name(self.kind), **own}
+        return {"model": class_name(self.kind), **own} if is_subclassed(self.kind) else own
 
     def fit(self) -> None:
         """Train to the last step, and leave that step's validation in `model.results`."""
@@ -151,7 +152,7 @@ class Experiment(LightningCLI):
         if "seed" in argument_names(self.kind):
             parser.link_arguments("seed_everything", "model.seed")
         parser.link_arguments("seed_everything", "data.seed")
-        parser.link_arguments("model.code", "data.code", apply_on="instantiate")
+        parser.link_arguments("model", "data.code", attrgetter("code"), apply_on="instantiate")
         parser.add_optimizer_args((Optimizer,))
         parser.add_lr_scheduler_args(LRSchedulerTypeTuple)
         if self.kind is not BitwiseONNModule:
@@ -190,7 +191,7 @@ class Experiment(LightningCLI):
         """The settings as YAML."""
         text: str = self.parser.dump(self._recorded, format="yaml", skip_unset=False)
         objects = ", ".join(self.settings.objects)
-        return text + f"# Also given, as Python objects: {objects}\n" * bool(objects)
+        return f"{text}# Also given, as Python objects: {objects}\n" if objects else text
 
     def _maker(self, key: str) -> Callable[[Any], Any] | None:
         if key in self.settings.objects:
@@ -208,8 +209,8 @@ class Experiment(LightningCLI):
         self.trainer.strategy.connect(model)
         model.trainer = self.datamodule.trainer = self.trainer
         self.trainer.datamodule = self.datamodule  # type: ignore[attr-defined]
-        self.datamodule.setup("fit")
         if self.root or not checkpoint:
+            self.datamodule.setup("fit")
             self.datamodule.train_dataloader()
             model.setup("fit")
         model.make_optimizer, model.make_scheduler = map(self._maker, ("optimizer", "lr_scheduler"))
@@ -271,4 +272,6 @@ class Experiment(LightningCLI):
 
 
 def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list) else [value] * (value is not None)
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list) else [value]

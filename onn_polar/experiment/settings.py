@@ -15,11 +15,12 @@ from onn_polar.channels.base import channel_text
 from onn_polar.channels.registry import name_and_parameters
 from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.errors import InputError
-from onn_polar.files.checkpoints.header import RECEIVER, RECORDED
 from onn_polar.files.checkpoints.reader import Checkpoint
+from onn_polar.files.codes.description import OPTION_NAMES, given_options
 from onn_polar.files.config import load_yaml, read_config
 from onn_polar.files.paths import PathLike
 from onn_polar.files.samples.recording import RECORDING_SETTINGS
+from onn_polar.link.recording import RECORDED
 from onn_polar.network.registry import BUILT_IN
 from onn_polar.options.codes import code_to_keep
 from onn_polar.training.bank import BitwiseONNModule
@@ -98,6 +99,8 @@ class Settings:
 
     def add(self, config: Config) -> None:
         layer = dict(config) if isinstance(config, Mapping) else read_config(os.fspath(config))
+        if "model.code" in layer:
+            self.add({"model": {"code": layer.pop("model.code")}})
         model = layer.get("model")
         model = {"class_path": model} if names_a_class(model) else model
         if isinstance(model, Mapping):
@@ -105,6 +108,10 @@ class Settings:
             if (named := own.pop("class_path", None)) is not None:
                 self.model_class = find_class("model", named, DecoderModule, _MODELS)
             own |= own.pop("init_args", None) or {}
+            if (code := own.pop("code", None)) is not None:
+                # It takes the place of earlier code options, and config.yaml then describes it.
+                given = {name: value for name, value in own.items() if value is not None}
+                layer["model"] = dict.fromkeys(OPTION_NAMES) | own | given_options(code, {}) | given
         layer = settled("", layer)
         for section in _SECTIONS:
             if isinstance(part := layer.get(section), dict):
@@ -156,7 +163,7 @@ def _saved(checkpoint: Checkpoint, kind: type[DecoderModule], given: set[str]) -
         model["features"] = UNNAMED
     # A bank's code cannot change, but a construction must be carried out to see whether it would.
     names = {key.removeprefix("model.") for key in given}
-    model = code_to_keep(model, names if checkpoint.kind == RECEIVER else names & _DESIGN)
+    model = code_to_keep(model, names if checkpoint.takes_any_code else names & _DESIGN)
     trainer = checkpoint.header["trainer"] if checkpoint.data else {}
     return {"seed_everything": seed, "model": model, "data": data, "trainer": trainer}
 
@@ -189,5 +196,6 @@ def concise(error: Exception) -> str:
     key, value = re.search(r'Parser key "([^"]+)"', text), re.findall(r"G\w+ value: (.*)", text)
     if key and value and not re.search("callbacks|logger|^optimizer|^lr_scheduler", key[1]):
         kinds = dict.fromkeys(re.findall(r"Expected an? <class '(?!NoneType)(\w+)'>", text))
-        return f"{key[1]} cannot be {value[-1]}" + f" (expected {' or '.join(kinds)})" * bool(kinds)
+        expected = f" (expected {' or '.join(kinds)})" if kinds else ""
+        return f"{key[1]} cannot be {value[-1]}{expected}"
     return " ".join(text.split())[:500]

@@ -1,6 +1,7 @@
 """YAML configs, read strictly, from disk or from the presets that ship with the package."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -121,3 +122,10 @@ def read_config(name: str) -> dict[str, Any]:
     if config is not None and not isinstance(config, dict):
         raise InputError(f"{name} must hold `key: value` settings")
     return config or {}
+
+
+def check_configs(names: Iterable[str]) -> None:
+    """Refuse a bad file before torch takes seconds to load. A pipe can be read only once, later."""
+    for name in names:
+        if Path(name).is_file():
+            read_config(name)

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -46,6 +46,13 @@ def read_text(path: Path) -> str:
     except (LookupError, UnicodeDecodeError):
         raise InputError(f"{path} is not text in any known encoding; save it as UTF-8") from None
     return io.StringIO(text, newline=None).read()
+
+
+def check_suffix(path: PathLike, suffixes: Sequence[str]) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in suffixes:
+        raise InputError(f"the name of {path} must end in one of {', '.join(suffixes)}")
+    return suffix
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:

@@ -1,10 +1,8 @@
 """Whether the bits of a recording line up with its samples, and what is wrong if not."""
 
-import logging
 from bisect import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from torch import Tensor
@@ -13,6 +11,7 @@ from onn_polar.coding.base import Code
 from onn_polar.coding.polar import PolarCode, bit_reversal
 from onn_polar.coding.systematic import systematic_messages
 from onn_polar.errors import InputError
+from onn_polar.inspection.evidence import Evidence, Finding
 from onn_polar.link.correlation import (
     REACH,
     SURE,
@@ -20,37 +19,18 @@ from onn_polar.link.correlation import (
     Match,
     Response,
     compare,
+    look_at,
     response_to,
     signature,
     standard_samples,
     symbols_of,
 )
+from onn_polar.link.recording import Recording
 
-log = logging.getLogger(__name__)
-
-# From (first, count) to values [count, n, d] and bits [count, n], with the user's timing applied.
-Stretch: TypeAlias = Callable[[int, int], tuple[Tensor, Tensor]]
-
-STRETCH_BITS = 2**17  # looked at in one place, which is also the longest delay found
+_MISALIGNED = "the bits do not line up with the samples"
 _PLACES = 5
 _HARMLESS = 2  # a delay that a net's window covers, at a small loss at the end of each frame
 _ALIKE = 0.6  # the cosine of a phase error of 53 degrees
-
-
-class Timing(NamedTuple):
-    """What the user said, by settings whose names start with `prefix`."""
-
-    delay: int | None
-    offset: int
-    width: int  # the real values in one sample: 2 if it is complex
-    prefix: str
-
-
-class _Look(NamedTuple):
-    samples: Floats
-    bits: Tensor
-    transitions: bool
-    response: Response
 
 
 def _deaf_positions(samples: Floats, symbols: Floats, n: int, lag: int) -> int:
@@ -84,7 +64,7 @@ def _other_conventions(code: Code, bits: Tensor) -> Iterator[tuple[str, Tensor]]
             yield f"the {method} construction", other.encode(messages)
 
 
-def _mismatch(code: Code, samples: Floats, bits: Tensor, finding: str) -> InputError:
+def _mismatch(code: Code, samples: Floats, bits: Tensor, symptom: str) -> Finding:
     size = response_to(samples, symbols_of(bits, False)).sizes.max()
     sizes = {
         name: response_to(samples, symbols_of(other, False)).sizes.max()
@@ -97,112 +77,101 @@ def _mismatch(code: Code, samples: Floats, bits: Tensor, finding: str) -> InputE
         if best and sizes[best] > max(SURE, 1.02 * size)
         else f"Check that the two files belong together, and the code and its {variant}."
     )
-    return InputError(f"the bits do not line up with the samples: {finding}. {cause}")
+    return Finding(f"{_MISALIGNED}: {symptom}. {cause}", is_refusal=True)
 
 
-def _check_delay(found: int, timing: Timing) -> None:
-    total = found + (timing.delay or 0)
-    message = (
-        f"the samples {'lag' if total >= 0 else 'lead'} the bits by a delay of {abs(total):,} "
-        f"bit period{'s' * (abs(total) != 1)}; give `{timing.prefix}delay={total}`"
-    )
-    if abs(found) > (_HARMLESS if timing.delay is None else REACH):
-        raise InputError(f"the bits do not line up with the samples: {message}.")
+def _timing(advice: str, is_refusal: bool, doubt: str = "") -> Finding:
+    return Finding(f"{_MISALIGNED}: {advice}." if is_refusal else f"{advice}{doubt}.", is_refusal)
+
+
+def _check_delay(found: int, given: int | None) -> Iterator[Finding]:
     if found:
-        log.warning("%s, unless that is the channel's own.", message)
+        total = found + (given or 0)
+        yield _timing(
+            f"the samples {'lag' if total >= 0 else 'lead'} the bits by a delay of {abs(total):,} "
+            f"bit {'period' if abs(total) == 1 else 'periods'}; give `data.delay={total}`",
+            abs(found) > (_HARMLESS if given is None else REACH),
+            ", unless that is the channel's own",
+        )
 
 
-def _check_as_trained(match: Match, values: int, timing: Timing) -> None:
+def _check_as_trained(match: Match, recording: Recording) -> Iterator[Finding]:
     """A trained decoder needs the timing of its own recording, whatever that was."""
-    per_bit, prefix = values // timing.width, timing.prefix
-    delay, offset = divmod((timing.delay or 0) * per_bit + timing.offset + match.shift, per_bit)
-    message = (
-        f"the samples come {abs(match.shift):,} {'later' if match.shift > 0 else 'earlier'} than "
-        f"in the training recording; give `{prefix}delay={delay}`"
-        + f" and `{prefix}offset={offset}`"
-        * bool(offset or timing.offset)
-    )
-    if abs(match.shift) >= per_bit:
-        raise InputError(f"the bits do not line up with the samples: {message}.")
+    per_bit, given = recording.values // recording.width, recording.placement
+    delay, offset = divmod((given.delay or 0) * per_bit + given.offset + match.shift, per_bit)
     if match.shift:
-        log.warning("%s.", message)
+        also = f" and `data.offset={offset}`" if offset or given.offset else ""
+        yield _timing(
+            f"the samples come {abs(match.shift):,} {'later' if match.shift > 0 else 'earlier'} "
+            f"than in the training recording; give `data.delay={delay}`{also}",
+            abs(match.shift) >= per_bit,
+        )
     if match.likeness < _ALIKE:
-        log.warning(
+        yield Finding(
             "the samples do not follow the bits as they did in the training recording. Has the "
             + ("sign changed?" if match.likeness < -_ALIKE else "carrier phase or channel changed?")
         )
 
 
-def _check_steady(
-    stretch: Stretch, frames: int, size: int, transitions: bool, timing: Timing
-) -> None:
+def _check_steady(recording: Recording, size: int, transitions: bool) -> Iterator[Finding]:
     """Compare stretches of `size` frames, all through the recording, with the first."""
 
     def look(first: int) -> tuple[Floats, Tensor, Response]:
-        y, bits = stretch(first, size)
+        y, bits = recording.stretch(first, size)
         samples = standard_samples(y)
         return samples, bits, response_to(samples, symbols_of(bits, transitions))
 
     samples, bits, start = look(0)
     like = signature(samples, bits)
 
-    def change(first: int) -> str:
+    def change(first: int) -> str | None:
         samples, bits, later = look(first)
-        moved = compare(samples, bits, like, later.peak - start.peak, timing.width).shift
+        moved = compare(samples, bits, like, later.peak - start.peak, recording.width).shift
         if later.found and moved:
             return f"the samples slip by {moved:,}"
-        return "they stop doing so" * (later.at(start.peak) < start.at(start.peak) / 4)
+        return "they stop doing so" if later.at(start.peak) < start.at(start.peak) / 4 else None
 
-    places = np.linspace(0, frames - size, _PLACES).astype(int).tolist()
+    places = np.linspace(0, len(recording) - size, _PLACES).astype(int).tolist()
     for good, bad in pairwise(places):
-        if finding := change(bad):
+        if symptom := change(bad):
             first = good + bisect(range(good, bad), False, key=lambda at: bool(change(at)))
-            raise InputError(
+            yield Finding(
                 f"the bits line up with the samples at the start, but between frames {first:,} "
-                f"and {first + size:,} {finding}. Were samples or frames dropped? "
-                f"`{timing.prefix}frames` keeps the first ones only."
+                f"and {first + size:,} {symptom}. Were samples or frames dropped? "
+                "`data.frames` keeps the first ones only.",
+                is_refusal=True,
             )
 
 
-def _first_look(code: Code, stretch: Stretch, frames: int) -> _Look:
-    y, bits = stretch(0, min(frames, STRETCH_BITS // code.n))
-    samples = standard_samples(y)
-    plain, changes = (response_to(samples, symbols_of(bits, kind)) for kind in (False, True))
-    transitions = bool(changes.sizes.max() > 2 * plain.sizes.max())
-    return _Look(samples, bits, transitions, changes if transitions else plain)
-
-
-def are_related(code: Code, stretch: Stretch, frames: int) -> bool:
-    """Whether the samples follow the bits at any delay."""
-    return frames > 0 and _first_look(code, stretch, frames).response.found
-
-
-def check_alignment(
-    code: Code, stretch: Stretch, frames: int, timing: Timing, trained: Sequence[float] = ()
-) -> list[float]:
-    """Refuse a recording whose samples do not follow its bits, at its start or further on.
-
-    A channel may also respond to changes of the bit alone. The result is the recording's
-    signature, and `trained` is that of the one on which the decoder was trained, if any.
-    """
-    samples, bits, transitions, response = _first_look(code, stretch, frames)
-    count, own = len(bits), signature(samples, bits)
+def _misalignments(recording: Recording, trained: tuple[float, ...]) -> Iterator[Finding]:
+    code, (y, bits) = recording.code, recording.opening()
+    count, (samples, transitions, response) = len(bits), look_at(y, bits)
     if not response.found:
-        finding = f"in the first {count:,} frames they are uncorrelated at every delay"
-        raise _mismatch(code, samples, bits, finding)
-    if len(trained) == own.size:
-        like = np.reshape(trained, own.shape)
-        _check_as_trained(
-            compare(samples, bits, like, response.delay, timing.width), samples.shape[1], timing
-        )
+        symptom = f"in the first {count:,} frames they are uncorrelated at every delay"
+        yield _mismatch(code, samples, bits, symptom)
+    if len(trained) == len(recording.signature):
+        like = np.reshape(trained, (2, -1))
+        match = compare(samples, bits, like, response.delay, recording.width)
+        yield from _check_as_trained(match, recording)
     else:
-        _check_delay(response.delay, timing)
+        yield from _check_delay(response.delay, recording.placement.delay)
     if abs(response.peak) < code.n // 2:
         deaf = _deaf_positions(samples, symbols_of(bits, transitions), code.n, response.peak)
         if deaf >= max(2, code.n // 32):
-            finding = f"at {deaf} of a frame's {code.n} positions they are unrelated"
-            raise _mismatch(code, samples, bits, finding)
+            symptom = f"at {deaf} of a frame's {code.n} positions they are unrelated"
+            yield _mismatch(code, samples, bits, symptom)
     # Each place is just long enough to be sure of a response like the first one's.
     enough = int(count * (3 * SURE / response.at(response.peak)) ** 2) + 1
-    _check_steady(stretch, frames, min(count, max(enough, count // 16)), transitions, timing)
-    return [round(float(value), 2) for value in own.ravel()]
+    yield from _check_steady(recording, min(count, max(enough, count // 16)), transitions)
+
+
+def check_alignment(evidence: Evidence) -> Iterator[Finding]:
+    """Refuse a recording whose samples do not follow its bits, at its start or further on."""
+    if not (recording := evidence.recording):
+        return
+    capture = recording.capture
+    is_usual = capture.sample_count == capture.bit_count and recording.values == 1
+    for text, is_refusal in _misalignments(recording, evidence.trained.signature):
+        if is_refusal and not is_usual:
+            text += f" {recording.sizes}, taken as {recording.values} real for each."
+        yield Finding(text, is_refusal)

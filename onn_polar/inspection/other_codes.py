@@ -43,7 +43,7 @@ def masked_crc(code: Code, y: Tensor) -> str | None:
     elif isinstance(code, NRCode) and code.kind == "dci":
         cause = "it lacks the standard's start of 24 ones, as Sionna's downlink does."
     if 2 * search(code, -y, False).passed.sum() >= len(y):
-        other = f" If the sign is right, {cause}" * (rnti is not None)
+        other = "" if rnti is None else f" If the sign is right, {cause}"
         cause = f"they pass with the opposite sign, and bit 0 must be positive.{other}"
     return f"most frames fail the CRC in the same bits: {cause}"
 

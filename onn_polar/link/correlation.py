@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from scipy.signal import correlate
 from torch import Tensor
 
+from onn_polar.modulation.bpsk import BPSK
+
 Floats: TypeAlias = NDArray[np.float64]
 
 SURE = 6.0  # standard errors: chance reaches this once in 10^9 tries
@@ -53,13 +55,26 @@ def standard_samples(y: Tensor) -> Floats:
 
 
 def symbols_of(bits: Tensor, transitions: bool) -> Floats:
-    symbols = 1.0 - 2 * bits.flatten().double().numpy()
+    symbols = BPSK.symbols(bits).flatten().double().numpy()
     return _standard(symbols * np.roll(symbols, 1) if transitions else symbols)
 
 
 def response_to(samples: Floats, symbols: Floats) -> Response:
     sums = np.abs([correlate(column, symbols, method="fft") for column in samples.T]).max(axis=0)
     return Response(np.arange(1 - len(symbols), len(symbols)), sums / np.sqrt(len(symbols)))
+
+
+class Look(NamedTuple):
+    samples: Floats
+    transitions: bool  # whether they respond to changes of the bit, rather than to the bit
+    response: Response
+
+
+def look_at(y: Tensor, bits: Tensor) -> Look:
+    samples = standard_samples(y)
+    plain, changes = (response_to(samples, symbols_of(bits, kind)) for kind in (False, True))
+    transitions = bool(changes.sizes.max() > 2 * plain.sizes.max())
+    return Look(samples, transitions, changes if transitions else plain)
 
 
 def signature(samples: Floats, bits: Tensor, centre: int = 0, reach: int = REACH) -> Floats:

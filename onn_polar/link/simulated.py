@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from onn_polar.channels.awgn import AWGN, add_symbols, is_awgn
+from onn_polar.channels.awgn import AWGN, is_awgn
 from onn_polar.channels.base import Channel
 from onn_polar.channels.snr import noise_variance
 from onn_polar.coding.base import Code, check_code
 from onn_polar.errors import InputError
+from onn_polar.link.frames import Frames
 from onn_polar.seeds import Stream, random_source
 from onn_polar.simd.draws import draw_rows
 
@@ -24,12 +25,6 @@ Level: TypeAlias = float | tuple[float, float]  # Eb/N0 in dB, or a range that i
 def level_key(ebno_db: Level) -> int:
     """A whole number for a level. Levels with one key have the same frames."""
     return round((float(np.mean(ebno_db)) + 1000) * 1e6)
-
-
-class Frames(NamedTuple):
-    y: Tensor  # float32 [frames, n], or [frames, n, d] with several values for each bit
-    messages: Tensor  # int8 [frames, k]
-    noise_var: Tensor  # float32 [frames]
 
 
 class _Parts(NamedTuple):
@@ -46,7 +41,7 @@ class _Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Link:
-    """Uniform messages, encoded by `code` and sent through `channel` by BPSK."""
+    """Uniform messages, encoded by `code`, modulated, and sent through `channel`."""
 
     code: Code
     channel: Channel = field(default_factory=AWGN)
@@ -102,15 +97,15 @@ class Link:
         low, high = ebno_db if isinstance(ebno_db, tuple) else (ebno_db, ebno_db)
         messages, y, place = parts
         noise_var = noise_variance(low + (high - low) * place, self.code.rate)
-        if is_awgn(self.channel) and y.is_cpu:
-            add_symbols(y, noise_var.sqrt(), self.code.words(messages))
+        if is_awgn(self.channel):
+            y = self.channel.modulation.with_noise(self.code.words(messages), y, noise_var.sqrt())
         else:
             noise = y.mul_(noise_var.sqrt()[:, None])
             y = self.receive(self.symbols(messages), noise, noise_var, rng)
         return Frames(y, messages, noise_var)
 
     def symbols(self, messages: Tensor) -> Tensor:
-        return (1 - 2 * self.code.words(messages)).float()
+        return self.channel.modulation.symbols(self.code.words(messages))
 
     def receive(
         self, symbols: Tensor, noise: Tensor, noise_var: Tensor, rng: np.random.Generator

@@ -1,6 +1,7 @@
 """Decoding with a bank: sequential, with a list, or aided by the true prefix."""
 
 import warnings
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,16 +14,16 @@ from onn_polar.arrays import (
     as_bits,
     as_llr,
     as_noise_var,
-    as_received,
     same_kind,
 )
-from onn_polar.channels.awgn import are_certain, samples_of_llr
-from onn_polar.decoders.base import ListDecoder, Verdicts
+from onn_polar.decoders.base import ListDecoder, Trial, Verdicts
 from onn_polar.decoders.candidates import Candidates
 from onn_polar.decoders.gain import measure_gain
 from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.decoders.walks import syndromes
 from onn_polar.errors import InputError, check_integer
+from onn_polar.link.frames import as_received
+from onn_polar.modulation.bpsk import are_certain, samples_of_llr
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.exportable import ExportableDecoder
 from onn_polar.network.guided import Guided
@@ -171,6 +172,7 @@ class BankDecoder(ListDecoder):
     """
 
     needs_noise_var = False
+    wants_samples = gives_estimates = uses_device = True
 
     def __init__(self, bank: BaseBank, list_size: int = 1, own_frames: bool = False) -> None:
         super().__init__(bank.code)
@@ -179,14 +181,18 @@ class BankDecoder(ListDecoder):
                 f"this bank has nets for bits {bank.bits} only, and decoding needs all of "
                 f"{bank.code.positions}. Train without model.bits, or score it with `test`."
             )
-        self.bank, self.values = bank, bank.values
+        self.bank, self.values, self.input_scaling = bank, bank.values, bank.scaling
+        self.reports_crc = not bank.values
         self.list_size = check_integer("list_size", list_size, 1, MAX_LIST)
         self.takes_unit_gain = not bank.values and not own_frames
 
     def __call__(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
-        bits = self.decode_samples(y, noise_var)
+        bits = super().__call__(y, noise_var)
         self._warn_of_gain(y)
         return bits
+
+    def trial(self, frames: Trial) -> Verdicts:
+        return self.verdicts(frames.y, frames.noise_var)
 
     def decode_with_crc(
         self, y: SameArray, noise_var: float | Array | None = None
@@ -233,17 +239,11 @@ class BankDecoder(ListDecoder):
             bits[rows[~still]], rows = again.bits[~still], rows[still]
         return Verdicts(bits, passed).shaped(batch)
 
-    def _judge(self, frames: Tensor) -> Verdicts:
-        found = super()._judge(frames)
-        return Verdicts(found.bits, None) if self.values else found
-
-    def to(self, device: torch.device | str) -> "BankDecoder":
-        """Move the nets to the device that is to do the arithmetic."""
+    def to(self, device: torch.device | str) -> Self:
         self.bank.to(device)
         return self
 
     def as_module(self) -> nn.Module:
-        """A copy in plain torch, from float32 [frames, n] to int8 [frames, k], that exports."""
         if self.list_size > 1:
             raise InputError("only a list of 1 can be exported: a list's steps depend on the frame")
         return ExportableDecoder(self.bank)
@@ -265,8 +265,11 @@ class BankDecoder(ListDecoder):
                 lists = [_screened(bank, y, size, keep) for y in _pieces(bank, llr)]
         return _joined(lists).to(llr.device)
 
+    def estimates(self, y: Tensor, messages: Tensor) -> Tensor:
+        return self.bank.features.estimate(oracle_scores(self.bank, y, messages))
+
     def soft(self, y: SameArray, messages: Array | None = None) -> SameArray:
-        """Estimates [..., k] of 2 P(u_i = 1 | y, prefix) - 1, clipped to [-1, 1].
+        """Estimates `[..., k]` of 2 P(u_i = 1 | y, prefix) - 1, clipped to lie from -1 to 1.
 
         The prefixes are those of `messages`, by default the decoded ones.
         """
@@ -275,16 +278,4 @@ class BankDecoder(ListDecoder):
         if bits.shape[:-1] != samples.shape[:-1]:
             raise InputError("y and messages must have the same frames")
         frames = samples.reshape(-1, samples.shape[-1]), bits.reshape(-1, self.code.k)
-        estimates = self.bank.features.estimate(oracle_scores(self.bank, *frames))
-        return same_kind(estimates.clamp(-1, 1).reshape(bits.shape), y)
-
-
-class OracleAided:
-    """A bank whose nets are given the true prefix. Only a simulation can run it."""
-
-    def __init__(self, bank: BaseBank) -> None:
-        self.bank = bank
-        self.code, self.values = bank.code, bank.values
-
-    def decide(self, y: Tensor, messages: Tensor) -> Tensor:
-        return decide(oracle_scores(self.bank, y, messages))
+        return same_kind(self.estimates(*frames).clamp(-1, 1).reshape(bits.shape), y)

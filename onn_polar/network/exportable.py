@@ -11,6 +11,8 @@ from onn_polar.network.guided import Guided
 
 
 def check_exportable(bank: BaseBank) -> None:
+    if not bank.complete:
+        raise InputError(f"this bank has nets for bits {bank.bits} only, and cannot be exported")
     if bank.values:
         raise InputError("only a bank that was trained on simulated AWGN can be exported")
     if isinstance(bank.features, Guided):

@@ -10,6 +10,7 @@ from torch import Tensor
 from onn_polar.coding.base import Code
 from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.errors import InputError, check_choice
+from onn_polar.modulation.bpsk import BPSK
 from onn_polar.network.losses import LOSSES
 
 
@@ -60,7 +61,7 @@ class Prefixes:
 
 
 class Features:
-    """The base class of input features. A subclass implements `inputs`; see docs/extending.md."""
+    """The base class of input features. A subclass implements `inputs`."""
 
     # How the data module trains these features unless it is told otherwise. Noisy frames teach
     # the boundary, but a net with no constant input that sees only those can get clean ones wrong.
@@ -175,7 +176,7 @@ class Coset(Features):
     def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
         bits = self.message_bits(prefix)
         x = multiply_mod2(bits, self.code.decoding_generator(y.device)[: bits.shape[1]])
-        return y * (1 - 2 * (x ^ self.code.offset(y.device)).to(y.dtype))
+        return y * BPSK.symbols(x ^ self.code.offset(y.device)).to(y.dtype)
 
     def input_names(self, position: int, size: int) -> list[str]:
         return _names("c", range(self.code.n))

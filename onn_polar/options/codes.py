@@ -1,27 +1,25 @@
-"""From options to a code and decoders."""
+"""The code and the channel of a command, from its options and its checkpoints."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence, Set
-from typing import Any, TypedDict, cast
+from collections.abc import Callable, Sequence, Set
+from typing import Any, NamedTuple
 
 from onn_polar.channels.base import Channel
 from onn_polar.channels.registry import ChannelLike, as_channel
 from onn_polar.coding.base import Code
 from onn_polar.coding.polynomials import convolution_name, crc_name, is_none
 from onn_polar.coding.saved import EXTRAS
-from onn_polar.decoders.base import Decoder
-from onn_polar.decoders.ml import MLDecoder
-from onn_polar.decoders.successive import SCDecoder, SCLDecoder
 from onn_polar.errors import InputError
-from onn_polar.files.checkpoints.header import RECEIVER
 from onn_polar.files.checkpoints.reader import Checkpoint
-from onn_polar.files.codes.info_sets import code_from_settings, is_file_name
+from onn_polar.files.codes.description import (
+    OPTION_NAMES,
+    CodeLike,
+    CodeOptions,
+    build_code,
+    code_files,
+    given_options,
+)
 from onn_polar.files.paths import PathLike
 
-BASELINE = re.compile(
-    r"ml|(?:sc|(?P<adaptive>a)?scl(?P<size>\d+))(?P<min_sum>-minsum)?", re.IGNORECASE
-)
-BASELINE_NAMES = "sc, scl<L> or ascl<L> (each may end in -minsum), ml"
 # A saved code setting, and the settings that take its place when the user gives them.
 _DESIGN = {"construction", "design_ebno_db", "info_set"}
 _REPLACED_BY = {
@@ -39,32 +37,70 @@ _SPELLINGS: dict[str, Callable[[Any], str | None]] = {
 }
 
 
-class CodeOptions(TypedDict, total=False):
-    """The arguments of `code_from_settings`. None stands for one that is not given."""
-
-    n: int | None
-    k: int | None
-    construction: str | None
-    design_ebno_db: float | None
-    info_set: Iterable[int] | PathLike | None
-    info_set_format: str | None
-    bit_reversed: bool | None
-    crc: str | None
-    convolution: str | None
-    nr: str | None
-    rnti: int | None
-
-
-def code_files(options: CodeOptions) -> list[PathLike]:
-    given = options.get("info_set")
-    return [cast(PathLike, given)] if is_file_name(given) else []
-
-
 def code_to_keep(saved: dict[str, Any], given: Set[str]) -> dict[str, Any]:
     """A receiver's saved settings, without those that another code from the user replaces."""
     # 5G's rate matching sends the same payload at any length.
     given = given - {"n"} if saved.get("nr") else given
     return {name: v for name, v in saved.items() if not given & _REPLACED_BY.get(name, set())}
+
+
+def _changed(checkpoint: Checkpoint, given: dict[str, Any]) -> Code:
+    own = {name: v for name, v in checkpoint.model.items() if name in OPTION_NAMES}
+    left_out = {"construction"} if "nr" in own else set()
+    left_out |= {"n", "k"} if given.get("nr") == "bch" else set()  # which has sizes of its own
+    same = {name for name in EXTRAS if given.get(name) == own.get(name)}
+    kept = code_to_keep(own, given.keys() - same)
+    options = {name: value for name, value in kept.items() if name not in left_out} | given
+    return build_code({name: value for name, value in options.items() if value is not None})
+
+
+def _confirmed(checkpoint: Checkpoint, given: dict[str, Any], is_whole: bool) -> Code:
+    saved = checkpoint.code
+    own = {"k": saved.k, "bit_reversed": saved.bit_reversed} | saved.parameters
+    own.pop("info_set", None)
+    if is_whole or given.keys() & _DESIGN:
+        options = given if is_whole else own | given
+        agrees = build_code({name: v for name, v in options.items() if v is not None}) == saved
+    else:
+        agrees = all(own.get(name) == value for name, value in given.items())
+    if not agrees:
+        raise InputError(f"the code options contradict {checkpoint.path}, which is for {saved!r}")
+    return saved
+
+
+class NamedCode(NamedTuple):
+    """What a command was told of its code."""
+
+    options: dict[str, Any]
+    is_whole: bool  # so that no checkpoint fills in the options that it leaves out
+    files: list[PathLike]  # that are read for it
+
+    @classmethod
+    def of(cls, code: CodeLike | None, options: CodeOptions) -> "NamedCode":
+        given = given_options(code, options)
+        return cls(given, code is not None, code_files(code, given))
+
+    def chosen(self, checkpoint: Checkpoint | None) -> Code:
+        """The options' code. They must agree with a bank's, and they change a receiver's."""
+        if checkpoint is None or (checkpoint.takes_any_code and self.is_whole):
+            return build_code(self.options)
+        given = dict(self.options)
+        given |= {name: spell(given[name]) for name, spell in _SPELLINGS.items() if name in given}
+        if checkpoint.takes_any_code:
+            return _changed(checkpoint, given)
+        return _confirmed(checkpoint, given, self.is_whole)
+
+    def chosen_in_any_order(self, checkpoint: Checkpoint | None) -> tuple[Code, bool]:
+        """The code, and whether its frames are bit-reversed.
+
+        On AWGN, frames in the other order need no other bank, only a permutation.
+        """
+        if not checkpoint or checkpoint.model.get("values") or checkpoint.model.get("nr"):
+            code = self.chosen(checkpoint)
+            return code, code.bit_reversed
+        own = checkpoint.code.bit_reversed
+        code = self._replace(options=self.options | {"bit_reversed": own}).chosen(checkpoint)
+        return code, self.options.get("bit_reversed", False if self.is_whole else own)
 
 
 def chosen_channel(given: ChannelLike | None, checkpoints: Sequence[Checkpoint]) -> Channel:
@@ -75,52 +111,3 @@ def chosen_channel(given: ChannelLike | None, checkpoints: Sequence[Checkpoint])
     if len(names) > 1:
         raise InputError(f"the checkpoints are for {' and '.join(names)}; choose with `channel`")
     return as_channel(names[0])
-
-
-def chosen_code(options: CodeOptions, checkpoint: Checkpoint | None) -> Code:
-    """The checkpoint's code, which any code options must agree with, or else the options'.
-
-    A receiver decodes any code, so for one the options change the code that it was trained with.
-    """
-    if unknown := options.keys() - CodeOptions.__annotations__.keys():
-        raise InputError(f"unknown setting {min(unknown)!r}")
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    given |= {name: spell(given[name]) for name, spell in _SPELLINGS.items() if name in given}
-    if checkpoint is None:
-        if "n" not in given and not given.get("nr"):
-            raise InputError("name the code with `n` and `k`, or give a checkpoint")
-        return code_from_settings(**given)
-    if checkpoint.kind == RECEIVER:
-        own = {
-            name: v for name, v in checkpoint.model.items() if name in CodeOptions.__annotations__
-        }
-        own["construction"] = None if "nr" in own else own.get("construction")
-        if given.get("nr") == "bch":  # which has sizes of its own
-            own["n"] = own["k"] = None
-        same = {name for name in EXTRAS if given.get(name) == own.get(name)}
-        return code_from_settings(**code_to_keep(own, given.keys() - same) | given)
-    saved = checkpoint.code
-    described: dict[str, Any] = {
-        "k": saved.k,
-        "bit_reversed": saved.bit_reversed,
-    } | saved.parameters
-    described.pop("info_set", None)
-    if not given.keys() & _DESIGN:
-        agrees = all(described.get(name) == value for name, value in given.items())
-    else:
-        agrees = code_from_settings(**(described | given)) == saved
-    if not agrees:
-        raise InputError(f"the code options contradict {checkpoint.path}, which is for {saved!r}")
-    return saved
-
-
-def baseline(name: str, code: Code) -> Decoder:
-    match = BASELINE.fullmatch(name)
-    if not match:
-        raise InputError(f"unknown decoder {name!r}; choose from {BASELINE_NAMES}")
-    if name.lower() == "ml":
-        return MLDecoder(code)
-    min_sum = bool(match["min_sum"])
-    if not match["size"]:
-        return SCDecoder(code, min_sum)
-    return SCLDecoder(code, int(match["size"]), min_sum, bool(match["adaptive"]))

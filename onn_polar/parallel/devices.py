@@ -1,21 +1,17 @@
-"""Devices for commands that need no Trainer, and `predict`'s processes, which all run it."""
+"""What the `trainer` settings of a command mean: its device, and the job that it is in."""
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor
 
 from onn_polar.errors import InputError
-from onn_polar.network.decoding import BankDecoder, OracleAided
 
 if TYPE_CHECKING:
     from lightning.fabric import Fabric
-
-log = logging.getLogger(__name__)
 
 
 def usable_accelerator() -> str:
@@ -88,36 +84,3 @@ def as_rank_zero() -> Iterator[None]:
         yield
     finally:
         known["rank"] = rank
-
-
-def move_banks(decoders: Iterable[object], device: torch.device) -> None:
-    """Everything else decodes on the CPU."""
-    banks = [each.bank for each in decoders if isinstance(each, BankDecoder | OracleAided)]
-    if device.type != "cpu" and not banks:
-        log.warning("only a bank's nets use `trainer.accelerator`, so this runs on the CPU")
-    for bank in banks:
-        bank.to(device)
-
-
-class Ranks:
-    """One process on the CPU, or whatever Fabric starts for the settings that are not None."""
-
-    def __init__(self, **settings: Any) -> None:
-        self.rank, self.count, self.device = 0, 1, torch.device("cpu")
-        if settings := device_settings(settings):
-            self._fabric = fabric_for(settings)
-            self._fabric.launch()
-            self.rank, self.count = self._fabric.global_rank, self._fabric.world_size
-            self.device = self._fabric.device
-
-    def map(self, function: Callable[..., Tensor], *blocks: Tensor) -> Tensor:
-        """`function(*blocks)`, row for row, with each rank doing a share. All get the result."""
-        if self.count == 1:
-            return function(*blocks)
-        rows = len(blocks[0])
-        # Gathering needs equal shares, so the last ones are padded with repeats and cut again.
-        share = -(-rows // self.count)
-        own = torch.arange(self.rank * share, (self.rank + 1) * share).clamp(max=rows - 1)
-        gathered = self._fabric.all_gather(function(*(block[own] for block in blocks)))
-        assert isinstance(gathered, Tensor)
-        return gathered.flatten(0, 1)[:rows].cpu()

@@ -1,21 +1,16 @@
-"""Ways to share work among the processes of a team, which give what one process would.
-
-Only the leader runs the program. It hands out functions and their arguments, which are pickled.
-Without a team, and within a share of the work, each way is a plain loop or call.
-"""
+"""Loops whose work the current ranks share, and which give what one process would."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import partial
-from itertools import chain, islice, pairwise
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import TypeVar
 
-import torch
 from torch import Tensor
 
+from onn_polar.parallel.ranks import Ranks, current, working_as
+
 _Item = TypeVar("_Item")
+_Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
 
 _FIRST_ROUND = 1024
@@ -24,75 +19,73 @@ _FIRST_ROUND = 1024
 _ROUND_SHARE, _SHORT_ROUND, _LONG_ROUND = 0.1, 0.5, 15.0
 
 
-class Team(Protocol):
-    size: int
-
-    def run(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-        """At most `size` calls, side by side. A function must not change once it was given."""
-
-
-_TEAM: ContextVar[Team | None] = ContextVar("team", default=None)
+def _gathered(ranks: Ranks, own: Iterable[_Part]) -> list[_Part]:
+    """All ranks' parts. Each makes its own by itself."""
+    with working_as(Ranks()):
+        parts = list(own)
+    return list(chain.from_iterable(ranks.gather(parts)))
 
 
-@contextmanager
-def working_with(team: Team | None) -> Iterator[None]:
-    token = _TEAM.set(team)
-    try:
-        yield
-    finally:
-        _TEAM.reset(token)
+def each(
+    function: Callable[[_Item], _Part], items: Iterable[_Item], alone: bool = False
+) -> Iterator[_Part]:
+    """`map`, with an item for each rank at a time.
+
+    All ranks work together on a last item that is left over, unless each must be done `alone`.
+    """
+    ranks, left = current(), iter(items)
+    while some := list(islice(left, ranks.size)):
+        if len(some) == 1 and not alone:
+            yield function(some[0])
+        else:
+            yield from _gathered(ranks, map(function, some[ranks.rank : ranks.rank + 1]))
 
 
-def each(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """`map`, with an item for each process at a time. A lone item has the team to itself."""
-    team, left = _TEAM.get(), iter(items)
-    while some := list(islice(left, team.size if team else 1)):
-        yield from team.run(function, some) if team and len(some) > 1 else map(function, some)
-
-
-def _shares(whole: range, count: int) -> list[range]:
-    edges = (len(whole) * share // count for share in range(count + 1))
-    return [whole[first:end] for first, end in pairwise(edges) if end > first]
-
-
-def _listed(produce: Callable[[range], Iterable[_Result]], share: range) -> list[_Result]:
-    return list(produce(share))
-
-
-def in_rounds(
-    produce: Callable[[range], Iterable[_Result]], whole: range
-) -> Iterator[list[_Result]]:
+def in_rounds(produce: Callable[[range], Iterable[_Part]], whole: range) -> Iterator[list[_Part]]:
     """What `produce` yields for consecutive parts of a range, in order, a round at a time.
 
-    The parts depend on the team and the clock, so nothing else may depend on them.
+    The parts depend on the ranks and the clock, so nothing else may depend on them.
     """
-    if (team := _TEAM.get()) is None:
-        yield from ([result] for result in produce(whole))
+    if (ranks := current()).size == 1:
+        yield from ([part] for part in produce(whole))
         return
-    function, size, spent = partial(_listed, produce), _FIRST_ROUND, 0.0
+    size, spent = _FIRST_ROUND, 0.0
     while whole:
         now, whole, start = whole[:size], whole[size:], time.monotonic()
-        results = team.run(function, _shares(now, team.size))
-        spent += (took := time.monotonic() - start)
+        own = now[ranks.share(len(now))]
+        parts = _gathered(ranks, produce(own) if own else [])
+        spent += (took := max(ranks.gather(time.monotonic() - start)))
         if took < min(max(_ROUND_SHARE * spent, _SHORT_ROUND), _LONG_ROUND):
             size *= 2
-        yield list(chain.from_iterable(results))
+        yield parts
 
 
-def _called(function: Callable[..., Tensor], tables: list[Tensor]) -> Tensor:
-    return function(*tables)
+def by_rows(
+    function: Callable[..., _Part], work: Callable[[Callable[..., list[_Part]]], _Result]
+) -> _Result:
+    """Do `work` on the first rank, while the others help with a function of tables.
 
+    `work` is given what to call in place of `function`: it hands each rank some of the tables'
+    rows, and returns their results in order. A table may be None.
 
-def by_rows(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The same function of tables, row for row, with each process doing some of the rows."""
-    if (team := _TEAM.get()) is None:
-        return function
-    called = partial(_called, function)
+    >>> import torch
+    >>> by_rows(torch.neg, lambda negated: torch.cat(negated(torch.tensor([1, 2]))))
+    tensor([-1, -2])
+    """
+    ranks = current()
 
-    def shared(*tables: Tensor) -> Tensor:
-        parts = _shares(range(len(tables[0])), team.size)
-        # A view would be pickled with all of its storage.
-        items = [[table[rows.start : rows.stop].clone() for table in tables] for rows in parts]
-        return torch.cat(team.run(called, items)) if items else function(*tables)
+    def results(tables: tuple[Tensor | None, ...]) -> list[_Part]:
+        assert tables[0] is not None
+        rows = ranks.share(len(tables[0]))
+        own = [None if table is None else table[rows] for table in tables]
+        return _gathered(ranks, (function(*own) for _ in range(rows.stop > rows.start)))
 
-    return shared
+    def lead() -> _Result:
+        with working_as(Ranks()):
+            result = work(lambda *tables: results(ranks.gather(tables)[0]))
+        ranks.gather(())
+        return result
+
+    while not ranks.is_first and (tables := ranks.gather(())[0]):
+        results(tables)
+    return ranks.on_first(lead)

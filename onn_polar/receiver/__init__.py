@@ -1,1 +1,1 @@
-"""The learned receiver: a model of the channel, its trellis, and a search for the codeword."""
+"""The receiver: a detector and a list decoder, which search for the codeword together."""

@@ -3,7 +3,7 @@
 from decimal import ROUND_CEILING, Context
 
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.samples.recording import INDEPENDENCE
+from onn_polar.link.recording import INDEPENDENCE
 from onn_polar.report.tables import console, gain_text, number, table
 from onn_polar.theory.certificate import Certificate
 
@@ -18,7 +18,9 @@ def limit_text(value: float) -> str:
 
 
 def _plug_in(value: float | None, trivial: float) -> str:
-    return "" if value is None else number(value) + " vacuous" * (value >= trivial)
+    if value is None:
+        return ""
+    return f"{number(value)} vacuous" if value >= trivial else number(value)
 
 
 def _lines(point: Row) -> list[list[str]]:

@@ -12,8 +12,7 @@ from matplotlib.markers import CARETDOWNBASE
 
 from onn_polar.channels.snr import AXIS_LABELS
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.paths import PathLike, replacing
-from onn_polar.files.results.rows import check_suffix
+from onn_polar.files.paths import PathLike, check_suffix, replacing
 
 SUFFIXES = (".png", ".pdf", ".svg")
 # Okabe and Ito's palette, which colour-blind readers can tell apart; markers do so in grey.

@@ -93,7 +93,7 @@ def _apart(rows: list[Row]) -> dict[str, list[Row]]:
     tags = [tag(group[0]) for group in groups.values()]
     counts = Counter(tags)
     return {
-        text + f" [{number}]" * (counts[text] > 1): group
+        f"{text} [{number}]" if counts[text] > 1 else text: group
         for number, (text, group) in enumerate(zip(tags, groups.values(), strict=True), 1)
     }
 

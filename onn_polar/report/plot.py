@@ -80,7 +80,11 @@ def _styles(curves: Iterable[list[Row]]) -> list[dict[str, Any]]:
     for curve in curves:
         if is_reference(curve[0]):
             styles.append(
-                {"color": "0.25", "linestyle": next(dashes), "marker": "_" * (len(curve) == 1)}
+                {
+                    "color": "0.25",
+                    "linestyle": next(dashes),
+                    "marker": "_" if len(curve) == 1 else "",
+                }
             )
         else:
             colour, marker, size = next(measured)

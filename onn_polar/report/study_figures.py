@@ -234,7 +234,8 @@ class StudyFigures:
         self._legend(figure, lines | marks(rows, rate))
         title = f"{'Oracle-aided' if mode == 'oracle' else 'Sequential'} {rate.upper()}"
         title += f", {self.settings['frames']:,} frames a count, 95% bars"
-        title += "; SC and ML have no oracle" * (mode == "oracle" and rate == "ber")
+        if mode == "oracle" and rate == "ber":
+            title += "; SC and ML have no oracle"
         return Sheet(f"fig{number:02d}_{mode}_{rate}", title, figure, rows)
 
     def _theorem(self) -> Sheet:

@@ -10,15 +10,18 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from onn_polar import theory
 from onn_polar.coding.base import Code
+from onn_polar.decoders.adapters import OracleAided
+from onn_polar.decoders.base import Decoder
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.successive import SCDecoder
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.evaluation.rare.estimates import reason_to_count
 from onn_polar.evaluation.simulation import simulate
-from onn_polar.evaluation.tally import AnyDecoder, Row
+from onn_polar.evaluation.tally import Row
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.link.simulated import Frames, Link
-from onn_polar.network.decoding import BankDecoder, OracleAided, oracle_scores
+from onn_polar.link.frames import Frames
+from onn_polar.link.simulated import Link
+from onn_polar.network.decoding import BankDecoder, oracle_scores
 from onn_polar.seeds import Stream
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.descent import descend, small_problem
@@ -28,7 +31,7 @@ _MARGIN_THRESHOLDS = (0.2, 0.6, 0.9)
 _PREDICTED_UP_TO_DB = 6.0  # beyond it, too few frames are near the boundary
 
 
-def _curves(code: Code, decoders: dict[str, AnyDecoder], settings: Mapping[str, Any]) -> list[Row]:
+def _curves(code: Code, decoders: dict[str, Decoder], settings: Mapping[str, Any]) -> list[Row]:
     """Counts or, for a decoder with too few errors at a level, estimates."""
     frames, rare, seed = settings["frames"], settings["rare"], settings["seed"]
     counts = simulate(
@@ -68,7 +71,7 @@ def _prediction(decoder: BankDecoder, level: float, settings: Mapping[str, Any])
     scores = oracle_scores(decoder.bank, seen.y[near], sent)
     frames = _frames(code, level, settings, Stream.SIMULATION)
     best = MLDecoder(code)(frames.y)
-    excess, error = measured_excess(code, frames, decoder.decode_samples(frames.y), best)
+    excess, error = measured_excess(code, frames, decoder.verdicts(frames.y).bits, best)
     return {
         "ebno_db": level,
         "predicted": theory.predicted_excess(code, level, scores, log_odds[near], sent).value,
@@ -98,14 +101,14 @@ def _history(folders: list[Path], bit: int) -> list[Row]:
 def bank(path: Path, features: object, folders: list[Path], settings: Mapping[str, Any]) -> Row:
     """One checkpoint's training history, error curves, terms of (48), certificate and excess."""
     decoder = BankDecoder(read_checkpoint(path).bank(features))
-    code, nets = decoder.code, decoder.bank
+    code = decoder.code
     frames = _analysis_frames(code, settings)
-    estimates = nets.features.estimate(oracle_scores(nets, frames.y, frames.messages))
+    estimates = decoder.estimates(frames.y, frames.messages)
     terms = decompose(estimates, exact_targets(code, frames), settings["analysis"]["rho"])
     [certificate] = theory.certify(decoder, **settings["advice"], seed=settings["seed"])["points"]
     return {
         "history": _history(folders, code.info_set[-1]),
-        "curves": _curves(code, {"oracle": OracleAided(nets), "sequential": decoder}, settings),
+        "curves": _curves(code, {"oracle": OracleAided(decoder), "sequential": decoder}, settings),
         "terms": [
             {"bit": bit} | {name: float(value) for name, value in row.items()}
             for bit, row in zip(code.info_set, terms, strict=True)

@@ -23,7 +23,6 @@ from onn_polar.training.data import PolarDataModule
 
 _AWGN_ONLY = "a study tests the paper's theory, which is for simulated AWGN alone"
 _SECTIONS = ("model", "data", "trainer")
-_SINCE_VERSION_1 = {"momentum": None, "train_second_layer": False}
 _DEFAULTS: dict[str, Any] = {
     "widths": None,
     "seeds": [0],
@@ -42,7 +41,7 @@ _DEFAULTS: dict[str, Any] = {
 
 
 class StudySettings(TypedDict):
-    """A study's config, checked and with its defaults. docs/study.md explains the keys."""
+    """A study's config, checked and with its defaults. The manual explains the keys."""
 
     widths: list[int]
     seeds: list[int]
@@ -221,7 +220,7 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
         same = (
             n
             for n, model in models.items()
-            if all(checkpoint.model.get(k, _SINCE_VERSION_1.get(k)) == model[k] for k in model)
+            if all(checkpoint.model.get(k) == model[k] for k in model)
         )
         named = classes.get(checkpoint.model.get("features"))
         run = _given_run(checkpoint, next(same, "given"), named, output)

@@ -18,7 +18,8 @@ from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import parse_points
 from onn_polar.coding.base import Code
-from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.adapters import channel_for, on_link
+from onn_polar.decoders.base import Decoder, Trial
 from onn_polar.decoders.codebook import MAX_K
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.targets import posterior_log_odds
@@ -26,12 +27,10 @@ from onn_polar.errors import InputError, check_integer, check_positive
 from onn_polar.evaluation.gain_range import GainRange, gain_range
 from onn_polar.evaluation.intervals import lower_limit, upper_limit
 from onn_polar.evaluation.tally import Row, Tally
-from onn_polar.link.simulated import Frames, Link
-from onn_polar.network.bank import BaseBank
-from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
-from onn_polar.parallel.sharing import each, in_rounds
-from onn_polar.receiver.baselines import channel_for, on_channel
-from onn_polar.receiver.search import Receiver
+from onn_polar.link.frames import Frames
+from onn_polar.link.recording import Recording
+from onn_polar.link.simulated import Link
+from onn_polar.parallel.sharing import by_rows, in_rounds
 from onn_polar.seeds import Stream, check_seed
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.error_bounds import bler_bound
@@ -94,13 +93,13 @@ class _Posteriors(NamedTuple):
     targets: Tensor
 
 
-def _posteriors(bank: BaseBank, frames: Frames, decoded: Tensor, scores: Tensor) -> _Posteriors:
-    best = MLDecoder(bank.code)(frames.y)
+def _posteriors(code: Code, frames: Frames, decoded: Tensor, estimates: Tensor) -> _Posteriors:
+    best = MLDecoder(code)(frames.y)
     rows = (best != decoded).any(dim=1)
 
     def probability(messages: Tensor) -> Tensor:
         y, noise_var = frames.y[rows], frames.noise_var[rows]
-        odds = posterior_log_odds(bank.code, y, messages, noise_var, None)
+        odds = posterior_log_odds(code, y, messages, noise_var, None)
         return logsigmoid(odds * (2 * messages - 1)).sum(dim=1).exp()
 
     # Given y, the decoder is likelier to be wrong than ML by exactly this much.
@@ -108,8 +107,8 @@ def _posteriors(bank: BaseBank, frames: Frames, decoded: Tensor, scores: Tensor)
     return _Posteriors(
         (best != frames.messages).any(dim=1),
         excess.clamp(0, 1),
-        bank.features.estimate(scores),
-        exact_targets(bank.code, frames),
+        estimates,
+        exact_targets(code, frames),
     )
 
 
@@ -143,40 +142,35 @@ class _Piece(NamedTuple):
     posteriors: _Posteriors | None
 
 
-def _piece(decoder: Decoder, decode: Any, frames: Any, exact: int = 0) -> _Piece:
-    """From `y`, `messages` and perhaps a `scrambler`. The first `exact` frames get posteriors."""
-    tally, noise_var, posteriors = Tally(decoder.code), getattr(frames, "noise_var", None), None
-    if isinstance(decoder, Receiver):
-        scrambler = getattr(frames, "scrambler", None)
-        tally.add("sequential", frames.messages, decoder(frames.y, noise_var, scrambler))
-    elif isinstance(decoder, BankDecoder):
-        decoded = decoder.decode_samples(frames.y)
-        scores = oracle_scores(decoder.bank, frames.y, frames.messages)
-        tally.add("sequential", frames.messages, decoded)
-        tally.add("oracle", frames.messages, decide(scores))
-        if exact > 0:
-            first = Frames(*(part[:exact] for part in frames))
-            posteriors = _posteriors(decoder.bank, first, decoded[:exact], scores[:exact])
-    else:
-        tally.decode({"sequential": decode}, frames.y, frames.messages, noise_var)
+def _piece(decoder: Decoder, frames: Trial, exact: Frames | None = None) -> _Piece:
+    """`exact` holds the first of these frames again, if those are to get posteriors."""
+    tally, posteriors = Tally(decoder.code), None
+    decoded = tally.decode("sequential", decoder, frames)
+    if decoder.gives_estimates:
+        estimates = decoder.estimates(frames.y, frames.sent)
+        tally.add("oracle", frames.sent, estimates >= 0)
+        if exact and (count := len(exact.y)):
+            posteriors = _posteriors(decoder.code, exact, decoded[:count], estimates[:count])
     return _Piece(tally, posteriors)
 
 
 def _has_posteriors(decoder: Decoder, link: Link) -> bool:
     """The exact posteriors are AWGN's."""
     on_awgn = is_awgn(link.channel) and not decoder.values
-    return on_awgn and isinstance(decoder, BankDecoder) and decoder.code.k <= MAX_K
+    return on_awgn and decoder.gives_estimates and decoder.code.k <= MAX_K
 
 
 def _simulated_pieces(
     decoder: Decoder, link: Link, level: float, seed: int, wanted: range
 ) -> Iterator[_Piece]:
-    decode = on_channel(type(decoder).__name__, decoder, link)
     affordable = min(_POSTERIOR_FRAMES, _POSTERIOR_CODEWORDS >> link.code.k)
-    exact = affordable * _has_posteriors(decoder, link) - wanted.start
+    left = affordable * _has_posteriors(decoder, link) - wanted.start
+    if not decoder.gives_estimates:  # the two modes of a bank get the same frames, as they come
+        decoder = on_link(type(decoder).__name__, decoder, link)
     for frames in link.blocks(wanted.stop, level, seed, Stream.CERTIFICATE, wanted.start):
-        yield _piece(decoder, decode, frames, exact)
-        exact -= len(frames.y)
+        exact = Frames(*(part[: max(left, 0)] for part in frames))
+        yield _piece(decoder, Trial(*frames), exact)
+        left -= len(frames.y)
 
 
 def _point(decoder: Decoder, pieces: Iterable[_Piece], miss: float) -> Row:
@@ -191,7 +185,7 @@ def _point(decoder: Decoder, pieces: Iterable[_Piece], miss: float) -> Row:
     )
     point = {name: rates[name] for name in ("frames", "block_errors", "bler", "bit_errors", "ber")}
     point |= {name: limits[name] for name in ("bler_upper", "ber_upper")}
-    has_list = getattr(decoder, "list_size", 1) > 1
+    has_list = decoder.list_size > 1
     summary, terms = _against_posteriors(parts, has_list, miss) if parts else ({}, [{}] * code.k)
     bits = [
         {"bit": bit}
@@ -204,7 +198,7 @@ def _point(decoder: Decoder, pieces: Iterable[_Piece], miss: float) -> Row:
 
 
 class Certificate(TypedDict):
-    """docs/certify.md lists the fields of a point."""
+    """The manual lists the fields of a point."""
 
     confidence: float
     method: str
@@ -223,13 +217,13 @@ def _certificate(
 ) -> Certificate:
     """One point for each level in `pieces`."""
     check_positive("confidence", confidence, 1)
-    modes = 1 + isinstance(decoder, BankDecoder)
+    modes = 1 + decoder.gives_estimates
     miss = miss_per_claim(decoder.code, len(pieces), confidence, modes, has_posteriors)
     found: Certificate = {
         "confidence": confidence,
         "method": "clopper-pearson",
         "miss_per_claim": miss,
-        "list_size": getattr(decoder, "list_size", 1),
+        "list_size": decoder.list_size,
         "points": [],
     }
     if gains := gain_range(decoder):
@@ -280,10 +274,21 @@ def certify(
 
 
 def certify_recorded(
-    decoder: Decoder, blocks: Iterable[Any], values: int, confidence: float
+    decoder: Decoder, recording: Callable[[], Recording], confidence: float
 ) -> Certificate:
-    """The same from recorded frames, which must be independent and new to the decoder."""
-    _check_values(decoder, values)
-    return _certificate(
-        decoder, {None: each(partial(_piece, decoder, decoder), blocks)}, confidence
-    )
+    """The same from a recording, whose frames must be independent and new to the decoder.
+
+    Only the first rank asks for it.
+    """
+
+    def counted(y: Tensor, sent: Tensor, scrambler: Tensor | None) -> _Piece:
+        return _piece(decoder, Trial(y, sent, None, scrambler))
+
+    def certified(count: Callable[..., list[_Piece]]) -> Certificate:
+        frames = recording()
+        _check_values(decoder, frames.values)
+        blocks = frames.blocks(range(len(frames)))
+        pieces = chain.from_iterable(count(*block) for block in blocks)
+        return _certificate(decoder, {None: pieces}, confidence)
+
+    return by_rows(counted, certified)

@@ -6,7 +6,7 @@ from torch import Tensor
 from onn_polar.coding.base import Code
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.evaluation.tally import Row
-from onn_polar.link.simulated import Frames
+from onn_polar.link.frames import Frames
 from onn_polar.theory.error_bounds import bit_error_bound, sharp_bit_error_bound
 from onn_polar.theory.margins import MeasuredMargins
 from onn_polar.theory.result import Result

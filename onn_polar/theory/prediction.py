@@ -20,7 +20,7 @@ from onn_polar.arrays import Array, as_bits, as_tensor
 from onn_polar.coding.base import Code
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.errors import InputError
-from onn_polar.link.simulated import Frames
+from onn_polar.link.frames import Frames
 from onn_polar.theory.margins import ga_means
 from onn_polar.theory.result import Result
 

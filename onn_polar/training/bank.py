@@ -7,24 +7,22 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor, nn
 
 from onn_polar.coding.saved import EXTRAS
-from onn_polar.detectors.scaling import MAX_VALUES
+from onn_polar.detectors.linear import LinearModels
 from onn_polar.errors import InputError, check_choice, check_integer, check_positive
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoints.header import BANK, KEY
 from onn_polar.files.checkpoints.reader import Checkpoint
+from onn_polar.files.codes.description import CodeLike
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.custom_bank import CustomBank
 from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
 from onn_polar.network.features import Features
 from onn_polar.network.ops.choice import PRECISIONS
 from onn_polar.network.registry import BUILT_IN, features_class, features_name
-from onn_polar.receiver.baselines import LinearModels
-from onn_polar.seeds import check_seed
 from onn_polar.training.base import DecoderModule
 from onn_polar.training.batches import Batch
-from onn_polar.training.header import model_code
+from onn_polar.training.labels import KINDS
 from onn_polar.training.logs import per_bit
-from onn_polar.training.optimization import optimizer_settings
 from onn_polar.user_classes import argument_names
 
 log = logging.getLogger(__name__)
@@ -48,42 +46,20 @@ class BitwiseONNModule(DecoderModule):
     A subclass can override `loss_terms`, `build_net` and `configure_optimizers`.
 
     Args:
-        n: The block length, a power of two up to 1024 unless `nr` is given.
-        k: The number of message bits; n/2 unless it or `info_set` is given.
-        construction: How the information set is chosen: `ga`, `5g` or `rm`.
-        design_ebno_db: The Eb/N0 for which `ga` designs the code.
-        info_set: The information positions, or a file of them, in place of a construction.
-        info_set_format: How to read `info_set`: `indices`, `frozen`, `ranking` and others; see
-            docs/conventions.md.
-        bit_reversed: Whether x = u B_N F rather than x = u F.
         width: The number B of hidden neurons in each net.
         features: What each net sees: `binary`, `signed`, `coset`, `guided`, or your own
             `module.Class`.
-        bits: The positions in u to train nets for; by default all of the information set.
-        optimizer: `adam` or `sgd`.
-        lr: The step size. By default 0.01 for Adam, and rule (64) for SGD.
-        schedule: After the warm-up, `linear` or `cosine` decay to 0, or `constant`.
-        warmup_steps: Steps over which the step size rises to `lr`.
-        weight_decay: The share of each weight removed per step, per unit of step size.
-        adam_eps: Adam's epsilon. Much smaller values magnify rounding, which makes the weights
-            depend on the number of ranks.
-        init_scale: The deviation of the starting weights; the paper's is 1.
-        paired_init: Start each neuron with a twin of the opposite sign, so that F = 0.
-        gpu_precision: The products of the fused GPU kernels: `float32`, `tf32` or `bf16`.
-        seed: The seed of the starting weights.
-        momentum: SGD's momentum, 0 by default, or Adam's first beta, 0.9 by default.
-        train_second_layer: Train the a_j too, from +-1. The paper's theory keeps them fixed.
-        values: For a channel other than AWGN, the real values received for each bit. By default,
-            as many as the data has.
         loss: `mse`, the paper's (8), or `logistic`, for which a net's output is a log-odds. By
             default `mse`, but guided inputs have `logistic` only.
-        crc: A CRC after the message: `crc6`, `crc11`, `crc16`, `crc24a`, `crc24b`, `crc24c`, or a
-            polynomial such as `x^8+x^2+x+1`.
-        convolution: The octal polynomial of a PAC code, such as `133`.
-        nr: 5G's whole chain for `uci`, `dci` or `bch`, from k payload bits to n sent.
-        rnti: The mask of a DCI's CRC.
+        bits: The positions in u to train nets for; by default all of the information set.
+        init_scale: The deviation of the starting weights; the paper's is 1.
+        paired_init: Start each neuron with a twin of the opposite sign, so that F = 0.
+        train_second_layer: Train the a_j too, from +-1. The paper's theory keeps them fixed.
+        gpu_precision: The products of the fused GPU kernels: `float32`, `tf32` or `bf16`.
+        **shared: The code options, (16,8) by default, and the settings of `DecoderModule`.
     """
 
+    default_length = 16
     checkpoint_name = BANK
     fixed_settings = (
         *("n", "k", *EXTRAS, "info_set", "bit_reversed"),
@@ -94,70 +70,35 @@ class BitwiseONNModule(DecoderModule):
 
     def __init__(
         self,
-        n: int = 16,
-        k: int | None = None,
-        construction: str = "ga",
-        design_ebno_db: float = 2.0,
-        info_set: list[int] | str | None = None,
-        info_set_format: str | None = None,
-        bit_reversed: bool = False,
+        code: CodeLike | None = None,
+        *,
         width: int = 4096,
         features: str | type[Features] = "signed",
+        loss: str | None = None,
         bits: list[int] | None = None,
-        optimizer: str = "adam",
-        lr: float | None = None,
-        schedule: str = "linear",
-        warmup_steps: int = 50,
-        weight_decay: float = 0.0,
-        adam_eps: float = 1e-5,
         init_scale: float = 0.1,
         paired_init: bool = True,
-        gpu_precision: str = "float32",
-        seed: int = 0,
-        momentum: float | None = None,
         train_second_layer: bool = False,
-        values: int | None = None,
-        loss: str | None = None,
-        crc: str | None = None,
-        convolution: str | None = None,
-        nr: str | None = None,
-        rnti: int | None = None,
+        gpu_precision: str = "float32",
+        **shared: Any,
     ) -> None:
-        code, settings = model_code(
-            *(construction, design_ebno_db, bit_reversed),
-            n=n,
-            k=k,
-            info_set=info_set,
-            info_set_format=info_set_format,
-            crc=crc,
-            convolution=convolution,
-            nr=nr,
-            rnti=rnti,
+        super().__init__(code, **shared)
+        self._features, self._bits = features_class(features)(self.code), bits
+        self._features.use_loss(loss)
+        self._configure(
+            {
+                "width": check_integer("width", width, 1),
+                "features": features_name(type(self._features)),
+                "loss": self._features.loss_name,
+                "bits": None,
+                "init_scale": check_positive("init_scale", init_scale),
+                "paired_init": bool(paired_init),
+                "train_second_layer": bool(train_second_layer),
+                "gpu_precision": check_choice("gpu_precision", gpu_precision, PRECISIONS),
+            }
         )
-        inputs = features_class(features)(code)
-        inputs.use_loss(loss)
-        settings |= {
-            "width": check_integer("width", width, 1),
-            "features": features_name(type(inputs)),
-            "loss": inputs.loss_name,
-            "bits": None,
-            "init_scale": check_positive("init_scale", init_scale),
-            "paired_init": bool(paired_init),
-            "train_second_layer": bool(train_second_layer),
-            "gpu_precision": check_choice("gpu_precision", gpu_precision, PRECISIONS),
-            "seed": check_seed(seed),
-            "values": None if values is None else check_integer("values", values, 1, MAX_VALUES),
-        }
-        settings |= optimizer_settings(
-            optimizer, lr, schedule, warmup_steps, weight_decay, adam_eps, momentum
-        )
-        super().__init__(code, settings)
-        self._features, self._bits = inputs, bits
-        self._build()
         self.net_names = self.bank.bits
-        self.label_kinds = ("exact", "list", "bits")[
-            :: -1 if self._features.trains_on_true_bits else 1
-        ]
+        self.label_kinds = KINDS[::-1] if self._features.trains_on_true_bits else KINDS
         if not self.bank.complete:
             self.settings["bits"] = self.hparams["bits"] = [int(bit) for bit in self.bank.bits]
 
@@ -244,15 +185,20 @@ class BitwiseONNModule(DecoderModule):
             return paper_step_size(self.bank.width)
         return super().peak_step_size
 
+    @property
+    def can_decode(self) -> bool:
+        return self.bank.complete
+
     def decoder(self, list_size: int = 1) -> BankDecoder:
         """The sequential decoder that shares this module's weights."""
         return BankDecoder(self.bank, list_size, self.had_own_loader)
 
     def describe(self) -> str:
         bank = self.bank
+        some = "" if bank.complete else f"bits {bank.bits} only of "
         return (
             f"{len(bank.bits)} nets of width {bank.width:,} on {self.settings['features']} inputs "
-            f"for {f'bits {bank.bits} only of ' * (not bank.complete)}the {self.code} code"
+            f"for {some}the {self.code} code"
         )
 
     def estimate(self, scores: Tensor) -> Tensor:
@@ -295,7 +241,7 @@ class BitwiseONNModule(DecoderModule):
         aided[:, self.bank.columns] = decide(scores)
         tally.add("oracle", batch.messages, aided)
         if self.bank.complete:
-            tally.add("sequential", batch.messages, self.decoder().decode_samples(batch.y))
+            tally.add("sequential", batch.messages, self.decoder().trial(batch.trial).bits)
             self._count_baselines(batch, tally, known)
         return self._outputs(scores, batch)
 

@@ -8,14 +8,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from onn_polar.arrays import as_bits, as_received
+from onn_polar.arrays import as_bits
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.coding.base import Code
 from onn_polar.decoders import quick_targets
+from onn_polar.decoders.base import Trial
+from onn_polar.decoders.likelihoods import exact_targets
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.errors import InputError
-from onn_polar.link.simulated import Frames, Link
-from onn_polar.receiver.exact import exact_targets
+from onn_polar.link.frames import Frames, as_received
+from onn_polar.link.simulated import Link
+from onn_polar.parallel.ranks import Ranks
 from onn_polar.seeds import Stream, random_source
 
 MAX_FIXED_SET_BYTES = 2**33
@@ -33,6 +36,10 @@ class Batch(NamedTuple):
     ebno_db: float | None = None  # in validation and test, the level of a curve's point
     scrambler: Tensor | None = None  # int8 [frames, n], added to the codewords of `messages`
 
+    @property
+    def trial(self) -> Trial:
+        return Trial(self.y, self.messages, self.noise_var, self.scrambler)
+
     def bits_sent(self, code: Code) -> Tensor:
         words = code.words(self.messages)
         return words if self.scrambler is None else words ^ self.scrambler
@@ -49,15 +56,6 @@ def as_batch(given: object, code: Code, ranks: int, values: int | None = None) -
         shapes = f"{list(y.shape)} and {list(messages.shape)}"
         raise InputError(f"y and messages must be [frames, n] and [frames, k], not {shapes}")
     return Batch(y, messages, None, 2.0 * messages - 1, len(y) * ranks)
-
-
-class Share(NamedTuple):
-    rank: int = 0
-    ranks: int = 1
-
-    def of(self, count: int) -> slice:
-        """This rank's rows. The shares cover every row once, and may be empty."""
-        return slice(count * self.rank // self.ranks, count * (self.rank + 1) // self.ranks)
 
 
 @dataclass(frozen=True)
@@ -92,10 +90,10 @@ class Source:
             return quick_targets.exact(self.code, *frames)
         return (posterior_log_odds(self.code, *frames, self.list_size) / 2).float().tanh()
 
-    def batch(self, frames: Frames, share: Share, ebno_db: float | None = None) -> Batch:
+    def batch(self, frames: Frames, ranks: Ranks, ebno_db: float | None = None) -> Batch:
         """Frames of the training distribution get targets, and those of one level need none."""
         total = len(frames.y)
-        own = Frames(*(part[share.of(total)].to(self.device) for part in frames))
+        own = Frames(*(part[ranks.share(total)].to(self.device) for part in frames))
         return Batch(*own, self.targets(own) if ebno_db is None else None, total, ebno_db)
 
 
@@ -105,8 +103,8 @@ class FreshSamples:
     def __init__(self, source: Source, batch_size: int) -> None:
         self.source, self.batch_size = source, batch_size
 
-    def batch(self, step: int, share: Share) -> Batch:
-        return self.source.batch(self.source.draw(self.batch_size, Stream.TRAINING, step), share)
+    def batch(self, step: int, ranks: Ranks) -> Batch:
+        return self.source.batch(self.source.draw(self.batch_size, Stream.TRAINING, step), ranks)
 
     def some(self, count: int) -> tuple[Tensor, Tensor]:
         """`count` frames like the training ones, and the bits that were sent."""
@@ -163,11 +161,11 @@ class FixedSet:
         y, messages = (part[:count].cpu() for part in self._parts[:2])
         return y, self.source.code.encode(messages)
 
-    def batch(self, step: int, share: Share) -> Batch:
+    def batch(self, step: int, ranks: Ranks) -> Batch:
         epoch, index = divmod(step, self.steps_per_epoch)
         start = index * self.batch_size
         total = min(self.batch_size, self.size - start)
-        own = share.of(total)
+        own = ranks.share(total)
         rows: slice | Tensor = slice(start + own.start, start + own.stop)
         if epoch and self.steps_per_epoch > 1:
             rows = _shuffled(self.size, self.source.seed, epoch, self.source.device)[rows]

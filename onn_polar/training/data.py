@@ -15,11 +15,16 @@ from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.coding.base import Code
 from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.files.samples.recording import RECORDING_SETTINGS, Recording, RecordingFiles
+from onn_polar.files.samples.recording import RECORDING_SETTINGS, RecordingFiles, read_recording
+from onn_polar.inspection.evidence import Evidence
+from onn_polar.inspection.findings import findings, report
+from onn_polar.link.frames import TrainingRecord
+from onn_polar.link.recording import Recording
 from onn_polar.link.simulated import Link
 from onn_polar.network.features import Features
+from onn_polar.parallel.ranks import Ranks
 from onn_polar.seeds import Stream, check_seed
-from onn_polar.training.batches import Batch, FixedSet, FreshSamples, Share, Source
+from onn_polar.training.batches import Batch, FixedSet, FreshSamples, Source
 from onn_polar.training.labels import KINDS, chosen_labels
 from onn_polar.training.recorded import RecordedSet, recorded_batches
 from onn_polar.user_classes import argument_names
@@ -68,7 +73,7 @@ class PolarDataModule(LightningDataModule):
         test_size: Test frames at each `test_ebno_db`.
         test_ebno_db: The levels of the test table.
         seed: The seed of every frame.
-        channel: The simulated channel, by default `awgn`; see docs/channels.md.
+        channel: The simulated channel, by default `awgn`.
         received: A recording's received values: a file or, in Python, an array.
         messages: The messages that were sent, k bits for each frame.
         sent: In place of `messages`, the bits on the channel: codewords, or any others.
@@ -132,9 +137,10 @@ class PolarDataModule(LightningDataModule):
         named = {"received": received, "messages": messages, "sent": sent, "format": format}
         named |= {"key": key, "layout": layout, "bits_key": bits_key, "bits_layout": bits_layout}
         named |= {"delay": delay, "offset": offset, "skip_frames": skip_frames, "frames": frames}
-        self.files = RecordingFiles.of(named, "data.")
+        self.files = RecordingFiles.of(named)
         self.is_recorded = received is not None
         self._recording: Recording | None = None
+        self._inspected: set[bool] = set()  # whether for training, for scoring, or both
         if self.is_recorded:
             self._refuse_simulation(self.settings | {"channel": channel})
             # An array cannot be named again, so a checkpoint goes without it.
@@ -162,9 +168,10 @@ class PolarDataModule(LightningDataModule):
     def _refuse_simulation(settings: dict[str, Any]) -> None:
         for name in SIMULATION_SETTINGS:
             if settings[name] not in (None, "auto", "bits"):
+                hint = "; `data.frames` shortens it" if name == "train_size" else ""
                 raise InputError(
                     f"`data.{name}` is for simulated frames, and `data.received` is a recording"
-                    + "; `data.frames` shortens it" * (name == "train_size")
+                    + hint
                 )
         defaults = {
             name: parse_points(name, v) if "db" in name else v for name, v in CURVE_SETTINGS.items()
@@ -199,8 +206,7 @@ class PolarDataModule(LightningDataModule):
     @property
     def recording(self) -> Recording | None:
         if self.is_recorded and (self._recording is None or self._recording.code != self.code):
-            trained = getattr(self._model, "signature", ())
-            self._recording = Recording(self.code, self.files, "data.", trained)
+            self._recording, self._inspected = read_recording(self.code, self.files), set()
         return self._recording
 
     @property
@@ -221,7 +227,8 @@ class PolarDataModule(LightningDataModule):
             return f"on {samples.size:,} frames of {samples.recording.name}; {held_out}"
         low, high = self.source.ebno_db
         where = "" if self.is_awgn else f"on {self.channel} "
-        return f"{where}at Eb/N0 = {low:g}{f' to {high:g}' * (high > low)} dB"
+        levels = f"{low:g} to {high:g}" if high > low else f"{low:g}"
+        return f"{where}at Eb/N0 = {levels} dB"
 
     @cached_property
     def source(self) -> Source:
@@ -263,13 +270,28 @@ class PolarDataModule(LightningDataModule):
         return self.samples.size if isinstance(self.samples, RecordedSet) else self.train_size
 
     @property
-    def _share(self) -> Share:
-        return Share(self.trainer.global_rank, self.trainer.world_size) if self.trainer else Share()
+    def _ranks(self) -> Ranks:
+        return Ranks(self.trainer.global_rank, self.trainer.world_size) if self.trainer else Ranks()
+
+    def _inspect(self, recording: Recording, is_scored: bool) -> None:
+        fitted = getattr(self._model, "baselines", None)
+        evidence = Evidence(
+            self.code,
+            recording.opening()[0],
+            trained=getattr(self._model, "trained_on", TrainingRecord()),
+            scaling=fitted.linear.scaling if fitted else None,
+            recording=recording,
+            is_scored=is_scored,
+        )
+        report(findings(evidence))
+        self._inspected.add(is_scored)
 
     def setup(self, stage: str | None = None) -> None:
         # The module may be used again with another trainer, model or device.
         for name in ("link", "source", "samples"):
             self.__dict__.pop(name, None)
+        if stage != "predict" and self.recording and (stage == "test") not in self._inspected:
+            self._inspect(self.recording, is_scored=stage == "test")
         if stage == "fit" and self.trainer:
             self.trainer.fit_loop.epoch_loop.max_steps = self.total_steps(self.trainer)
 
@@ -295,7 +317,7 @@ class PolarDataModule(LightningDataModule):
 
         def batches() -> Iterator[Batch]:
             for step in count(self.trainer.global_step if self.trainer else 0):
-                yield samples.batch(step, self._share)
+                yield samples.batch(step, self._ranks)
 
         return _Loader(batches)
 
@@ -308,7 +330,7 @@ class PolarDataModule(LightningDataModule):
             for level in levels:
                 drawn = source.ebno_db if level is None else level
                 for frames in source.link.blocks(size, drawn, self.seed, stream):
-                    yield source.batch(frames, self._share, level)
+                    yield source.batch(frames, self._ranks, level)
 
         return _Loader(batches)
 
@@ -316,15 +338,12 @@ class PolarDataModule(LightningDataModule):
         """The held-out frames, or labelled ones like the training ones and then the curve's."""
         if isinstance(samples := self.samples, RecordedSet):
             return _Loader(
-                partial(recorded_batches, samples.recording, samples.held_out, self._share)
+                partial(recorded_batches, samples.recording, samples.held_out, self._ranks)
             )
         levels = [None, *self.val_ebno_db]
         return self._evaluation_loader(Stream.VALIDATION, self.validation_frames, levels)
 
     def test_dataloader(self) -> _Loader:
         if recording := self.recording:
-            return _Loader(partial(recorded_batches, recording, range(len(recording)), self._share))
+            return _Loader(partial(recorded_batches, recording, range(len(recording)), self._ranks))
         return self._evaluation_loader(Stream.TEST, self.test_size, self.test_ebno_db)
-
-
-AWGNPolarDataModule = PolarDataModule  # its name in the first release

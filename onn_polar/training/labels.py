@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from onn_polar.channels.awgn import is_awgn
+from onn_polar.decoders.likelihoods import CHEAP_K, check_enumerable
 from onn_polar.decoders.targets import check_labels
 from onn_polar.errors import InputError
 from onn_polar.link.simulated import Link
-from onn_polar.receiver.exact import CHEAP_K, check_enumerable
 
 KINDS = ("exact", "list", "bits")
 _EXACT_UP_TO_K = 14  # past this, lists of the default size are cheaper

@@ -6,9 +6,11 @@ from functools import cached_property
 from torch import Tensor
 
 from onn_polar.errors import InputError
-from onn_polar.files.samples.recording import RecordedFrames, Recording
+from onn_polar.link.frames import RecordedFrames, TrainingRecord
+from onn_polar.link.recording import Recording
+from onn_polar.parallel.ranks import Ranks
 from onn_polar.seeds import Stream, random_source
-from onn_polar.training.batches import Batch, Share
+from onn_polar.training.batches import Batch
 
 _HELD_OUT_SHARE = 10  # one frame in this many
 _FEWEST_FRAMES = 10
@@ -45,9 +47,15 @@ class RecordedSet:
     def fingerprints(self) -> list[str]:
         return self.recording.fingerprints(range(self.size))
 
-    def batch(self, step: int, share: Share) -> Batch:
+    def added_to(self, earlier: TrainingRecord) -> TrainingRecord:
+        """The record of a decoder that is trained on these frames too."""
+        marks = tuple(dict.fromkeys([*earlier.fingerprints, *self.fingerprints]))
+        recording = self.recording
+        return TrainingRecord(None, recording.capture.is_complex, marks, recording.signature)
+
+    def batch(self, step: int, ranks: Ranks) -> Batch:
         rng = random_source(self.seed, Stream.TRAINING, step)
-        rows = rng.integers(self.size, size=self.batch_size)[share.of(self.batch_size)]
+        rows = rng.integers(self.size, size=self.batch_size)[ranks.share(self.batch_size)]
         return _batch(self.recording.take(rows.tolist()), self.batch_size)
 
     def some(self, count: int) -> tuple[Tensor, Tensor]:
@@ -56,9 +64,9 @@ class RecordedSet:
         return batch.y, batch.bits_sent(self.recording.code)
 
 
-def recorded_batches(recording: Recording, rows: range, share: Share) -> Iterator[Batch]:
+def recorded_batches(recording: Recording, rows: range, ranks: Ranks) -> Iterator[Batch]:
     """This rank's share of each block of these frames."""
     for y, messages, scrambler in recording.blocks(rows):
-        own = share.of(len(y))
+        own = ranks.share(len(y))
         added = None if scrambler is None else scrambler[own]
         yield _batch(RecordedFrames(y[own], messages[own], added), len(y))

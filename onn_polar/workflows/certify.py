@@ -1,28 +1,57 @@
 """`certify`: bound a checkpoint's error rates at a stated confidence."""
 
-import hashlib
 from collections.abc import Callable, Mapping
-from typing import Any, Unpack
+from functools import cache, partial
+from typing import Any, NamedTuple, Unpack
 
 from onn_polar.channels.base import Channel
 from onn_polar.channels.registry import ChannelLike
-from onn_polar.cli.failures import INTERRUPTIONS
+from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
-from onn_polar.files.results.rows import check_suffix, provenance, write_json
-from onn_polar.files.samples.recording import Recording, RecordingFiles
-from onn_polar.inspection.levels import learned_scaling, warn_of_gain
-from onn_polar.network.decoding import BankDecoder
-from onn_polar.options.codes import CodeOptions, chosen_channel, chosen_code, code_files
-from onn_polar.parallel.devices import move_banks, own_device
-from onn_polar.parallel.launch import shared
+from onn_polar.files.codes.description import CodeLike, CodeOptions
+from onn_polar.files.paths import PathLike, check_outputs, check_suffix, keep_earlier
+from onn_polar.files.results.rows import provenance, write_json
+from onn_polar.files.samples.recording import RecordingFiles, read_recording
+from onn_polar.inspection.evidence import Evidence
+from onn_polar.inspection.findings import findings, report
+from onn_polar.link.frames import TrainingRecord
+from onn_polar.link.recording import Recording
+from onn_polar.options.codes import NamedCode, chosen_channel
+from onn_polar.options.decoders import move_decoders
+from onn_polar.parallel.devices import own_device
+from onn_polar.parallel.launch import launched
+from onn_polar.stopping import INTERRUPTIONS
 from onn_polar.theory import certificate
+from onn_polar.theory.certificate import Certificate
 
 _DEFAULT_FRAMES = 1_000_000
 
 
-@shared
+class _Subject(NamedTuple):
+    decoder: Decoder
+    sha256: str  # of its checkpoint
+    trained_on: TrainingRecord
+    channel: Channel | None  # None for a recording
+
+
+def _inspected_recording(subject: _Subject, files: RecordingFiles) -> Recording:
+    decoder = subject.decoder
+    recording = read_recording(decoder.code, files)
+    evidence = Evidence(
+        decoder.code,
+        recording.opening()[0],
+        trained=subject.trained_on,
+        scaling=decoder.input_scaling if decoder.values == recording.values else None,
+        recording=recording,
+        is_scored=True,
+    )
+    report(findings(evidence))
+    if not decoder.takes_scrambler:
+        recording.check_coded()
+    return recording
+
+
 def certify(
     ckpt_path: PathLike,
     *,
@@ -38,59 +67,59 @@ def certify(
     data: dict[str, Any] | None = None,
     trainer: Mapping[str, Any] | None = None,
     command: str = "",
-    on_stop: Callable[[certificate.Certificate], None] = lambda _: None,
+    on_stop: Callable[[Certificate], None] = lambda _: None,
+    code: CodeLike | None = None,
     **code_options: Unpack[CodeOptions],
-) -> certificate.Certificate:
+) -> Certificate:
     """`theory.certify` for a checkpoint. The .json `output` also says which one it was.
 
     `data` names a recording as in `fit`, in place of `ebno_db` and `channel`. The output is
     rewritten after each level, and a signal gives the finished ones to `on_stop`.
     `trainer` holds the `accelerator`, `devices`, `num_nodes` and `strategy` that share the work.
     """
+    files = RecordingFiles.of(data or {})
+    if files.received is None and ebno_db is None:
+        raise InputError("give `ebno_db`, or a recording with `data.received`")
+    if files.received is not None and (ebno_db, channel, frames) != (None, None, None):
+        raise InputError(
+            "`ebno_db`, `channel` and `frames` are for simulated frames, and `data.received` "
+            "is a recording; `data.frames` shortens it"
+        )
     if output:
         check_suffix(output, (".json",))
-    files = RecordingFiles.of(data or {}, "data.")
-    check_outputs([output], [ckpt_path, *files.paths, *code_files(code_options)])
-    checkpoint = read_checkpoint(ckpt_path)
-    digest = hashlib.sha256(checkpoint.path.read_bytes()).hexdigest()
-    code = chosen_code(code_options, checkpoint)
-    decoder = checkpoint.decoder(list_size, features, model, code)
-    move_banks([decoder], own_device(trainer))
-    source: Channel | Recording
-    so_far: certificate.Certificate | None = None
 
-    def save(found: certificate.Certificate) -> None:
-        nonlocal so_far
-        if output:
-            if so_far is None:
-                keep_earlier(output)
-            about = provenance(code, seed, command, source)
-            write_json(output, {**about, "checkpoint_sha256": digest, **found})
-        so_far = found
+    def load() -> _Subject:
+        named = NamedCode.of(code, code_options)
+        check_outputs([output], [ckpt_path, *files.paths, *named.files])
+        checkpoint = read_checkpoint(ckpt_path)
+        decoder = checkpoint.decoder(list_size, features, model, named.chosen(checkpoint))
+        simulated = chosen_channel(channel, [checkpoint]) if files.received is None else None
+        return _Subject(decoder, checkpoint.sha256, checkpoint.trained_on, simulated)
 
-    if files.received is None:
-        source = chosen_channel(channel, [checkpoint])
-        if ebno_db is None:
-            raise InputError("give `ebno_db`, or a recording with `data.received`")
+    so_far: Certificate | None = None
+    with launched(trainer) as ranks:
+        subject = ranks.on_first(load)
+        decoder, recording = subject.decoder, cache(partial(_inspected_recording, subject, files))
+        move_decoders([decoder], own_device(trainer))
+
+        def save(found: Certificate) -> None:
+            nonlocal so_far
+            if output and ranks.is_first:
+                if so_far is None:
+                    keep_earlier(output)
+                about = provenance(decoder.code, seed, command, subject.channel or recording())
+                write_json(output, {**about, "checkpoint_sha256": subject.sha256, **found})
+            so_far = found
+
+        if not subject.channel:
+            save(found := certificate.certify_recorded(decoder, recording, confidence))
+            return found
         count = _DEFAULT_FRAMES if frames is None else frames
         try:
-            found = certificate.certify(decoder, ebno_db, count, confidence, seed, source, save)
+            return certificate.certify(
+                decoder, ebno_db, count, confidence, seed, subject.channel, save
+            )
         except INTERRUPTIONS:
             if so_far:
                 on_stop(so_far)
             raise
-    else:
-        if (ebno_db, channel, frames) != (None, None, None):
-            raise InputError(
-                "`ebno_db`, `channel` and `frames` are for simulated frames, and `data.received` "
-                "is a recording; `data.frames` shortens it"
-            )
-        source = Recording(code, files, "data.", checkpoint.signature)
-        if isinstance(decoder, BankDecoder):
-            source.check_coded()
-        blocks = source.blocks(range(len(source)))
-        found = certificate.certify_recorded(decoder, blocks, source.values, confidence)
-        source.warn_if_seen(checkpoint.fingerprints)
-        warn_of_gain(learned_scaling(decoder), source.first_frames())
-        save(found)
-    return found

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from onn_polar.coding.polar import PolarCode
@@ -14,6 +15,7 @@ from onn_polar.evaluation.tally import Row
 from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
 from onn_polar.files.samples.codecs import CODECS, through_codec
 from onn_polar.files.samples.writers import row_writer
+from onn_polar.modulation.bpsk import BPSK
 from onn_polar.report.curves import save_figure
 from onn_polar.report.example import example_figure
 from onn_polar.seeds import Stream, random_source
@@ -51,7 +53,7 @@ def example(
     check_outputs(paths, [])
     code = PolarCode.construct(_N, _K, "5g")
     messages = random_source(seed, Stream.TRANSMIT).integers(2, size=(total, _K), dtype=np.int8)
-    sent = _AMPLITUDE * (1 - 2 * code.encode(messages).astype(np.int16))
+    sent = _AMPLITUDE * BPSK.symbols(code.encode(torch.from_numpy(messages))).short().numpy()
     y = through_codec(sent.ravel(), codec).reshape(total, _N).astype(np.float32)
     arrays: list[NDArray[Any]] = [y, messages]
     for path, values in zip(paths, arrays, strict=False):

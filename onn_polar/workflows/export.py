@@ -1,12 +1,9 @@
 """`export`: write a trained decoder for use without this package."""
 
-from onn_polar.errors import InputError
 from onn_polar.files.checkpoints import weights
 from onn_polar.files.checkpoints.onnx import write_onnx
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.files.paths import PathLike, check_outputs
-from onn_polar.files.results.rows import check_suffix
-from onn_polar.network.decoding import BankDecoder
+from onn_polar.files.paths import PathLike, check_outputs, check_suffix
 
 
 def export(
@@ -19,13 +16,8 @@ def export(
     """The sequential decoder as .onnx, or its weights as .npz or .mat."""
     suffix = check_suffix(output, (".onnx", *weights.SUFFIXES))
     check_outputs([output], [ckpt_path])
-    decoder = read_checkpoint(ckpt_path).decoder(None, features, model)
-    if not isinstance(decoder, BankDecoder):
-        raise InputError(
-            "a receiver cannot be exported: the steps of its search depend on the frame. "
-            "`predict` writes its LLRs for another decoder."
-        )
+    checkpoint = read_checkpoint(ckpt_path)
     if suffix == ".onnx":
-        write_onnx(output, decoder)
+        write_onnx(output, checkpoint.decoder(None, features, model))
     else:
-        weights.write_weights(output, decoder.bank)
+        weights.write_weights(output, checkpoint.bank(features, model))

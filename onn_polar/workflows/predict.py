@@ -1,9 +1,10 @@
-"""`predict`: read, decode, check and write, a block at a time."""
+"""`predict`: read, decode, inspect and write, a block at a time."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
@@ -11,50 +12,35 @@ from typing import Any, TypeAlias, Unpack
 import torch
 from torch import Tensor
 
-from onn_polar.arrays import as_received
-from onn_polar.channels.awgn import samples_of_llr
 from onn_polar.channels.snr import check_db, noise_variance
 from onn_polar.coding.base import Code
-from onn_polar.coding.nr import NRCode
 from onn_polar.coding.polar import bit_reversal
 from onn_polar.coding.systematic import check_systematic, systematic_data, systematic_messages
 from onn_polar.decoders.base import Decoder
-from onn_polar.decoders.gain import Gain, gain_of_llr, measure_gain
-from onn_polar.decoders.ml import MLDecoder
 from onn_polar.errors import InputError, check_choice, check_integer, check_number
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoints.reader import read_checkpoint
+from onn_polar.files.codes.description import CodeLike, CodeOptions
 from onn_polar.files.paths import PathLike, check_outputs, existing_file
 from onn_polar.files.samples.frames import FrameReader
-from onn_polar.files.samples.values import (
-    INPUT_TYPES,
-    LLR_TYPES,
-    read_messages,
-    read_samples,
-    values_in_file,
-)
+from onn_polar.files.samples.values import INPUT_TYPES, read_messages, read_samples, values_in_file
 from onn_polar.files.samples.writers import row_writer
-from onn_polar.inspection.levels import (
-    gain_warnings,
-    learned_scaling,
-    mix_up,
-    warn_of_failed_crcs,
-    warn_of_gain,
-    warn_of_signal,
-)
-from onn_polar.inspection.other_codes import masked_crc, other_code
-from onn_polar.network.decoding import BankDecoder
-from onn_polar.options.codes import CodeOptions, baseline, chosen_code, code_files
-from onn_polar.parallel.devices import Ranks, move_banks
-from onn_polar.receiver.search import Receiver
+from onn_polar.inspection.evidence import Declared, Evidence
+from onn_polar.inspection.findings import findings, report
+from onn_polar.inspection.levels import GainFollower
+from onn_polar.link.frames import TrainingRecord, as_received
+from onn_polar.options.codes import NamedCode
+from onn_polar.options.decoders import classical_decoder, move_decoders
+from onn_polar.parallel.devices import own_device
+from onn_polar.parallel.launch import launched
+from onn_polar.parallel.sharing import by_rows
 
 log = logging.getLogger(__name__)
 
 _Blocks: TypeAlias = Iterator[tuple[Tensor, Tensor | None]]  # frames, and the messages sent
+_Decoded: TypeAlias = dict[str, Tensor]  # by the name of an output
 
 _BLOCK_SAMPLES = 2**19
-_DIAGNOSED_FRAMES = 2000
-_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -66,105 +52,82 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class _Decoding:
-    """A decoder, and what the user declared about the frames."""
-
+class _Job:
     decoder: Decoder
-    input_type: str
-    scale: float | None
-    noise_var: float | None
-    bit_reversed: bool
-    systematic: bool
-    trained_db: list[float] | None
-    is_complex: bool  # whether a learned channel's frames were
+    declared: Declared
+    trained: TrainingRecord
+    outputs: dict[str, PathLike]  # those that are wanted, of `bits`, `soft`, `llr` and `crc`
 
-    @property
-    def is_llr(self) -> bool:
-        return self.input_type in LLR_TYPES
-
-    @property
-    def values(self) -> int | None:
-        """A file's numbers for each bit, if the frames go through a learned channel."""
-        values = self.decoder.values
-        return values and values // (1 + self.is_complex)
-
-    def in_order(self, block: Tensor) -> Tensor:
-        code = self.decoder.code
-        if self.values and block.is_complex() != self.is_complex:
-            kinds = ("real", "complex")[:: -1 if self.is_complex else 1]
+    def check(self, name: str | None) -> None:
+        """Refuse what the decoder cannot do. `name` is the one that the user gave it."""
+        decoder, declared, code = self.decoder, self.declared, self.decoder.code
+        if "soft" in self.outputs and not decoder.gives_estimates:
+            raise InputError("`soft_output` is for a bank; a receiver writes LLRs to `llr_output`")
+        if "soft" in self.outputs and declared.systematic:
+            raise InputError("`soft_output` is about the bits of u, so it excludes `systematic`")
+        if "llr" in self.outputs and not decoder.gives_llr:
+            raise InputError("`llr_output` is for a receiver's checkpoint")
+        if "crc" in self.outputs and not code.crc:
+            raise InputError(f"`crc_output` needs a code with a CRC, and the {code} has none")
+        if "crc" in self.outputs and not decoder.reports_crc:
+            raise InputError("a bank that learned a channel tests no CRC; use a receiver")
+        if "crc" in self.outputs and decoder.tries_every_codeword:
+            log.warning("ML chooses among the words whose CRC is right, so every frame passes")
+        if decoder.values and (declared.is_llr or declared.noise_var):
             raise InputError(
-                "the decoder was trained on {} values, and these are {}".format(*kinds)
+                "a learned channel takes frames as they were recorded, and neither `input_type` "
+                "nor `ebno_db`. To decode LLRs, name a `decoder` such as scl8."
             )
-        if self.values:
-            block = as_received(block.view(len(block), code.n, -1), code.n, self.decoder.values)
-        if self.bit_reversed == code.bit_reversed:
+        if declared.input_type == "qpsk" and decoder.values not in (None, 1):
+            raise InputError(f"qpsk has one value for each bit; the decoder takes {decoder.values}")
+        if not declared.noise_var and declared.is_llr and decoder.wants_samples:
+            raise InputError(
+                f"`input_type={declared.input_type}` needs the noise level: give `ebno_db`"
+            )
+        if not declared.noise_var and not declared.is_llr and decoder.needs_noise_var:
+            raise InputError(
+                f"`decoder={name}` needs the noise level: give `ebno_db`, "
+                f"or use {name}-minsum, which needs none"
+            )
+        check_systematic(code, declared.systematic)
+
+    @property
+    def numbers_per_bit(self) -> int:
+        """In the file, where a complex number is one."""
+        return (self.decoder.values or 1) // (2 if self.trained.is_complex else 1)
+
+    def arranged(self, block: Tensor) -> Tensor:
+        """A file's frames in the shape and bit order that the decoder takes."""
+        code, values = self.decoder.code, self.decoder.values
+        if values and block.is_complex() != self.trained.is_complex:
+            kinds = ("real", "complex") if block.is_complex() else ("complex", "real")
+            raise InputError(
+                f"the decoder was trained on {kinds[0]} values, and these are {kinds[1]}"
+            )
+        if values:
+            block = as_received(block.view(len(block), code.n, -1), code.n, values)
+        if self.declared.bit_reversed == code.bit_reversed:
             return block
         return block[:, list(bit_reversal(code.n))]
 
-    def judge(self, block: Tensor) -> Tensor:
-        """The bits and, if the decoder tests a CRC, one more column that says whether it passed."""
-        decode = self.decoder.verdicts_of_llr if self.is_llr else self.decoder.verdicts
-        bits, passed = decode(block.real, self.noise_var)
-        return bits if passed is None else torch.cat([bits, passed[:, None].to(bits)], dim=1)
+    def decode(self, y: Tensor) -> _Decoded:
+        bits, passed = self.declared.decode(self.decoder, y)
+        found = {"bits": bits} if passed is None else {"bits": bits, "crc": passed}
+        if "soft" in self.outputs:
+            found["soft"] = self.decoder.estimates(self.declared.samples(y).real, bits).clamp(-1, 1)
+        if "llr" in self.outputs:
+            found["llr"] = self.decoder.llr(y)
+        return found
 
-    def decode(self, block: Tensor) -> Tensor:
-        return self.judge(block)[:, : self.decoder.code.k]
 
-    def samples(self, block: Tensor) -> Tensor:
-        if not self.is_llr:
-            return block
-        level = torch.tensor([self.noise_var], dtype=torch.float64) if self.noise_var else None
-        return samples_of_llr(block, level)
-
-    def _soft_bits(self, block: Tensor) -> Tensor:
-        """Of the first frames: a value for each bit sent, whose sign gives it."""
-        y = block[:_DIAGNOSED_FRAMES]
-        return self.decoder.llr(y) if isinstance(self.decoder, Receiver) else self.samples(y).real
-
-    def _measure(self, block: Tensor) -> Gain | None:
-        if self.is_llr and self.noise_var:
-            return gain_of_llr(self.decoder.code, block, self.noise_var)
-        return measure_gain(self.decoder.code, self.samples(block).real)
-
-    def checked(self, blocks: _Blocks) -> _Blocks:
-        """Warn of what the frames show. For a bank, follow their gain unless `scale` is given."""
-        decoder, divisor, start, known = self.decoder, 1.0, 0, None
-        is_bank = isinstance(decoder, BankDecoder) and decoder.takes_unit_gain
-        is_baseline = not self.values and not isinstance(decoder, BankDecoder)
-        follows, is_scaled = is_bank and self.scale is None, self.scale is not None
-        for block, sent in blocks:
-            if self.values and not start:
-                warn_of_gain(learned_scaling(decoder), block)
-                has_llr = decoder.code.crc and isinstance(decoder, Receiver)
-                if has_llr and (cause := masked_crc(decoder.code, self._soft_bits(block))):
-                    log.warning(cause)
-            is_judged = is_bank or (is_baseline and not start)
-            if is_judged and (gain := self._measure(block / divisor)):
-                as_given, where = (
-                    gain.times(divisor),
-                    f"from about frame {start + 1:,}, " * (start > 0),
-                )
-                if known != gain.troubles and (self.noise_var or not self.is_llr):
-                    for warning in gain_warnings(as_given, self.is_llr, is_scaled, follows):
-                        log.warning(where + warning)
-                if not start:
-                    warn_of_signal(decoder.code, self.samples(block), gain, self.trained_db)
-                divisor = as_given.value if follows and gain.is_off else divisor
-                known = gain.is_off and not follows, *gain.troubles[1:]
-            start += len(block)
-            yield block / divisor, sent
-
-    def warn_of_mix_up(self, block: Tensor, sent: Tensor, bler: float) -> None:
-        code, other = self.decoder.code, {"llr": "logits", "logits": "llr"}.get(self.input_type)
-        remedy = "change the sign of the scale" if self.scale else "use `scale=-1`"
-        remedy = f"they are not {self.input_type} but {other}" if other else remedy
-        y, sent = block[:_DIAGNOSED_FRAMES], sent[:_DIAGNOSED_FRAMES]
-        cause = mix_up(code, self.decode, y, sent, self.systematic, self.bit_reversed, remedy)
-        has_soft_bits = not self.values or isinstance(self.decoder, Receiver)
-        if not cause and bler >= _NEARLY_ALL and has_soft_bits and not self.systematic:
-            cause = other_code(code, self._soft_bits(y), sent, remedy)
-        if cause:
-            log.warning(cause)
+def _frames(job: _Job, reader: FrameReader, size: int, may_be_qpsk: bool) -> Iterator[Tensor]:
+    kind, n = job.declared.input_type, job.decoder.code.n
+    if may_be_qpsk and n % 2 == 0 and replace(reader, length=n // 2).is_complex():
+        log.info("complex values are taken as QPSK symbols, with two bits in each")
+        kind = "qpsk"
+    reader = replace(reader, length=values_in_file(reader.length, kind))
+    blocks = read_samples(reader, size, kind, job.declared.scale or 1.0, not job.decoder.values)
+    return (job.arranged(torch.as_tensor(block)) for block in blocks)
 
 
 def _side_by_side(samples: Iterator[Tensor], messages: Iterator[Any] | None) -> _Blocks:
@@ -180,62 +143,53 @@ def _side_by_side(samples: Iterator[Tensor], messages: Iterator[Any] | None) -> 
         yield torch.as_tensor(y), torch.as_tensor(bits)
 
 
-def _run(
-    job: _Decoding,
-    blocks: _Blocks,
-    outputs: Mapping[str, PathLike | None],
-    ranks: Ranks,
-) -> Prediction:
-    decoder, code = job.decoder, job.decoder.code
-    tally, frames, passes = Tally(code, job.systematic), 0, None
+def _run(job: _Job, blocks: _Blocks, decode: Callable[[Tensor], list[_Decoded]]) -> Prediction:
+    decoder, declared, code = job.decoder, job.declared, job.decoder.code
+    follower, tally = GainFollower(decoder, declared), Tally(code, declared.systematic)
+    known = partial(
+        Evidence,
+        code,
+        declared=declared,
+        decoder=decoder,
+        trained=job.trained,
+        scaling=decoder.input_scaling,
+    )
     shapes = {"bits": (code.k,), "soft": (code.k,), "llr": (code.n,), "crc": ()}
     types = {"bits": "int8", "soft": "float32", "llr": "float32", "crc": "int8"}
+    frames, passes = 0, None
     with ExitStack() as files:
         writers = {
             name: files.enter_context(row_writer(path, name, shapes[name], types[name]))
-            for name, path in outputs.items()
-            if path and ranks.rank == 0
+            for name, path in job.outputs.items()
         }
         for block, sent in blocks:
-            judged = ranks.map(job.judge, block)
-            decoded, passed = judged[:, : code.k], None
-            results = {"bits": systematic_data(code, decoded) if job.systematic else decoded}
-            if judged.shape[1] > code.k:
-                results["crc"], passed = judged[:, -1], judged[:, -1].bool()
-                passes = (passes or 0) + int(passed.sum())
-            if outputs["soft"] and isinstance(decoder, BankDecoder):
-                results["soft"] = ranks.map(decoder.soft, job.samples(block).real, decoded)
-            if outputs["llr"] and isinstance(decoder, Receiver):
-                results["llr"] = ranks.map(decoder.llr, block)
+            y, gain = follower.follow(block)
+            parts = decode(y)
+            found = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+            bits, passed = found["bits"], found.get("crc")
+            shown = known(
+                y, frames, gain=gain, divided_by=follower.divisor, sent=sent, decoded=bits
+            )
+            report(findings(shown))
+            if declared.systematic:
+                found["bits"] = systematic_data(code, bits)
+                sent = sent if sent is None else systematic_messages(code, sent)
             for name, write in writers.items():
-                write(results[name].numpy())
+                write(found[name].numpy().astype(types[name], copy=False))
             if sent is not None:
-                messages = systematic_messages(code, sent) if job.systematic else sent
-                tally.add("", messages, decoded, passed)
-                if not frames:
-                    job.warn_of_mix_up(block, sent, tally.rates("")["bler"])
-            frames += len(block)
-    if passes is not None:
-        warn_of_failed_crcs(frames, passes)
+                tally.add("", sent, bits, passed)
+            if passed is not None:
+                passes = (passes or 0) + int(passed.sum())
+            frames += len(y)
+    report(findings(known(y[:0], frames, passed=passes)))
     return Prediction(code, frames, tally.rates("") if tally.names else None, passes)
 
 
-def _check_inputs(source: PathLike, reference: PathLike | None, processes: int) -> list[PathLike]:
-    """The files that will be read."""
-    piped = [source, reference].count("-")
-    if piped > 1 or (piped and processes > 1):
-        raise InputError("standard input can be read only once, by one process")
+def _input_files(source: PathLike, reference: PathLike | None) -> list[PathLike]:
+    if source == reference == "-":
+        raise InputError("standard input can be read only once")
     files = [existing_file("input", path) for path in (source, reference) if path and path != "-"]
-    return [*files, *[Path(source).with_suffix(".sigmf-data")] * (source != "-")]
-
-
-def _check_crc_output(decoder: Decoder) -> None:
-    if not decoder.code.crc:
-        raise InputError(f"`crc_output` needs a code with a CRC, and the {decoder.code} has none")
-    if isinstance(decoder, BankDecoder) and decoder.values:
-        raise InputError("a bank that learned a channel tests no CRC; for `crc_output`, a receiver")
-    if isinstance(decoder, MLDecoder):
-        log.warning("ML chooses among the words whose CRC is right, so every frame passes")
+    return [*files] if source == "-" else [*files, Path(source).with_suffix(".sigmf-data")]
 
 
 def predict(
@@ -264,6 +218,7 @@ def predict(
     reference_layout: str | None = None,
     systematic: bool = False,
     trainer: Mapping[str, Any] | None = None,
+    code: CodeLike | None = None,
     **code_options: Unpack[CodeOptions],
 ) -> Prediction:
     """Decode a file of frames into a file of bits, with a checkpoint or a baseline's name.
@@ -274,81 +229,47 @@ def predict(
     """
     if not ckpt_path and not decoder:
         raise InputError("give `ckpt_path`, or `decoder` with a code (`n`, `k`)")
-    checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
-    # On AWGN, frames in the other bit order need no other checkpoint, only a permutation.
-    on_awgn = checkpoint and not (checkpoint.model.get("values") or checkpoint.model.get("nr"))
-    declared = code_options.pop("bit_reversed", None) if on_awgn else None
-    code = chosen_code(code_options, checkpoint)
-    chosen: Decoder
-    if checkpoint and not decoder:
-        chosen = checkpoint.decoder(list_size, features, model, code)
-    elif soft_output or list_size not in (None, 1):
+    if decoder and (soft_output or list_size not in (None, 1)):
         raise InputError("`soft_output` and `list_size` are for a trained bank, not `decoder`")
-    else:
-        chosen = baseline(str(decoder), code)
-    job = _Decoding(
-        chosen,
-        check_choice("input_type", input_type or "symbols", INPUT_TYPES),
-        scale,
-        None if ebno_db is None else noise_variance(check_db("ebno_db", ebno_db), code.rate),
-        code.bit_reversed if declared is None else declared,
-        systematic,
-        checkpoint.header["training_ebno_db"] if checkpoint and not decoder else None,
-        bool(checkpoint and checkpoint.takes_complex),
-    )
-    if isinstance(chosen, Receiver) and soft_output:
-        raise InputError("`soft_output` is for a bank; a receiver writes LLRs with `llr_output`")
-    if llr_output and not isinstance(chosen, Receiver):
-        raise InputError("`llr_output` is for a receiver's checkpoint")
-    if chosen.values and (job.is_llr or job.noise_var is not None):
-        raise InputError(
-            "a learned channel takes frames as they were recorded, and neither `input_type` nor "
-            "`ebno_db`. To decode LLRs, name a `decoder` such as scl8."
-        )
-    if input_type == "qpsk" and chosen.values not in (None, 1):
-        raise InputError(f"qpsk has one value for each bit, and the decoder takes {chosen.values}")
-    if crc_output:
-        _check_crc_output(chosen)
-    check_systematic(code, systematic)
-    check_integer("offset", offset, 0)
     if not reference and (reference_format or reference_key or reference_layout):
         raise InputError("the reference's format, key and layout need a `reference`")
     if scale is not None and not check_number("scale", scale):
         raise InputError("`scale` must not be 0")
-    if soft_output and systematic:
-        raise InputError("`soft_output` is about the bits of u, so it excludes `systematic`")
-    if job.noise_var is None and job.is_llr and isinstance(chosen, BankDecoder):
-        raise InputError(f"`input_type={input_type}` needs the noise level: give `ebno_db`")
-    if job.noise_var is None and not job.is_llr and chosen.needs_noise_var:
-        raise InputError(
-            f"`decoder={decoder}` needs the noise level: give `ebno_db`, "
-            f"or use {decoder}-minsum, which needs none"
-        )
-    devices = dict(trainer or {})
-    processes = (devices.get("devices") or 1) * (devices.get("num_nodes") or 1)
-    inputs = [*_check_inputs(input, reference, processes), ckpt_path, *code_files(code_options)]
+    check_integer("offset", offset, 0)
+    kind = check_choice("input_type", input_type or "symbols", INPUT_TYPES)
     outputs = {"bits": output, "soft": soft_output, "llr": llr_output, "crc": crc_output}
-    check_outputs(list(outputs.values()), inputs)
-    ranks = Ranks(**devices)
-    move_banks([chosen], ranks.device)
-    values = job.values or 1
-    size = _BLOCK_SAMPLES // (code.n * values)
-    source = FrameReader(
-        str(input), code.n * values, format, key, layout, offset, values=values, columns=columns
-    )
-    may_be_qpsk = isinstance(code, NRCode) and code.n % 2 == 0 and chosen.values in (None, 1)
-    if not input_type and may_be_qpsk and replace(source, length=code.n // 2).is_complex():
-        log.info("complex values are taken as QPSK symbols, with two bits in each")
-        input_type = "qpsk"
-    input_type = input_type or "symbols"
-    source = replace(source, length=values_in_file(source.length, input_type))
-    messages = None
-    if reference:
-        where = reference_format, reference_key, reference_layout
-        sent = FrameReader(str(reference), code.k, *where, bits=True, prefix="reference_")
-        messages = read_messages(sent, size)
-    samples = map(
-        torch.as_tensor, read_samples(source, size, input_type, scale or 1.0, not job.values)
-    )
-    blocks = job.checked(_side_by_side(map(job.in_order, samples), messages))
-    return _run(job, blocks, outputs, ranks)
+
+    def load() -> _Job:
+        named = NamedCode.of(code, code_options)
+        checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
+        own, bit_reversed = named.chosen_in_any_order(checkpoint)
+        if checkpoint and not decoder:
+            chosen: Decoder = checkpoint.decoder(list_size, features, model, own)
+            trained = checkpoint.trained_on
+        else:
+            chosen, trained = classical_decoder(str(decoder), own), TrainingRecord()
+        level = None if ebno_db is None else noise_variance(check_db("ebno_db", ebno_db), own.rate)
+        declared = Declared(kind, level, scale, bit_reversed, systematic)
+        job = _Job(chosen, declared, trained, {name: to for name, to in outputs.items() if to})
+        job.check(decoder)
+        check_outputs(outputs.values(), [*_input_files(input, reference), ckpt_path, *named.files])
+        return job
+
+    def read_and_decode(decode: Callable[[Tensor], list[_Decoded]]) -> Prediction:
+        own, each = job.decoder.code, job.numbers_per_bit
+        size = _BLOCK_SAMPLES // (own.n * each)
+        reader = FrameReader(
+            str(input), own.n * each, format, key, layout, offset, values=each, columns=columns
+        )
+        may_be_qpsk = not input_type and own.is_sent_as_qpsk and job.decoder.values in (None, 1)
+        samples, messages = _frames(job, reader, size, may_be_qpsk), None
+        if reference:
+            where = reference_format, reference_key, reference_layout
+            sent = FrameReader(str(reference), own.k, *where, bits=True, prefix="reference_")
+            messages = read_messages(sent, size)
+        return _run(job, _side_by_side(samples, messages), decode)
+
+    with launched(trainer) as ranks:
+        job = ranks.on_first(load)
+        move_decoders([job.decoder], own_device(trainer))
+        return by_rows(job.decode, read_and_decode)

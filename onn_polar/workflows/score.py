@@ -13,11 +13,10 @@ from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.run import Experiment
 from onn_polar.experiment.settings import Config, listed_configs
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
-from onn_polar.files.results.rows import check_suffix, provenance, write_rows
-from onn_polar.files.samples.recording import INDEPENDENCE
+from onn_polar.files.paths import PathLike, check_outputs, check_suffix, keep_earlier
+from onn_polar.files.results.rows import provenance, write_rows
+from onn_polar.link.recording import INDEPENDENCE
 from onn_polar.stopping import Stopped
-from onn_polar.training.bank import BitwiseONNModule
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +68,9 @@ def score(
         model, trainer = run.model, run.trainer
         trainer.callbacks.append(KeepFinishedLevels())  # type: ignore[attr-defined]
         where = "" if data.is_awgn else f", on {data.recording or data.channel}"
-        description = model.describe() + where + f"\n{INDEPENDENCE}" * data.is_recorded
+        description = model.describe() + where
+        if data.is_recorded:
+            description += f"\n{INDEPENDENCE}"
 
         def finish(metrics: Mapping[str, float], gains: GainRange | None) -> Scores:
             if output and trainer.is_global_zero:
@@ -78,8 +79,7 @@ def score(
                 write_rows(output, model.results, about, **{"gain_range": gains} if gains else {})
             return Scores(description, model.results, metrics, data.is_recorded, gains)
 
-        is_whole = isinstance(model, BitwiseONNModule) and model.bank.complete
-        gains = gain_range(model.decoder()) if is_whole and stage == "test" else None
+        gains = gain_range(model.decoder()) if model.can_decode and stage == "test" else None
         try:
             [metrics] = getattr(trainer, stage)(model, datamodule=data, verbose=False)
             return finish(metrics, gains)

@@ -11,28 +11,27 @@ from typing import Any, Unpack
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import parse_points
-from onn_polar.cli.failures import INTERRUPTIONS
 from onn_polar.coding.base import Code
+from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError, check_positive
 from onn_polar.evaluation import simulation
 from onn_polar.evaluation.counting import ML_BOUND
 from onn_polar.evaluation.gaps import gaps_db
 from onn_polar.evaluation.rare.estimates import EstimateWarning
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.checkpoints.header import RECEIVER
 from onn_polar.files.checkpoints.reader import Checkpoint, read_checkpoint
-from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
+from onn_polar.files.codes.description import CodeLike, CodeOptions
+from onn_polar.files.paths import PathLike, check_outputs, check_suffix, keep_earlier
 from onn_polar.files.results.resuming import SimulationFile
-from onn_polar.files.results.rows import check_suffix, provenance
+from onn_polar.files.results.rows import provenance
 from onn_polar.link.simulated import Link
-from onn_polar.network.decoding import BankDecoder
 from onn_polar.options import decoders as named
-from onn_polar.options.codes import CodeOptions, chosen_channel, chosen_code, code_files
-from onn_polar.parallel.devices import move_banks, own_device
-from onn_polar.parallel.launch import shared
-from onn_polar.receiver.search import Receiver
+from onn_polar.options.codes import NamedCode, chosen_channel
+from onn_polar.parallel.devices import own_device
+from onn_polar.parallel.launch import launched
 from onn_polar.report.curves import SUFFIXES, save_figure
 from onn_polar.report.plot import error_figure
+from onn_polar.stopping import INTERRUPTIONS
 from onn_polar.theory.references import REFERENCES, reference_rows
 
 log = logging.getLogger(__name__)
@@ -102,7 +101,83 @@ def _plots(output: PathLike | None, plot: Sequence[PathLike] | None) -> list[Pat
     return list(plot or [])
 
 
-@shared
+@dataclass
+class _Setup:
+    """What the first rank makes of the inputs. Each dict is by the curves' labels."""
+
+    link: Link
+    sources: dict[str, str]
+    decoders: dict[str, Decoder]
+    identities: dict[str, str]
+    references: list[Row]
+    file: SimulationFile
+
+    @property
+    def bound(self) -> str | None:
+        return next((label for label, name in self.sources.items() if name == ML_BOUND), None)
+
+    def labelled(self, row: Row) -> Row:
+        label = self.bound if self.bound and row["decoder"] == ML_BOUND else row["decoder"]
+        about = {"source": self.sources[label], "identity": self.identities[label]}
+        return row | {"decoder": label} | about
+
+    @property
+    def earlier(self) -> list[Row]:
+        """The rows to go on from, by the names that the simulation gives them."""
+        return [
+            row | {"decoder": ML_BOUND} if row["decoder"] == self.bound else row
+            for row in self.file.earlier
+            if self.sources[row["decoder"]] not in REFERENCES
+        ]
+
+
+@dataclass
+class _Records:
+    """Keeps the result file and the plots up to date with the counts."""
+
+    setup: _Setup
+    state: Comparison
+    plots: list[PathLike]
+    output: PathLike | None
+    gap_bler: float
+    progress: Callable[[Comparison], None]
+    finished: list[Row] = field(default_factory=list)
+
+    def save(self) -> None:
+        state, file = self.state, self.setup.file
+        state.rows = file.merged(self.finished)
+        state.gaps = gaps_db(state.rows, self.gap_bler)
+        if self.output and self.finished:
+            file.write(state.rows, axis=state.axis, gaps=state.gaps)
+            state.written[:1] = [self.output]
+        file.note(self.finished, state.running, at_once=True)
+
+    def after_block(self, rows: list[Row]) -> None:
+        setup, state, level = self.setup, self.state, f"{self.state.axis}_db"
+        if (last := rows[-1])["stopped_by"]:
+            reached = {row["ebno_db"] for row in rows}
+            done = [*rows, *(row for row in setup.references if row["ebno_db"] in reached)]
+            done.sort(key=lambda row: state.levels.index(row[level]))
+            self.finished, state.running = list(map(setup.labelled, done)), []
+            self.save()
+            if last.get("warning"):
+                log.warning("%s at %g dB: %s", last["decoder"], last[level], last["warning"])
+        else:
+            state.running = [setup.labelled(row) for row in rows if not row["stopped_by"]]
+            setup.file.note(self.finished, state.running, at_once=False)
+        self.progress(state)
+
+    def draw(self) -> None:
+        state = self.state
+        where = "" if is_awgn(self.setup.link.channel) else f" on {state.channel}"
+        for path in self.plots if self.finished else []:
+            if path not in state.written:
+                keep_earlier(path)
+                state.written.append(path)
+            title = f"{state.code} polar code{where}"
+            save_figure(error_figure(state.rows, title, state.axis), path)
+
+
 def simulate(
     decoders: Sequence[PathLike],
     *,
@@ -128,6 +203,7 @@ def simulate(
     trainer: Mapping[str, Any] | None = None,
     command: str = "",
     progress: Callable[[Comparison], None] = lambda _: None,
+    code: CodeLike | None = None,
     **code_options: Unpack[CodeOptions],
 ) -> Comparison:
     """`onn_polar.simulate` for baselines' names and checkpoints' paths, with its files.
@@ -137,112 +213,76 @@ def simulate(
     """
     axis, levels = _levels(ebno=ebno_db, esno=esno_db, snr=snr_db)
     check_positive("`gap_bler`", gap_bler, 1)
-    plots, file = _plots(output, plot), SimulationFile(output, resume)
-    sources = _sources(decoders, labels, file)
-    if all(name in named.CURVES for name in sources.values()):
-        raise InputError(
-            f"{next(iter(sources.values()), ML_BOUND)} needs a decoder beside it, such as scl32"
-        )
-    trained = {
-        label: named.named_checkpoint(name)
-        for label, name in sources.items()
-        if named.is_checkpoint(name)
-    }
-    checkpoints = [*([read_checkpoint(ckpt_path)] if ckpt_path else []), *trained.values()]
-    # A receiver takes any code, so a bank beside it has the say.
-    by_say = sorted(checkpoints, key=lambda each: each.kind == RECEIVER and not ckpt_path)
-    code = chosen_code(code_options, by_say[0] if checkpoints else None)
-    if list_size is not None and not trained:
-        log.warning("`list_size` is for checkpoints; a baseline has its list in its name, as scl8")
-    link = Link(code, chosen_channel(channel, checkpoints))
+    plots = _plots(output, plot)
 
-    def load(checkpoint: Checkpoint, size: int | None) -> BankDecoder | Receiver:
-        own = code if checkpoint.kind == RECEIVER else None
-        return checkpoint.decoder(list_size if size is None else size, features, model, own)
+    def set_up() -> _Setup:
+        file, named_code = SimulationFile(output, resume), NamedCode.of(code, code_options)
+        sources = _sources(decoders, labels, file)
+        if all(name in named.CURVES for name in sources.values()):
+            first = next(iter(sources.values()), ML_BOUND)
+            raise InputError(f"{first} needs a decoder beside it, such as scl32")
+        trained = {
+            label: named.named_checkpoint(name)
+            for label, name in sources.items()
+            if named.is_checkpoint(name)
+        }
+        if list_size is not None and not trained:
+            log.warning("`list_size` is for checkpoints; a baseline's is in its name, as in scl8")
+        checkpoints = [*([read_checkpoint(ckpt_path)] if ckpt_path else []), *trained.values()]
+        check_outputs([output, *plots], [*(c.path for c in checkpoints), *named_code.files])
+        # Of the checkpoints, one that is tied to its code has the say.
+        leading = min(checkpoints, key=lambda c: c.takes_any_code and not ckpt_path, default=None)
+        link = Link(named_code.chosen(leading), chosen_channel(channel, checkpoints))
 
-    built = {
-        label: named.trained_decoder(name, partial(load, trained[label]))
-        if label in trained
-        else named.baseline_decoder(name, link, seed)
-        for label, name in sources.items()
-        if name not in named.CURVES
-    }
-    move_banks(built.values(), own_device(trainer))
-    references = _references(sources, link, levels, axis)
-    check_outputs([output, *plots], [*(c.path for c in checkpoints), *code_files(code_options)])
-    identities = {
-        label: named.identity(name, trained.get(label), built.get(label))
-        for label, name in sources.items()
-    }
-    file.begin(
-        provenance(code, seed, command, link.channel) | {"systematic": systematic}, identities
-    )
-    bound = next((label for label, name in sources.items() if name == ML_BOUND), None)
-    state = Comparison(code, axis, levels, str(link.channel))
-    finished: list[Row] = []
+        def load(checkpoint: Checkpoint, size: int | None) -> Decoder:
+            own = link.code if checkpoint.takes_any_code else None
+            return checkpoint.decoder(list_size if size is None else size, features, model, own)
 
-    def labelled(row: Row) -> Row:
-        label = bound if bound and row["decoder"] == ML_BOUND else row["decoder"]
-        return row | {"decoder": label, "source": sources[label], "identity": identities[label]}
+        built = {
+            label: named.trained_decoder(name, partial(load, trained[label]))
+            if label in trained
+            else named.baseline_decoder(name, link, seed)
+            for label, name in sources.items()
+            if name not in named.CURVES
+        }
+        identities = {
+            label: named.identity(name, trained.get(label), built.get(label))
+            for label, name in sources.items()
+        }
+        about = provenance(link.code, seed, command, link.channel) | {"systematic": systematic}
+        file.begin(about, identities)
+        references = _references(sources, link, levels, axis)
+        return _Setup(link, sources, built, identities, references, file)
 
-    def save() -> None:
-        state.rows = file.merged(finished)
-        state.gaps = gaps_db(state.rows, gap_bler)
-        if output and finished:
-            file.write(state.rows, axis=axis, gaps=state.gaps)
-            state.written[:1] = [output]
-        file.note(finished, state.running, at_once=True)
-
-    def after_block(rows: list[Row]) -> None:
-        if (last := rows[-1])["stopped_by"]:
-            done = [labelled(row) for row in rows]
-            done += [
-                labelled(r) for r in references if any(r["ebno_db"] == d["ebno_db"] for d in rows)
-            ]
-            finished[:] = sorted(done, key=lambda row: levels.index(row[f"{axis}_db"]))
-            state.running = []
-            save()
-            if last.get("warning"):
-                log.warning("%s at %g dB: %s", last["decoder"], last[f"{axis}_db"], last["warning"])
-        else:
-            state.running = [labelled(row) for row in rows if not row["stopped_by"]]
-            file.note(finished, state.running, at_once=False)
-        progress(state)
-
-    def draw() -> None:
-        title = f"{code} polar code" + f" on {link.channel}" * (not is_awgn(link.channel))
-        for path in plots if finished else []:
-            if path not in state.written:
-                keep_earlier(path)
-                state.written.append(path)
-            save_figure(error_figure(state.rows, title, axis), path)
-
-    progress(state)
-    try:
-        with warnings.catch_warnings(action="ignore", category=EstimateWarning):
-            simulation.simulate(
-                code,
-                built,
-                levels,
-                target_errors=target_errors,
-                max_frames=max_frames,
-                seed=seed,
-                axis=axis,
-                ml_bound=bound is not None,
-                systematic=systematic,
-                progress=after_block,
-                channel=link.channel,
-                method=method,
-                precision=precision,
-                resume=[
-                    row | {"decoder": ML_BOUND} if row["decoder"] == bound else row
-                    for row in file.earlier
-                    if sources[row["decoder"]] not in REFERENCES
-                ],
-            )
-        draw()
-    except INTERRUPTIONS:
-        save()
-        draw()
-        raise
-    return state
+    with launched(trainer) as ranks:
+        setup = ranks.on_first(set_up)
+        named.move_decoders(setup.decoders.values(), own_device(trainer))
+        state = Comparison(setup.link.code, axis, levels, str(setup.link.channel))
+        records = _Records(setup, state, plots, output, gap_bler, progress)
+        if ranks.is_first:
+            progress(state)
+        try:
+            with warnings.catch_warnings(action="ignore", category=EstimateWarning):
+                simulation.simulate(
+                    setup.link.code,
+                    setup.decoders,
+                    levels,
+                    target_errors=target_errors,
+                    max_frames=max_frames,
+                    seed=seed,
+                    axis=axis,
+                    ml_bound=setup.bound is not None,
+                    systematic=systematic,
+                    progress=records.after_block if ranks.is_first else None,
+                    channel=setup.link.channel,
+                    method=method,
+                    precision=precision,
+                    resume=setup.earlier,
+                )
+            records.draw()
+        except INTERRUPTIONS:
+            if ranks.is_first:
+                records.save()
+                records.draw()
+            raise
+        return ranks.on_first(lambda: state)

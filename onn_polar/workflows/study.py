@@ -12,7 +12,6 @@ from typing import Any, cast
 
 import torch
 
-from onn_polar.cli.failures import INTERRUPTIONS
 from onn_polar.coding.base import Code
 from onn_polar.errors import InputError
 from onn_polar.experiment.lightning_output import quiet_lightning
@@ -25,11 +24,12 @@ from onn_polar.network.bank import Bank
 from onn_polar.network.features import Signed
 from onn_polar.notices import is_first_rank, notices
 from onn_polar.parallel.devices import as_rank_zero, device_settings, own_device
-from onn_polar.parallel.launch import shared
+from onn_polar.parallel.launch import launched
+from onn_polar.parallel.ranks import Ranks, working_as
 from onn_polar.parallel.sharing import each
 from onn_polar.report.study_figures import Study
 from onn_polar.report.study_page import write_report
-from onn_polar.stopping import Stopped
+from onn_polar.stopping import INTERRUPTIONS, Stopped
 from onn_polar.study import measure
 from onn_polar.study.plan import Plan, Run, read_plan
 
@@ -148,7 +148,6 @@ def _measured(plan: Plan, trainer: Mapping[str, Any] | None, run: Run) -> dict[s
     return {name: getattr(run, name) for name in names} | dict(results)
 
 
-@shared
 def run_study(
     config: Config = "configs/study.yaml",
     output: PathLike = "runs/study",
@@ -168,7 +167,8 @@ def run_study(
     `trainer` holds the `accelerator`, `devices`, `num_nodes` and `strategy` that share the runs.
     """
     overrides = {"seeds": seeds, "widths": widths, "tolerance": tolerance}
-    with notices():
+
+    def planned() -> Plan:
         plan = read_plan(config, output, overrides | {"checkpoints": checkpoints})
         check_outputs([plan.output / "report.html"], [])
         for run in plan.runs:
@@ -177,9 +177,17 @@ def run_study(
         expected = timedelta(seconds=round(_expected_seconds(plan, left), -1))
         announce(
             f"{len(plan.runs)} runs, {len(plan.runs) - len(left)} of them done. "
-            f"Expected time on this CPU{' alone' * bool(trainer)}: about {expected}."
+            f"Expected time on this CPU{' alone' if trainer else ''}: about {expected}."
         )
-        return None if dry_run else _carry_out(plan, trainer, command)
+        return plan
+
+    with notices(), launched(trainer) as ranks:
+        plan = ranks.on_first(planned)
+        try:
+            return None if dry_run else _carry_out(plan, trainer, command, ranks)
+        except INTERRUPTIONS as stop:
+            log.info("The finished work is kept. Run the same study again to go on.")
+            raise (stop.for_python() if isinstance(stop, Stopped) else stop) from None
 
 
 def _announced(runs: list[Run]) -> Iterator[Run]:
@@ -188,25 +196,26 @@ def _announced(runs: list[Run]) -> Iterator[Run]:
         yield run
 
 
-def _carry_out(plan: Plan, trainer: Mapping[str, Any] | None, command: str) -> Study:
+def _write(plan: Plan, measured: list[dict[str, Any]], command: str) -> Study:
     settings: Mapping[str, Any] = plan.settings
-    code = plan.code
-    study = provenance(code, settings["seed"], command)
-    # Runs that go side by side wait for each other, so those that take no time keep together.
-    runs = sorted(plan.runs, key=_is_done, reverse=True)
-    try:
-        measured = list(each(partial(_measured, plan, trainer), _announced(runs)))
-        study.update(settings=settings, runs=[measured[runs.index(run)] for run in plan.runs])
-        names = ("ebno_db", "frames", "seed", "rare", "analysis", "theorem", "widths")
-        common = {name: settings[name] for name in names}
+    study = provenance(plan.code, settings["seed"], command)
+    study.update(settings=settings, runs=measured)
+    names = ("ebno_db", "frames", "seed", "rare", "analysis", "theorem", "widths")
+    common = {name: settings[name] for name in names}
+    with working_as(Ranks()):
         study |= _kept(
             plan.output / "runs" / "shared.json",
             [study["code"], common],
-            partial(measure.shared, code, common),
+            partial(measure.shared, plan.code, common),
         )
-    except INTERRUPTIONS as stop:
-        log.info("The finished work is kept. Run the same study again to go on.")
-        raise (stop.for_python() if isinstance(stop, Stopped) else stop) from None
     write_json(plan.output / "study.json", study)
     write_report(cast(Study, study), plan.output)
     return cast(Study, study)
+
+
+def _carry_out(plan: Plan, trainer: Mapping[str, Any] | None, command: str, ranks: Ranks) -> Study:
+    # Runs that go side by side wait for each other, so those that take no time keep together.
+    runs = ranks.on_first(lambda: sorted(plan.runs, key=_is_done, reverse=True))
+    measured = list(each(partial(_measured, plan, trainer), _announced(runs), alone=True))
+    in_order = [measured[runs.index(run)] for run in plan.runs]
+    return ranks.on_first(partial(_write, plan, in_order, command))

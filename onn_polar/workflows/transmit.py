@@ -10,10 +10,11 @@ from onn_polar.channels.snr import check_db
 from onn_polar.coding.systematic import check_systematic, systematic_data
 from onn_polar.errors import check_integer
 from onn_polar.files.checkpoints.reader import read_checkpoint
+from onn_polar.files.codes.description import CodeLike, CodeOptions
 from onn_polar.files.paths import PathLike, check_outputs
 from onn_polar.files.samples.writers import row_writer
 from onn_polar.link.simulated import Link
-from onn_polar.options.codes import CodeOptions, chosen_channel, chosen_code, code_files
+from onn_polar.options.codes import NamedCode, chosen_channel
 from onn_polar.seeds import Stream
 
 log = logging.getLogger(__name__)
@@ -29,15 +30,17 @@ def transmit(
     ckpt_path: PathLike | None = None,
     systematic: bool = False,
     channel: ChannelLike | None = None,
+    code: CodeLike | None = None,
     **code_options: Unpack[CodeOptions],
 ) -> None:
     """Send random messages with the code and channel of a checkpoint, or of the options."""
     checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
-    code = chosen_code(code_options, checkpoint)
+    named = NamedCode.of(code, code_options)
+    code = named.chosen(checkpoint)
     check_systematic(code, systematic)
     link = Link(code, chosen_channel(channel, [checkpoint] if checkpoint else []))
     total, level = check_integer("frames", frames, 1), check_db("ebno_db", ebno_db)
-    check_outputs([output, messages], [ckpt_path, *code_files(code_options)])
+    check_outputs([output, messages], [ckpt_path, *named.files])
     with ExitStack() as files:
         shape = (code.n, link.values)[: 1 + (link.values > 1)]
         write_y = files.enter_context(row_writer(output, "y", shape, "float32"))

@@ -3,24 +3,26 @@
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from onn_polar.channels.snr import noise_variance
 from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.coding.systematic import systematic_data
+from onn_polar.decoders.base import Decoder, Trial
 from onn_polar.evaluation.counting import Job, count
 from onn_polar.evaluation.intervals import lower_limit, mean_interval, upper_limit
 from onn_polar.evaluation.rare.annealing import Annealer, Repeats
 from onn_polar.evaluation.rare.latent_frames import GaussianLink
-from onn_polar.evaluation.tally import TOTALS, AnyDecoder, Row, decoded_by
+from onn_polar.evaluation.tally import TOTALS, Row
 from onn_polar.link.simulated import level_key
 from onn_polar.parallel.sharing import by_rows, each
 from onn_polar.seeds import Stream, random_source
@@ -124,32 +126,34 @@ def reason_to_count(estimate: Row, counted: Row) -> str | None:
     return None
 
 
-def _counted(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, *earlier: Row) -> Row:
+def _counted(job: Job, name: str, decoder: Decoder, ebno_db: float, *earlier: Row) -> Row:
     *_, last = count(job, {name: decoder}, ebno_db, dict(zip([name], earlier, strict=False)))
     return last[name]
 
 
-def _decoded(name: str, decoder: AnyDecoder, variance: float, y: Tensor, sent: Tensor) -> Tensor:
-    return decoded_by(name, decoder, y, sent, variance).bits
+def _decoded(decoder: Decoder, variance: float, y: Tensor, sent: Tensor) -> Tensor:
+    return decoder.trial(Trial(y, sent, variance)).bits.cpu()
 
 
-def _row(job: Job, name: str, decoder: AnyDecoder, ebno_db: float, precision: float) -> Row:
-    variance = noise_variance(ebno_db, job.link.code.rate)
-    decode = by_rows(partial(_decoded, name, decoder, variance))
-    rng = random_source(job.seed, Stream.RARE, level_key(ebno_db))
-    annealer = Annealer(GaussianLink(job.link), decode, variance, rng)
+def _row(job: Job, name: str, decoder: Decoder, ebno_db: float, precision: float) -> Row:
+    link, variance = GaussianLink(job.link), noise_variance(ebno_db, job.link.code.rate)
     cleaner = int(_CLEANER_SHARE * job.max_frames)
     check = replace(job, max_frames=math.ceil(_CHECK_SHARE * job.max_frames) - cleaner)
     counted = _counted(check, name, decoder, ebno_db)
-    found = _estimate(
-        job, annealer, job.max_frames - counted["frames"] - cleaner, cleaner, precision
-    )
+    budget = job.max_frames - counted["frames"] - cleaner
+
+    def anneal(decode: Callable[..., list[Tensor]]) -> tuple[Row | str, int]:
+        rng = random_source(job.seed, Stream.RARE, level_key(ebno_db))
+        annealer = Annealer(link, lambda *frames: torch.cat(decode(*frames)), variance, rng)
+        return _estimate(job, annealer, budget, cleaner, precision), annealer.frames
+
+    found, spent = by_rows(partial(_decoded, decoder, variance), anneal)
     if not isinstance(found, str) and not (reason := reason_to_count(found, counted)):
-        frames = counted["frames"] + annealer.frames
+        frames = counted["frames"] + spent
         counts = [*TOTALS, *(column for column in counted if column.startswith("undetected"))]
         return counted | dict.fromkeys(counts) | {"frames": frames} | found
     reason = found if isinstance(found, str) else reason
-    rest = replace(job, max_frames=job.max_frames - annealer.frames)
+    rest = replace(job, max_frames=job.max_frames - spent)
     counted = _counted(rest, name, decoder, ebno_db, counted)
     return counted | {"repeats": None, "warning": f"{reason}, so this row is a plain count"}
 
@@ -161,7 +165,7 @@ class _Task(NamedTuple):
     max_frames: int
 
 
-def _carried_out(job: Job, decoders: Mapping[str, AnyDecoder], task: _Task) -> Row:
+def _carried_out(job: Job, decoders: Mapping[str, Decoder], task: _Task) -> Row:
     ebno_db, name, precision, most = task
     row = _row(replace(job, max_frames=most), name, decoders[name], ebno_db, precision)
     return row | {"precision": precision, "max_frames": most}
@@ -169,7 +173,7 @@ def _carried_out(job: Job, decoders: Mapping[str, AnyDecoder], task: _Task) -> R
 
 def estimates(
     job: Job,
-    decoders: Mapping[str, AnyDecoder],
+    decoders: Mapping[str, Decoder],
     earlier: Mapping[float, Mapping[str, Row]],
     precision: float,
 ) -> Iterator[tuple[float, dict[str, Row]]]:

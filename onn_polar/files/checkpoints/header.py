@@ -7,11 +7,12 @@ from onn_polar.channels.registry import STANDARD_PARAMETERS
 from onn_polar.channels.standard import PRESETS
 from onn_polar.coding.saved import EXTRAS, PARAMETERS
 from onn_polar.errors import InputError
+from onn_polar.link.recording import RECORDED
 from onn_polar.user_classes import is_plain
 
 FORMAT_VERSION = 2
 KEY = "onn_polar"
-BANK, RECEIVER, RECORDED = "bank", "receiver", "recorded"
+BANK, RECEIVER = "bank", "receiver"
 
 # The Trainer arguments that a checkpoint restores. None of them can name a class.
 TRAINER_SETTINGS = (
@@ -65,6 +66,11 @@ class Header(TypedDict):
     optimization: list[Named] | None  # the user's own optimiser and schedulers; None if unknown
     trainer: dict[str, Any]
     input_constants: NotRequired[dict[str, list[float]]]  # of a bank's features
+
+
+def is_subclassed(module: type) -> bool:
+    """Whether a Lightning module is the user's own. Ours each declare their `checkpoint_name`."""
+    return "checkpoint_name" not in vars(module)
 
 
 def known_settings(part: str, name: str) -> set[str]:

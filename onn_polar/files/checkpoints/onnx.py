@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from onn_polar import __version__
+from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError
 from onn_polar.files.paths import PathLike, replacing
 from onn_polar.link.simulated import Link
-from onn_polar.network.decoding import BankDecoder, oracle_scores
 from onn_polar.seeds import Stream, random_source
 
 _OPSET = 18
@@ -36,7 +36,7 @@ def _traced(module: torch.nn.Module, example: Tensor, shapes: Any) -> Any:
         return torch.export.export(module, (example,), dynamic_shapes=shapes, strict=True)
 
 
-def _model(decoder: BankDecoder) -> bytes:
+def _model(decoder: Decoder) -> bytes:
     module, shapes = decoder.as_module(), ({0: torch.export.Dim("frames")},)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the packages that it lacks
     try:
@@ -65,18 +65,18 @@ def _model(decoder: BankDecoder) -> bytes:
     return bytes(program.model_proto.SerializeToString())
 
 
-def _check(model: bytes, decoder: BankDecoder) -> None:
+def _check(model: bytes, decoder: Decoder) -> None:
     from onnxruntime import InferenceSession
 
     y = Link(decoder.code).draw(_CHECKED_FRAMES, (0.0, 6.0), random_source(0, Stream.PROBE)).y
-    expected = decoder.decode_samples(y)
+    expected = decoder.verdicts(y).bits
     try:
         session = InferenceSession(model, providers=["CPUExecutionProvider"])
         parts = [session.run(None, {"y": part.numpy()})[0] for part in (y[:1], y[1:])]
     except Exception as error:
         raise InputError(f"ONNX Runtime cannot run this decoder ({_first_line(error)})") from error
     differs = torch.cat([torch.from_numpy(part) for part in parts]) != expected
-    sizes = oracle_scores(decoder.bank, y, expected).abs()
+    sizes = decoder.estimates(y, expected).abs()
     first = differs & (differs.cumsum(dim=1) == 1)
     if wrong := int((first & (sizes > _TIE * sizes.mean())).sum()):
         raise InputError(
@@ -86,7 +86,7 @@ def _check(model: bytes, decoder: BankDecoder) -> None:
         )
 
 
-def write_onnx(path: PathLike, decoder: BankDecoder) -> None:
+def write_onnx(path: PathLike, decoder: Decoder) -> None:
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]:
         raise InputError(
             f"writing ONNX needs {', '.join(missing)}: in a clone, pip install -e '.[onnx]'"

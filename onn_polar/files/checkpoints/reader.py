@@ -4,14 +4,12 @@ Reading needs torch alone. The file is unpickled with `weights_only=True`, its s
 plain values, and no name in it is ever imported.
 """
 
+import hashlib
 import logging
-import warnings
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from onn_polar.channels.base import channel_text
@@ -19,20 +17,22 @@ from onn_polar.channels.registry import is_users_own
 from onn_polar.channels.trellis import MAX_MEMORY
 from onn_polar.coding.base import Code
 from onn_polar.coding.saved import EXTRAS, saved_code
+from onn_polar.decoders.successive import SCLDecoder
 from onn_polar.detectors.net import MAX_WIDTH, MAX_WINDOW, ChannelNet
-from onn_polar.detectors.scaling import MAX_VALUES
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoints.header import (
     BANK,
     RECEIVER,
-    RECORDED,
     Header,
+    is_subclassed,
     known_settings,
     read_header,
     unknown,
 )
 from onn_polar.files.paths import PathLike, existing_file
-from onn_polar.files.samples.formats import check_unpacked
+from onn_polar.files.tensors import load_tensors
+from onn_polar.link.frames import MAX_VALUES, TrainingRecord
+from onn_polar.link.recording import RECORDED
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Features
@@ -58,9 +58,15 @@ class Checkpoint:
     def model(self) -> dict[str, Any]:
         """The arguments of the Lightning module."""
         saved = self.header["model"]["parameters"]
-        if "features" in saved and "loss" not in saved:  # from before the loss was a choice
-            return saved | {"loss": BUILT_IN.get(saved["features"], Features).loss_name}
-        return saved
+        if "features" not in saved:
+            return saved
+        # The first format had no choice of these.
+        loss = BUILT_IN.get(saved["features"], Features).loss_name
+        return {"loss": loss, "momentum": None, "train_second_layer": False} | saved
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.path.read_bytes()).hexdigest()
 
     @property
     def data(self) -> dict[str, Any]:
@@ -86,18 +92,18 @@ class Checkpoint:
         return channel["parameters"] if channel and channel["name"] == RECORDED else None
 
     @property
-    def fingerprints(self) -> list[str]:
-        """Of some recorded frames that it was trained on."""
-        return list((self._recording or {}).get("fingerprints", []))
+    def takes_any_code(self) -> bool:
+        return self.kind == RECEIVER
 
     @property
-    def signature(self) -> list[float]:
-        """How the samples of its recording followed the bits."""
-        return list((self._recording or {}).get("signature", []))
-
-    @property
-    def takes_complex(self) -> bool:
-        return bool((self._recording or {}).get("complex"))
+    def trained_on(self) -> TrainingRecord:
+        recording = self._recording or {}
+        return TrainingRecord(
+            self.header["training_ebno_db"],
+            bool(recording.get("complex")),
+            tuple(recording.get("fingerprints", ())),
+            tuple(recording.get("signature", ())),
+        )
 
     def channel(self, option: str) -> str:
         """The simulated channel that it was trained on. For any other, the user must name one."""
@@ -125,7 +131,7 @@ class Checkpoint:
         # A `crc` that is no part of the code is a subclass's own setting of that name.
         foreign = set(EXTRAS) - self.code.parameters.keys()
         arguments = argument_names(kind) if kind else set()
-        if kind and kind.__module__.startswith("onn_polar."):
+        if kind and not is_subclassed(kind):
             arguments -= foreign
         extra = self.model.keys() - arguments - (known_settings("model", self.kind) - foreign)
         if extra and not self.subclass:
@@ -145,7 +151,7 @@ class Checkpoint:
         if prefix and self.model.get("values"):  # only validation uses these
             state = {name: state[name] for name in state if not name.startswith("baselines.")}
         if extra := state.keys() - {prefix + name for name in module.state_dict()}:
-            if self.subclass and type(module).__module__.startswith("onn_polar."):
+            if self.subclass and (prefix or not is_subclassed(type(module))):
                 raise self.untrusted(f"model {self.subclass!r}", "`model`")
             raise unknown(self.path, "weights", sorted(extra)[:5])
         try:
@@ -177,7 +183,7 @@ class Checkpoint:
             inputs.use_loss(self.model["loss"])
             if constants := self.header.get("input_constants"):
                 inputs.restore(constants)
-            trained = bool(self.model.get("train_second_layer"))
+            trained = bool(self.model["train_second_layer"])
             bank = Bank(
                 inputs, self.model["width"], self.model["bits"], trained, self.model.get("values")
             )
@@ -203,30 +209,7 @@ class Checkpoint:
         shape = (self.model[name] for name in ("values", "window", "memory", "width"))
         self.load_weights(net := ChannelNet(*shape).requires_grad_(False), "net.")
         size = self.model["list_size"] if list_size is None else list_size
-        return Receiver(code or self.code, net, size)
-
-
-def load_tensors(path: Path, what: str) -> Any:
-    """`torch.load` for tensors and plain values only, after the archive's own checksums."""
-    with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-        try:
-            members = zipfile.ZipFile(stream).infolist() if zipfile.is_zipfile(stream) else []
-            check_unpacked(str(path), sum(member.file_size for member in members), path)
-            if members and zipfile.ZipFile(stream).testzip():
-                raise ValueError("a checksum is wrong")
-            stream.seek(0)
-            return torch.load(stream, map_location="cpu", weights_only=True)
-        except (InputError, MemoryError):
-            raise
-        # A damaged pickle can raise nearly anything.
-        except Exception as error:
-            if "can't allocate memory" in str(error):
-                raise MemoryError from error
-            if "GLOBAL" in str(error):
-                cause = "it holds Python objects, and loading those could run code"
-            else:
-                cause = "it is damaged, cut short or of another format"
-            raise InputError(f"cannot read {path} as {what}: {cause}") from error
+        return Receiver(net, SCLDecoder(code or self.code, size))
 
 
 def parse_checkpoint(path: Path, contents: Any) -> Checkpoint:

@@ -7,12 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from onn_polar.coding.base import Code
-from onn_polar.coding.construction import METHODS
-from onn_polar.coding.nr import NRCode
-from onn_polar.coding.polar import PolarCode, bit_reversal, check_length
-from onn_polar.coding.polynomials import crc_length, is_none
-from onn_polar.errors import InputError, check_choice, check_integer
+from onn_polar.coding.polar import PolarCode, bit_reversal
+from onn_polar.errors import InputError, check_choice
 from onn_polar.files.codes.notations import (
     DESCRIPTIONS,
     MATRICES,
@@ -26,8 +22,6 @@ from onn_polar.files.codes.numbers import read_numbers
 from onn_polar.files.paths import PathLike, existing_file
 
 log = logging.getLogger(__name__)
-
-DEFAULT_DESIGN = ("ga", 2.0)
 
 
 def is_file_name(info_set: object) -> bool:
@@ -83,7 +77,7 @@ def _looks_reversed(n: int, positions: list[int]) -> bool:
     return reliability(_mirrored(n, positions)) > reliability(positions) + 1e-9
 
 
-def _warn_if_unusual(code: PolarCode, is_text: bool) -> None:
+def warn_if_unusual(code: PolarCode, is_text: bool) -> None:
     if code.n - 1 not in code.info_set:
         log.warning(
             "this information set freezes the last position, the most reliable one. If it lists "
@@ -103,9 +97,10 @@ def _warn_if_unusual(code: PolarCode, is_text: bool) -> None:
         )
 
 
-def _described(
+def plain_code(
     n: int, k: int | None, info_set: object, name: str | None, bit_reversed: bool | None
 ) -> PolarCode:
+    """The code whose k positions are `info_set`: a list or a file, in the format `name`."""
     if isinstance(info_set, str | os.PathLike) and is_file_name(info_set):
         path = existing_file("information set", info_set)
         values, is_aff3ct = read_numbers(path, n, k is not None)
@@ -123,69 +118,3 @@ def _described(
             log.warning("the matrix is of a bit-reversed code, so bit_reversed is taken as true")
         positions = _mirrored(n, positions) if bit_reversed else positions
     return PolarCode(n, positions, bit_reversed or False)
-
-
-def _standard_code(
-    kind: str, k: int | None, n: int | None, rnti: int | None, **others: object
-) -> NRCode:
-    if given := [name for name, value in others.items() if not is_none(value)]:
-        raise InputError(
-            f"`nr` is the standard's whole chain, which leaves no `{given[0]}` to choose"
-        )
-    return NRCode(kind, k, n, rnti)
-
-
-def code_from_settings(
-    n: int | None = None,
-    k: int | None = None,
-    construction: str | None = None,
-    design_ebno_db: float = 2.0,
-    info_set: Iterable[int] | PathLike | None = None,
-    info_set_format: str | None = None,
-    bit_reversed: bool | None = None,
-    crc: str | None = None,
-    convolution: str | None = None,
-    nr: str | None = None,
-    rnti: int | None = None,
-) -> Code:
-    """The code that a config or a command line describes. Without k or a set, the rate is 1/2.
-
-    `construction` is `ga` by default. `bit_reversed` is false unless it is given, or `info_set` is
-    a matrix that shows otherwise.
-    """
-    if nr is not None and not is_none(nr):
-        return _standard_code(
-            *(nr, k, n, rnti),
-            construction=None if construction == "5g" else construction,
-            design_ebno_db=None if design_ebno_db == DEFAULT_DESIGN[1] else design_ebno_db,
-            info_set=info_set,
-            info_set_format=info_set_format,
-            bit_reversed=bit_reversed or None,
-            crc=crc,
-            convolution=convolution,
-        )
-    if rnti is not None:
-        raise InputError("`rnti` masks the CRC of 5G's DCI, so it needs `nr=dci`")
-    n = check_length(n)
-    k = None if k is None else check_integer("k", k, 1, n)
-    method = DEFAULT_DESIGN[0] if construction is None else construction
-    design = check_choice("construction", method, METHODS), design_ebno_db
-    if construction == "5g" and design_ebno_db != DEFAULT_DESIGN[1]:
-        log.warning("the 5g order is fixed, so design_ebno_db changes nothing")
-    if info_set is None:
-        if info_set_format is not None:
-            raise InputError("info_set_format says how to read info_set, which is not given")
-        return PolarCode.construct(n, k or n // 2, *design, bit_reversed or False, crc, convolution)
-    used = k and k + crc_length(crc)
-    plain = _described(n, used, info_set, info_set_format, bit_reversed)
-    if used not in (None, plain.k):
-        with_crc = f" and the CRC has {crc_length(crc)} bits" * (used != k)
-        raise InputError(f"k is {k}{with_crc}, but info_set has {plain.k} positions")
-    code = PolarCode(n, plain.info_set, plain.bit_reversed, crc, convolution)
-    if (
-        design != DEFAULT_DESIGN
-        and PolarCode.construct(n, code.k, *design, crc=crc).info_set != code.info_set
-    ):
-        log.warning("info_set takes the place of the construction, which gives another code")
-    _warn_if_unusual(code, isinstance(info_set, str | os.PathLike))
-    return code

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from onn_polar import __version__
@@ -13,8 +12,8 @@ from onn_polar.coding.base import Code
 from onn_polar.coding.saved import EXTRAS
 from onn_polar.errors import InputError
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.paths import PathLike, existing_file, read_text, write_text
-from onn_polar.files.samples.recording import Recording
+from onn_polar.files.paths import PathLike, check_suffix, existing_file, read_text, write_text
+from onn_polar.link.recording import INDEPENDENCE, RECORDED, Recording
 
 FORMAT_VERSION = 1
 
@@ -30,12 +29,15 @@ def provenance(
     code: Code, seed: int, command: str, source: Channel | Recording | None = None
 ) -> dict[str, Any]:
     """`source` is where the frames came from, by default AWGN."""
+    origin = {"channel": str(source or "awgn")}
+    if isinstance(source, Recording):
+        origin = {"channel": RECORDED, "recording": source.name, "assumption": INDEPENDENCE}
     return {
         "format_version": FORMAT_VERSION,
         "onn_polar_version": __version__,
         "command": command,
         "seed": seed,
-        **(source.about if isinstance(source, Recording) else {"channel": str(source or "awgn")}),
+        **origin,
         "code": {
             "n": code.n,
             "k": code.k,
@@ -44,13 +46,6 @@ def provenance(
             **code.parameters,
         },
     }
-
-
-def check_suffix(path: PathLike, suffixes: Sequence[str]) -> str:
-    suffix = Path(path).suffix.lower()
-    if suffix not in suffixes:
-        raise InputError(f"the name of {path} must end in one of {', '.join(suffixes)}")
-    return suffix
 
 
 def _cell(value: object) -> object:

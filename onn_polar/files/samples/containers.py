@@ -15,8 +15,8 @@ import torch
 from numpy.typing import NDArray
 
 from onn_polar.errors import InputError
-from onn_polar.files.checkpoints.reader import load_tensors
 from onn_polar.files.samples.formats import check_unpacked
+from onn_polar.files.tensors import load_tensors
 
 _NUMERIC = "biufc"
 _PIECE = 2**20

@@ -113,7 +113,8 @@ class Dialect:
     def __str__(self) -> str:
         if self.packed:
             return "strings of bits"
-        return f"separated by {_NAMES[self.separator]}" + ", decimal commas" * self.decimal_comma
+        text = f"separated by {_NAMES[self.separator]}"
+        return f"{text}, decimal commas" if self.decimal_comma else text
 
 
 def sniff(lines: Sequence[str], length: int | None, bits: bool) -> Dialect:

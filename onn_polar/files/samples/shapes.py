@@ -242,7 +242,7 @@ class Framing:
                 f"{self.name} has shape {list(array.shape)}, but its "
                 f"{self.layout or 'rows or columns'} must have the frame length {self.length}"
                 + self._columns_advice(array.shape[-1]) * (array.ndim == 2)
-                + ". For QPSK symbols, give `input_type=qpsk`" * is_qpsk
+                + (". For QPSK symbols, give `input_type=qpsk`" if is_qpsk else "")
             )
         if matlab and len(layouts) > 1:
             raise InputError(

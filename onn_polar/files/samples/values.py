@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from onn_polar.arrays import samples_of_qpsk
 from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files.paths import PathLike
 from onn_polar.files.samples.frames import FrameReader
 from onn_polar.files.samples.shapes import regroup
+from onn_polar.link.frames import real_pairs
+from onn_polar.modulation.bpsk import samples_of_qpsk
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,12 @@ def _refuse_first(bad: NDArray[Any], block: NDArray[Any], before: int, name: str
         raise InputError(f"{name}, frame {before + row + 1}, value {column + 1} is {value}: {why}")
 
 
-def _hard_bits(name: str) -> InputError:
-    return InputError(
+class HardBits(InputError):
+    """Samples were expected, and there are only zeros and ones."""
+
+
+def _hard_bits(name: str) -> HardBits:
+    return HardBits(
         f"{name} holds only hard 0/1 bits. The decoder needs real BPSK samples, about +1 for "
         "bit 0 and -1 for bit 1. If hard decisions are all you have, pass 1 - 2 * bits."
     )
@@ -52,7 +56,7 @@ def read_samples(
     learned its channel takes any offset.
     """
     gain = -scale if check_choice("input_type", input_type, INPUT_TYPES) == "logits" else scale
-    before, infinite, silent, only_bits = 0, 0, 0, True
+    before, infinite, only_bits = 0, 0, True
     for block in regroup(reader, frames):
         _refuse_first(np.isnan(block), block, before, reader.name, "samples must be numbers")
         if only_bits := only_bits and bool(((block == 0) | (block == 1)).all()):  # noqa: SIM102
@@ -79,13 +83,10 @@ def read_samples(
             why = "only LLRs may be infinite or pass 1e30 (`input_type=llr`), or is its type wrong?"
             _refuse_first(certain, block, before, reader.name, why)
         infinite += int(certain.sum())
-        silent += int((~block.any(axis=1)).sum())
         before += len(block)
-        yield samples_of_qpsk(torch.from_numpy(y)).numpy() if input_type == "qpsk" else y
+        yield samples_of_qpsk(real_pairs(y)).numpy() if input_type == "qpsk" else y
     if only_bits:
         raise _hard_bits(reader.name)
-    if silent and signed and reader.length > 4:
-        log.warning(f"{silent:,} frames are all zeros, so their bits mean nothing")
     if infinite:
         log.info("%d infinite values taken as certain bits", infinite)
 
@@ -127,4 +128,4 @@ def read_frames(
     )
     size = max(1, 2**19 // length)
     blocks = read_messages(reader, size) if bits else read_samples(reader, size, input_type, 1.0)
-    return np.concatenate(list(blocks)).reshape(-1, n, *[values] * (values > 1))
+    return np.concatenate(list(blocks)).reshape((-1, n) if values == 1 else (-1, n, values))

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from onn_polar.errors import InputError
-from onn_polar.files.paths import PathLike, replacing
-from onn_polar.files.results.rows import check_suffix
+from onn_polar.files.paths import PathLike, check_suffix, replacing
 
 Append: TypeAlias = Callable[[NDArray[Any]], object]
 

@@ -54,5 +54,5 @@ def outputs(
         raise ValueError(f"inputs of shape {list(z.shape)} do not match {layout}")
     z = z.to(weight.dtype)
     if torch.is_grad_enabled() and (weight.requires_grad or signs.requires_grad):
-        return cast(Tensor, _Bank.apply(weight, signs, z, layout, path))  # type: ignore[no-untyped-call]
+        return cast(Tensor, _Bank.apply(weight, signs, z, layout, path))
     return path.forward(weight.detach(), signs.detach(), z, layout, False)[0]

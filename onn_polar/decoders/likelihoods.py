@@ -1,4 +1,4 @@
-"""A known channel's own likelihood: its trellis, ML decoding and exact labels."""
+"""Every codeword's likelihood on a known channel, for ML decoding and for exact labels."""
 
 from collections.abc import Iterator
 
@@ -7,24 +7,16 @@ from torch import Tensor
 
 from onn_polar.channels.trellis import Trellis
 from onn_polar.coding.base import Code
-from onn_polar.decoders.base import Verdicts
 from onn_polar.decoders.codebook import message_bits
 from onn_polar.detectors.bcjr import word_scores
+from onn_polar.detectors.known import KnownChannel, check_likelihood
 from onn_polar.errors import InputError
-from onn_polar.link.simulated import Frames, Link
-from onn_polar.receiver.search import Receiver
+from onn_polar.link.frames import Frames
+from onn_polar.link.simulated import Link
 
 MAX_K = 16
 CHEAP_K = 10  # up to here, scoring every codeword costs less than a training step
 _SCORES_PER_PIECE = 2**20
-
-
-def check_likelihood(link: Link, what: str, way_out: str = "") -> None:
-    if not link.channel.has_likelihood:
-        raise InputError(
-            f"{what} needs the channel's likelihood, and {link.channel} has none: it has no "
-            f"`trellis` method, or too long a memory for one. {way_out}".strip()
-        )
 
 
 def check_enumerable(link: Link, what: str, way_out: str) -> None:
@@ -34,24 +26,6 @@ def check_enumerable(link: Link, what: str, way_out: str) -> None:
             f"on this channel, {what} scores all 2^K codewords, so K is limited to {MAX_K}; "
             f"this code has K = {link.code.k}. {way_out}"
         )
-
-
-class KnownChannel:
-    """A link's channel as the model of a `Receiver`."""
-
-    needs_noise_var = True
-
-    def __init__(self, link: Link) -> None:
-        check_likelihood(link, "this baseline")
-        self.channel, self.values = link.channel, link.values
-
-    def trellis(self, y: Tensor, noise_var: Tensor | None) -> Trellis:
-        assert noise_var is not None
-        frames = y.flatten(1).unflatten(1, (-1, self.values)).squeeze(2)
-        trellis = self.channel.trellis(frames, noise_var)
-        if not isinstance(trellis, Trellis) or trellis.weights.shape[:2] != frames.shape[:2]:
-            raise InputError(f"{self.channel.name}.trellis must return a Trellis of these frames")
-        return trellis
 
 
 def _messages(code: Code, numbers: Tensor) -> Tensor:
@@ -66,16 +40,9 @@ def _codeword_scores(code: Code, trellis: Trellis) -> Iterator[Tensor]:
         yield word_scores(trellis, words, rows)
 
 
-class ExactDecoder(Receiver):
-    """Maximum likelihood on a known channel, by scoring every codeword."""
-
-    def __init__(self, link: Link) -> None:
-        check_enumerable(link, "ML decoding", "true-search32 comes close to it.")
-        super().__init__(link.code, KnownChannel(link))
-
-    def search(self, trellis: Trellis, scrambler: Tensor) -> Verdicts:
-        best = [scores.argmax(dim=1) for scores in _codeword_scores(self.code, trellis)]
-        return Verdicts.of_codewords(self.code, _messages(self.code, torch.cat(best)))
+def likeliest_messages(code: Code, trellis: Trellis) -> Tensor:
+    best = [scores.argmax(dim=1) for scores in _codeword_scores(code, trellis)]
+    return _messages(code, torch.cat(best))
 
 
 def exact_targets(link: Link, frames: Frames) -> Tensor:

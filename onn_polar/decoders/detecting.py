@@ -1,0 +1,80 @@
+"""Decoders that work on a detector's trellis, and so take a channel's frames as they come."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from onn_polar.arrays import Array, SameArray, as_bits, as_noise_var, same_kind
+from onn_polar.channels.trellis import Trellis
+from onn_polar.decoders.base import Decoder, Trial, Verdicts
+from onn_polar.detectors.base import Detector
+from onn_polar.detectors.bcjr import bit_llr
+from onn_polar.errors import InputError
+from onn_polar.link.frames import as_received
+
+_BITS_PER_PIECE = 2**16
+
+
+class DetectingDecoder(Decoder):
+    """Frames are `[..., n]` or `[..., n, d]`, real or complex. A subclass implements `search`.
+
+    LLRs leave nothing for a detector to do, so `decode_llr` is that of `inner`.
+    """
+
+    gives_llr = True
+
+    def __init__(self, detector: Detector, inner: Decoder) -> None:
+        super().__init__(inner.code)
+        self.detector, self._inner, self.list_size = detector, inner, inner.list_size
+        self.values, self.needs_noise_var = detector.values, detector.needs_noise_var
+        self.input_scaling = detector.input_scaling
+
+    @abstractmethod
+    def search(self, trellis: Trellis, scrambler: Tensor) -> Verdicts:
+        """Decode the frames of a trellis, whose codewords had `scrambler` [frames, n] added."""
+
+    def _trellises(self, samples: Tensor, noise_var: float | Array | None) -> Iterator[Trellis]:
+        if noise_var is None and self.needs_noise_var:
+            raise InputError("a receiver for a known channel needs noise_var")
+        frames, size = samples.reshape(-1, samples.shape[-1]), _BITS_PER_PIECE // self.code.n
+        levels = None if noise_var is None else as_noise_var(noise_var, samples)
+        for first in range(0, len(frames), size):
+            rows = slice(first, first + size)
+            yield self.detector.trellis(frames[rows], None if levels is None else levels[rows])
+
+    def __call__(
+        self, y: SameArray, noise_var: float | Array | None = None, scrambler: Array | None = None
+    ) -> SameArray:
+        """Decode frames. `scrambler` holds known bits `[..., n]` added to the codewords."""
+        return same_kind(self.verdicts(y, noise_var, scrambler).bits, y)
+
+    def verdicts(
+        self, y: Array, noise_var: float | Array | None = None, scrambler: Array | None = None
+    ) -> Verdicts:
+        n = self.code.n
+        samples: Tensor = as_received(y, n, self.values).cpu()
+        batch: torch.Size = samples.shape[:-1]
+        added = as_bits("scrambler", torch.zeros(n) if scrambler is None else scrambler, n).cpu()
+        if added.shape[:-1] not in ((), batch):
+            raise InputError(f"scrambler must have shape {[n]} or {[*batch, n]}")
+        by_piece = added.expand(*batch, n).reshape(-1, n).split(_BITS_PER_PIECE // n)
+        found = map(self.search, self._trellises(samples, noise_var), by_piece)
+        return Verdicts.joined([Verdicts.empty(self.code), *found]).shaped(batch)
+
+    def trial(self, frames: Trial) -> Verdicts:
+        return self.verdicts(frames.y, frames.noise_var, frames.scrambler)
+
+    def llr(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
+        """log P(0)/P(1) of each bit sent, float32 `[..., n]`, from the channel alone."""
+        n = self.code.n
+        samples: Tensor = as_received(y, n, self.values).cpu()
+        found = [torch.empty(0, n), *map(bit_llr, self._trellises(samples, noise_var))]
+        return same_kind(torch.cat(found).view(*samples.shape[:-1], n), y)
+
+    def decide(self, llr: Tensor) -> Tensor:
+        return self._inner.decide(llr)
+
+    def verdicts_of_llr(self, llr: Array, noise_var: float | Array | None = None) -> Verdicts:
+        return self._inner.verdicts_of_llr(llr, noise_var)

@@ -1,0 +1,189 @@
+"""A recording of a real link, cut into frames that can be fetched in any order."""
+
+import math
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+from torch import Tensor
+
+from onn_polar.coding.base import Code
+from onn_polar.errors import InputError
+from onn_polar.link.correlation import look_at, signature, standard_samples
+from onn_polar.link.fingerprints import SPAN, marks
+from onn_polar.link.frames import MAX_VALUES, RecordedFrames
+from onn_polar.link.patterns import repeated_bits, repeated_words, shift_register
+
+RECORDED = "recorded"  # what files call its channel
+INDEPENDENCE = "The intervals assume that the recording's frames are independent."
+BLOCK_VALUES = 2**19
+_OPENING_BITS = 2**17  # which is also the longest delay that is found
+_FINGERPRINTS = 32
+
+
+class Spool:
+    """A run of values in a temporary file."""
+
+    def __init__(self, pieces: Iterable[NDArray[Any]], dtype: DTypeLike) -> None:
+        self._file, self._dtype = tempfile.TemporaryFile(), np.dtype(dtype)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        for piece in pieces:
+            self._file.write(piece.tobytes())
+
+    def read(self, start: int, count: int) -> NDArray[Any]:
+        values = np.empty(count, self._dtype)
+        self._file.seek(start * self._dtype.itemsize)
+        return values[: self._file.readinto(values.data) // self._dtype.itemsize]
+
+
+class Capture(NamedTuple):
+    """What was received and what was sent, as two runs of values."""
+
+    name: str
+    samples: Spool  # float32, with a complex sample's two parts in turn
+    sample_count: int
+    is_complex: bool
+    bits: Spool  # int8: those on the channel
+    bit_count: int
+
+
+class Placement(NamedTuple):
+    """The `data` settings that say where the frames are."""
+
+    delay: int | None = None
+    offset: int = 0
+    skip_frames: int = 0
+    frames: int | None = None
+
+
+class Recording:
+    """`len()` frames of `code`, with `values` real numbers for each bit.
+
+    Nothing here says that the samples follow the bits: `inspection` judges that.
+    """
+
+    _count: int
+
+    def __init__(self, code: Code, capture: Capture, placement: Placement) -> None:
+        self.code, self.capture, self.placement, self.name = code, capture, placement, capture.name
+        self.width = 2 if capture.is_complex else 1  # the real values in one sample
+        wanted = placement.frames
+        if capture.is_complex and 2 * capture.sample_count == capture.bit_count and not wanted:
+            raise InputError(
+                f"{self.sizes}. If they are QPSK symbols, save I and Q in turn, as real values."
+            )
+        self._cut(self._samples_per_bit())
+        if self._count < (wanted or 1):
+            asked = f" where `data.frames` is {wanted}" if wanted else ""
+            raise InputError(
+                f"{self.sizes}, which leaves {max(self._count, 0):,} frames of {code.n}{asked}"
+            )
+        self._count = wanted or self._count
+
+    @property
+    def sizes(self) -> str:
+        name, _, samples, _, _, bits = self.capture
+        return f"{name} has {samples:,} values for {bits:,} bits"
+
+    def _cut(self, per_bit: int) -> None:
+        """Settle which frames have their bits and samples, at `per_bit` samples for each bit."""
+        n, delay, offset = self.code.n, self.placement.delay or 0, self.placement.offset
+        self.values, self._start = per_bit * self.width, (delay * per_bit + offset) * self.width
+        self.covered_bits = (self.capture.sample_count - offset) // per_bit - delay
+        self._first = max(-(delay // n), self.placement.skip_frames)
+        self._count = min(self.capture.bit_count, self.covered_bits) // n - self._first
+
+    def _samples_per_bit(self) -> int:
+        """The lengths suggest a number, unless one file runs on. So those near it are tried."""
+        most = MAX_VALUES // self.width
+        guess = max(1, round(self.capture.sample_count / self.capture.bit_count))
+        if guess > most:
+            raise InputError(f"{self.sizes}, and the limit is {MAX_VALUES} for each")
+        for per_bit in sorted(range(1, min(2 * guess + 2, most) + 1), key=lambda p: abs(p - guess)):
+            self._cut(per_bit)
+            if self._count > 0 and look_at(*self.opening()).response.found:
+                return per_bit
+        return guess
+
+    def __str__(self) -> str:
+        return f"the recording {self.name}"
+
+    def __len__(self) -> int:
+        return self._count
+
+    def stretch(self, first: int, count: int) -> tuple[Tensor, Tensor]:
+        """Values [count, n, d] and the bits sent [count, n], of consecutive frames."""
+        n, d, start = self.code.n, self.values, (self._first + first) * self.code.n
+        y = self.capture.samples.read(start * d + self._start, count * n * d)
+        bits = self.capture.bits.read(start, count * n)
+        return torch.from_numpy(y).view(count, n, d), torch.from_numpy(bits).view(count, n)
+
+    def opening(self) -> tuple[Tensor, Tensor]:
+        """The stretch at its start."""
+        return self.stretch(0, min(self._count, _OPENING_BITS // self.code.n))
+
+    def _stretches(self, rows: range) -> Iterator[tuple[Tensor, Tensor]]:
+        size = max(1, BLOCK_VALUES // (self.code.n * self.values))
+        return (self.stretch(first, min(size, rows.stop - first)) for first in rows[::size])
+
+    def _frames(self, y: Tensor, bits: Tensor) -> RecordedFrames:
+        messages, scrambler = self.code.split(bits)
+        return RecordedFrames(y.squeeze(2), messages, None if self.is_coded else scrambler)
+
+    def take(self, rows: Iterable[int]) -> RecordedFrames:
+        parts = [self.stretch(0, 0), *(self.stretch(row, 1) for row in rows)]
+        return self._frames(*map(torch.cat, zip(*parts, strict=True)))
+
+    def blocks(self, rows: range) -> Iterator[RecordedFrames]:
+        return (self._frames(*stretch) for stretch in self._stretches(rows))
+
+    @cached_property
+    def is_coded(self) -> bool:
+        """Whether all the bits sent are codewords."""
+        stretches = self._stretches(range(len(self)))
+        return not any(self.code.split(bits)[1].any() for _, bits in stretches)
+
+    def check_coded(self) -> None:
+        if not self.is_coded:
+            raise InputError(
+                f"the bits sent are no codewords of the {self.code} code, and a bank needs those. "
+                "The receiver of configs/receiver.yaml takes any bits."
+            )
+
+    @cached_property
+    def register(self) -> int | None:
+        """The length of the shift register, if the bits are a PRBS."""
+        return None if self.is_coded else shift_register(self.opening()[1])
+
+    @cached_property
+    def pattern(self) -> int | None:
+        """The length in bits of a loop that is sent again and again, if there is one."""
+        bits = self.opening()[1]
+        if self.is_coded:
+            words = repeated_words(self.code.split(bits)[0])
+            return words and words * self.code.n
+        length = repeated_bits(bits)
+        # A loop is a register too, but only one about as long as itself.
+        return None if self.register and (length or math.inf) >= 2**self.register - 1 else length
+
+    @cached_property
+    def signature(self) -> tuple[float, ...]:
+        """How the samples follow the bits, which a later recording is held to."""
+        y, bits = self.opening()
+        return tuple(round(float(v), 2) for v in signature(standard_samples(y), bits).ravel())
+
+    def fingerprints(self, rows: range) -> list[str]:
+        """Of a few of these frames, by which `holds_any` knows them again."""
+        size = -(-SPAN // self.code.n)
+        chosen = rows[: max(0, len(rows) - size + 1) : -(-len(rows) // _FINGERPRINTS)]
+        return [marks(self.stretch(row, size)[0])[0] for row in chosen]
+
+    def holds_any(self, fingerprints: Iterable[str]) -> bool:
+        known = set(fingerprints)
+        found = (mark for y, _ in self._stretches(range(len(self))) for mark in marks(y))
+        return bool(known) and not known.isdisjoint(found)

@@ -1,0 +1,1 @@
+"""From bits to symbols, and from noisy symbols back to LLRs."""
