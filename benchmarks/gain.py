@@ -1,4 +1,4 @@
-"""A bank's errors against the gain, with and without `predict`'s correction; see docs/gain.md.
+"""A bank's errors against the gain, with and without `predict`'s correction.
 
 python benchmarks/gain.py CHECKPOINT
 """

@@ -1,4 +1,4 @@
-# Table I at width 4096. docs/training.md lists the choices that the paper leaves open.
+# Table I at width 4096. docs/results/paper.md lists the choices that it leaves open.
 model:
   width: 4096
   features: binary

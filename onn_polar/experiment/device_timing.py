@@ -8,7 +8,6 @@ import torch
 
 from onn_polar.link.simulated import Link
 from onn_polar.network.bank import Bank
-from onn_polar.network.guided import Guided
 from onn_polar.seeds import Stream, random_source
 
 log = logging.getLogger(__name__)
@@ -34,7 +33,7 @@ def _step_seconds(bank: Bank, frames: int, device: str) -> float:
 
 def faster_accelerator(bank: object, frames: int) -> str:
     """On a machine with a GPU, for batches of this size. Only guided nets may be better without."""
-    if not isinstance(bank, Bank) or not isinstance(bank.features, Guided):
+    if not isinstance(bank, Bank) or not bank.features.runs_sc:
         return "cuda"
     if bank.gpu_precision != "float32":  # a setting that the CPU would ignore
         return "cuda"

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from onn_polar.errors import InputError
 from onn_polar.network.bank import BaseBank
-from onn_polar.network.guided import Guided
 
 
 def check_exportable(bank: BaseBank) -> None:
@@ -15,7 +14,7 @@ def check_exportable(bank: BaseBank) -> None:
         raise InputError(f"this bank has nets for bits {bank.bits} only, and cannot be exported")
     if bank.values:
         raise InputError("only a bank that was trained on simulated AWGN can be exported")
-    if isinstance(bank.features, Guided):
+    if bank.features.runs_sc:
         raise InputError(
             "a guided decoder cannot be exported: its inputs come from SC passes whose number "
             "depends on the frame. Train with binary, signed, coset or your own features."

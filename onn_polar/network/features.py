@@ -68,6 +68,7 @@ class Features:
     training_ebno_db = (-2.0, 8.0)
     trains_on_true_bits = False
     assumes_awgn = False  # true of inputs that lose what another channel tells about the bits
+    runs_sc = False  # true of inputs that take SC passes, on the CPU, as many as a frame needs
     loss_name = "mse"
 
     def __init__(self, code: Code) -> None:

@@ -164,6 +164,7 @@ class Guided(Features):
 
     trains_on_true_bits = True
     assumes_awgn = True
+    runs_sc = True
     loss_name = "logistic"
 
     def __init__(self, code: Code) -> None:

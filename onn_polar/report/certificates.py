@@ -43,7 +43,9 @@ def _lines(point: Row) -> list[list[str]]:
             errors = bit[f"{mode}_errors"]
             bounds = [_plug_in(bit.get(f"{name}_bound"), 0.5) for name in ("paper", "sharp")]
             rates = errors, errors / point["frames"], bit[f"{mode}_upper"]
-            lines.append(line(f"bit {bit['bit']}, {mode}", *rates, *bounds * (mode == "oracle")))
+            lines.append(
+                line(f"bit {bit['bit']}, {mode}", *rates, *(bounds if mode == "oracle" else []))
+            )
     return lines
 
 

@@ -104,7 +104,7 @@ def plot(
     width: float = COLUMN_INCHES,
     title: str | None = None,
 ) -> Figure:
-    """Draw rows from `simulate` or `read_results`, one curve for each decoder; see docs/plot.md.
+    """Draw rows from `simulate` or `read_results`, one curve for each decoder.
 
     `rate` is `bler`, `ber` or `both`, `axis` is `ebno`, `esno` or `snr`, and `width` is in inches.
     `only` picks and orders the curves. `labels` names each in turn, or maps old names to new.

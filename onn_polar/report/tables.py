@@ -72,6 +72,8 @@ def rates_table(
     `recorded` frames have no level.
     """
     has_crc = any(row.get(UNDETECTED) is not None for row in rows)
+    bers = {"ber": "BER", "codeword_ber": "codeword BER"} if codeword else {"ber": "BER"}
+    first = 1 if recorded else 0
 
     def cells(row: Row) -> list[str]:
         level, bit_errors = row[f"{axis}_db"], row.get("bit_errors")
@@ -83,14 +85,18 @@ def rates_table(
             bler_text(row),
             "" if bit_errors is None else f"{bit_errors:,}",
         ]
-        for name in ("ber", "codeword_ber")[: 1 + codeword]:
+        for name in bers:
             rate = row.get(name)
             line.append(f"< {row[name + '_high']:.1e}" if rate == 0 else number(rate))
-        return line + ["" if row.get(UNDETECTED) is None else f"{row[UNDETECTED]:,}"] * has_crc
+        if has_crc:
+            line.append("" if row.get(UNDETECTED) is None else f"{row[UNDETECTED]:,}")
+        return line[first:]
 
     headers = [AXIS_LABELS[axis], "decoder", "frames", "block errors", "BLER [95% interval]"]
-    headers += ["bit errors", "BER", *["codeword BER"] * codeword, *["undetected"] * has_crc]
-    return table(headers[recorded:], (cells(row)[recorded:] for row in rows))
+    headers += ["bit errors", *bers.values()]
+    if has_crc:
+        headers.append("undetected")
+    return table(headers[first:], map(cells, rows))
 
 
 def gaps_table(gaps: Sequence[Row], axis: str, rate: float) -> Table:

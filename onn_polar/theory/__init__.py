@@ -1,4 +1,4 @@
-"""The paper's analysis as functions, and bounds that improve on it; see docs/theory.md.
+"""The paper's analysis as functions, and bounds that improve on it.
 
 Numbers in brackets are the paper's equations.
 """

@@ -1,4 +1,4 @@
-"""A bank's weights as named arrays, for MATLAB, NumPy or a hardware flow. See docs/export.md."""
+"""A bank's weights as named arrays, for MATLAB, NumPy or a hardware flow."""
 
 from typing import Any
 
