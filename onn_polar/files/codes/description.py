@@ -13,7 +13,7 @@ from onn_polar.coding.polar import PolarCode, check_length
 from onn_polar.coding.polynomials import crc_length, is_none
 from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files.codes.info_sets import is_file_name, plain_code, warn_if_unusual
-from onn_polar.files.config import read_config
+from onn_polar.files.config import load_yaml, read_config
 from onn_polar.files.paths import PathLike, existing_file
 
 log = logging.getLogger(__name__)
@@ -117,6 +117,9 @@ def _read_options(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path} must give the code's length, as in `n: 64`")
     if is_file_name(options.get("info_set")):
         options["info_set"] = os.fspath(file.parent / Path(options["info_set"]).expanduser())
+    for name in ("n", "k", "design_ebno_db", "rnti"):
+        if isinstance(text := options.get(name), str) and re.fullmatch(r"[-+]?[\d.]+", text):
+            options[name] = load_yaml(text)  # a number in quotes
     if re.fullmatch(r"0[xX][\da-fA-F]+", rnti := str(options.get("rnti"))):
         options["rnti"] = int(rnti, 16)
     return options
