@@ -112,7 +112,7 @@ def bank(width: int, path: str, device: str, *flags: str) -> Row:
     _use(path)
     with tempfile.TemporaryDirectory() as folder, quiet_lightning():
         run = _experiment(
-            f"configs/b{width}.yaml", device, folder, "--trainer.max_steps=1e6", *flags
+            f"configs/b{width}.yaml", device, folder, "--trainer.max_steps=1000000", *flags
         )
         clock, rates = _Clock(device), [_sgemm_gflops(device)]
         run.trainer.callbacks.append(clock)  # type: ignore[attr-defined]
