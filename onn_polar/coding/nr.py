@@ -66,9 +66,10 @@ class NRCode(Code):
     (7.3.2 to 7.3.4), whose CRC is masked by the `rnti`, 0 by default. `bch` is the broadcast
     channel (7.1.3 to 7.1.5), whose sizes are fixed.
 
-    >>> code = NRCode("uci", k=30, n=45)
-    >>> print(code, code.crc, code.size)
-    (45,30) 5G UCI crc11 64
+    Examples:
+        >>> code = NRCode("uci", k=30, n=45)
+        >>> print(code, code.crc, code.size)
+        (45,30) 5G UCI crc11 64
     """
 
     is_sent_as_qpsk = True

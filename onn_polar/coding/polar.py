@@ -48,10 +48,11 @@ class PolarCode(Code):
     With a `crc`, the last positions of `info_set` hold the message's CRC, and k counts the others.
     A `convolution`, in octal, is applied to all n bits before the transform: a PAC code.
 
-    >>> PolarCode(4, info_set=[1, 3]).encode(np.array([1, 0]))
-    array([1, 1, 0, 0], dtype=int8)
-    >>> PolarCode(4, info_set=[1, 2, 3], crc="x+1").encode(np.array([1, 0]))  # u = 0101
-    array([0, 0, 1, 1], dtype=int8)
+    Examples:
+        >>> PolarCode(4, info_set=[1, 3]).encode(np.array([1, 0]))
+        array([1, 1, 0, 0], dtype=int8)
+        >>> PolarCode(4, info_set=[1, 2, 3], crc="x+1").encode(np.array([1, 0]))  # u = 0101
+        array([0, 0, 1, 1], dtype=int8)
     """
 
     def __init__(
@@ -100,8 +101,9 @@ class PolarCode(Code):
         A CRC takes positions beside the k of the message. `5g` is the standard's reliability order
         only; `NRCode` is its whole chain.
 
-        >>> PolarCode.construct(16, 8).info_set
-        [7, 9, 10, 11, 12, 13, 14, 15]
+        Examples:
+            >>> PolarCode.construct(16, 8).info_set
+            [7, 9, 10, 11, 12, 13, 14, 15]
         """
         n = check_length(n)
         k = check_integer("k", k, 1, n)

@@ -15,10 +15,11 @@ class Candidates(NamedTuple):
 
     Costs compare the words of one frame, and a place in the list that holds no word costs infinity.
 
-    >>> messages, costs = torch.tensor([[0, 1], [1, 1]]), torch.tensor([0.5, 2.0])
-    >>> found = Candidates(messages, costs, syndromes=torch.empty(2, 0))
-    >>> found.select(), found.select(allowed=found.messages.sum(dim=-1) % 2 == 0)
-    (tensor([0, 1]), tensor([1, 1]))
+    Examples:
+        >>> messages, costs = torch.tensor([[0, 1], [1, 1]]), torch.tensor([0.5, 2.0])
+        >>> found = Candidates(messages, costs, syndromes=torch.empty(2, 0))
+        >>> found.select(), found.select(allowed=found.messages.sum(dim=-1) % 2 == 0)
+        (tensor([0, 1]), tensor([1, 1]))
     """
 
     messages: Tensor  # int8 [..., list, k]

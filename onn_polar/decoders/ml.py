@@ -23,9 +23,10 @@ class MLDecoder(Decoder):
 
     Every codeword has a right CRC, so none of its errors is detected.
 
-    >>> from onn_polar import PolarCode
-    >>> MLDecoder(PolarCode(4, info_set=[3]))(torch.tensor([0.2, 0.3, -1.0, 0.1]))
-    tensor([1], dtype=torch.int8)
+    Examples:
+        >>> from onn_polar import PolarCode
+        >>> MLDecoder(PolarCode(4, info_set=[3]))(torch.tensor([0.2, 0.3, -1.0, 0.1]))
+        tensor([1], dtype=torch.int8)
     """
 
     needs_noise_var = False

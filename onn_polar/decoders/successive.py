@@ -20,11 +20,12 @@ class SCLDecoder(ListDecoder):
     decision against its LLR. Otherwise both are exact, and a word costs -log of its probability
     if every u were equally likely. On samples, that needs the noise level.
 
-    >>> import numpy as np
-    >>> from onn_polar import PolarCode
-    >>> decoder = SCLDecoder(PolarCode(4, info_set=[1, 3]), list_size=4)
-    >>> decoder(np.array([-0.9, -1.2, -0.1, 1.1]), noise_var=0.5)
-    array([1, 0], dtype=int8)
+    Examples:
+        >>> import numpy as np
+        >>> from onn_polar import PolarCode
+        >>> decoder = SCLDecoder(PolarCode(4, info_set=[1, 3]), list_size=4)
+        >>> decoder(np.array([-0.9, -1.2, -0.1, 1.1]), noise_var=0.5)
+        array([1, 0], dtype=int8)
     """
 
     is_stateless = True

@@ -87,10 +87,11 @@ def soft_targets(
     probabilities of its final paths are added: the paper's prefix-constrained SCL. "Earlier" is in
     decoding order, which is the message's own except on 5G's downlink.
 
-    >>> from onn_polar import PolarCode
-    >>> repetition = PolarCode(2, info_set=[1])
-    >>> soft_targets(repetition, torch.tensor([0.2, -0.7]), torch.tensor([1]), 1.0)  # tanh(0.5)
-    tensor([0.4621])
+    Examples:
+        >>> from onn_polar import PolarCode
+        >>> repetition = PolarCode(2, info_set=[1])
+        >>> soft_targets(repetition, torch.tensor([0.2, -0.7]), torch.tensor([1]), 1.0)  # tanh(0.5)
+        tensor([0.4621])
     """
     check_labels(check_code(code), list_size)
     samples, bits = as_samples(y, code.n), as_bits("messages", messages, code.k)

@@ -80,11 +80,12 @@ def simulate(
     within `precision` (0.1) of it, or a decoder has met `max_frames` frames.
     `resume` takes earlier rows of these decoders, code, channel and seed, and goes on from them.
 
-    >>> from onn_polar import PolarCode, SCDecoder
-    >>> code = PolarCode.construct(16, 8)
-    >>> [row] = simulate(code, {"sc": SCDecoder(code)}, ebno_db=15, max_frames=5000)
-    >>> row["frames"], row["block_errors"], row["stopped_by"]
-    (5000, 0, 'frames')
+    Examples:
+        >>> from onn_polar import PolarCode, SCDecoder
+        >>> code = PolarCode.construct(16, 8)
+        >>> [row] = simulate(code, {"sc": SCDecoder(code)}, ebno_db=15, max_frames=5000)
+        >>> row["frames"], row["block_errors"], row["stopped_by"]
+        (5000, 0, 'frames')
     """
     if not isinstance(decoders, Mapping) or not decoders:
         raise InputError("decoders must be a dict from names to decoders, with at least one")

@@ -41,11 +41,10 @@ def _lines(point: Row) -> list[list[str]]:
     for mode in modes:
         for bit in point["bits"]:
             errors = bit[f"{mode}_errors"]
-            bounds = [_plug_in(bit.get(f"{name}_bound"), 0.5) for name in ("paper", "sharp")]
+            names = ("paper", "sharp") if mode == "oracle" else ()
+            bounds = [_plug_in(bit.get(f"{name}_bound"), 0.5) for name in names]
             rates = errors, errors / point["frames"], bit[f"{mode}_upper"]
-            lines.append(
-                line(f"bit {bit['bit']}, {mode}", *rates, *(bounds if mode == "oracle" else []))
-            )
+            lines.append(line(f"bit {bit['bit']}, {mode}", *rates, *bounds))
     return lines
 
 

@@ -109,9 +109,10 @@ def plot(
     `rate` is `bler`, `ber` or `both`, `axis` is `ebno`, `esno` or `snr`, and `width` is in inches.
     `only` picks and orders the curves. `labels` names each in turn, or maps old names to new.
 
-    >>> figure = plot([{"decoder": "mine", "ebno_db": 1.0, "bler": 0.1}], width=3)
-    >>> float(figure.get_figwidth()), figure.legends[0].get_texts()[0].get_text()
-    (3.0, 'mine')
+    Examples:
+        >>> figure = plot([{"decoder": "mine", "ebno_db": 1.0, "bler": 0.1}], width=3)
+        >>> float(figure.get_figwidth()), figure.legends[0].get_texts()[0].get_text()
+        (3.0, 'mine')
     """
     rates = RATES[check_choice("rate", rate, RATES)]
     check_choice("axis", axis, AXIS_LABELS)

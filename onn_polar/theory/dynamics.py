@@ -19,8 +19,9 @@ _LINEAR = "exact in the limit of infinite width"
 def gain_db(step_size: float, lambda0: float, samples: int) -> Result:
     """(34): G = -10 log10 q per step, with q = 1 - eta lambda0 / (2D).
 
-    >>> round(gain_db(0.01, 2.0, 64).value, 7)
-    0.0006786
+    Examples:
+        >>> round(gain_db(0.01, 2.0, 64).value, 7)
+        0.0006786
     """
     check_number("lambda0", lambda0, 0)
     rate = (

@@ -51,10 +51,10 @@ def bit_error_bound(
 def sharp_bit_error_bound(
     map_error: Result | float, mse: Result | float, margins: Margins, rho: float | None = None
 ) -> Result:
-    """(S): Pe <= P_MAP + M / rho + E[|r*| max(0, 1 - |r*| / rho)]. It is never above (48).
+    """(S): Pe <= P_MAP + M / rho + E[|r| max(0, 1 - |r| / rho)]. It is never above (48).
 
-    Pe - P_MAP = E[|r*|; the signs differ], and there r*^2 <= (F - r*)^2. Split |r*| into
-    r*^2 / rho and the rest.
+    With r the exact target, Pe - P_MAP = E[|r|; the signs differ], and there r^2 <= (F - r)^2.
+    Split |r| into r^2 / rho and the rest.
     """
     return _at_best(map_error, mse, margins.shortfall, 1, rho, trivial=0.5)
 
@@ -77,8 +77,9 @@ def sequential_ber_bound(
 
     A sequential error at bit i needs an oracle-aided error at some j <= i.
 
-    >>> sequential_ber_bound([0.125, 0.25]).value
-    0.25
+    Examples:
+        >>> sequential_ber_bound([0.125, 0.25]).value
+        0.25
     """
     sums = [min(total, float(bler)) for total in accumulate(map(float, bit_bounds))]
     status = weakest(*bit_bounds, bler)

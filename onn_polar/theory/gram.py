@@ -29,9 +29,10 @@ def h_infinity(z: Array) -> Tensor:
 
     theta is the angle between z and z'.
 
-    >>> h_infinity(torch.tensor([[2.0, 0.0], [1.0, 1.0]]))
-    tensor([[2.0000, 0.7500],
-            [0.7500, 1.0000]], dtype=torch.float64)
+    Examples:
+        >>> h_infinity(torch.tensor([[2.0, 0.0], [1.0, 1.0]]))
+        tensor([[2.0000, 0.7500],
+                [0.7500, 1.0000]], dtype=torch.float64)
     """
     inputs = _inputs(z)
     unit = torch.nn.functional.normalize(inputs, dim=1, eps=1e-300)

@@ -19,9 +19,10 @@ _GA = "Gaussian approximation; it is no bound, and takes later frozen bits as un
 def ga_means(code: Code, ebno_db: float, phi: str = "exact") -> list[Result]:
     """(19) to (23): the mean LLR mu_i of each message bit. `phi="paper"` uses the fit (23).
 
-    >>> from onn_polar import PolarCode
-    >>> round(ga_means(PolarCode.construct(16, 8), ebno_db=0.0)[-1].value, 6)
-    32.0
+    Examples:
+        >>> from onn_polar import PolarCode
+        >>> round(ga_means(PolarCode.construct(16, 8), ebno_db=0.0)[-1].value, 6)
+        32.0
     """
     noise_var = noise_variance(check_db("ebno_db", ebno_db), code.rate)
     means = np.exp(code.log_llr_means(noise_var, phi))

@@ -56,9 +56,10 @@ def _from_dual(dual: list[int]) -> list[int]:
 def weight_enumerator(code: Code) -> tuple[int, ...]:
     """The number of codewords of each weight from 0 to n. K or N - K must be at most 24.
 
-    >>> from onn_polar import PolarCode
-    >>> weight_enumerator(PolarCode(8, info_set=[3, 5, 6, 7]))
-    (1, 0, 0, 0, 14, 0, 0, 0, 1)
+    Examples:
+        >>> from onn_polar import PolarCode
+        >>> weight_enumerator(PolarCode(8, info_set=[3, 5, 6, 7]))
+        (1, 0, 0, 0, 14, 0, 0, 0, 1)
     """
     if min(code.k, code.n - code.k) > MAX_DIMENSION:
         raise InputError(
@@ -74,9 +75,10 @@ def weight_enumerator(code: Code) -> tuple[int, ...]:
 def union_bound(code: Code, ebno_db: float) -> Result:
     """ML's BLER is at most sum_w A_w Q(sqrt(w) / sigma), and tends to it as the noise falls.
 
-    >>> from onn_polar import PolarCode
-    >>> f"{union_bound(PolarCode.construct(16, 8), 10).value:.2e}"
-    '3.56e-09'
+    Examples:
+        >>> from onn_polar import PolarCode
+        >>> f"{union_bound(PolarCode.construct(16, 8), 10).value:.2e}"
+        '3.56e-09'
     """
     variance = noise_variance(check_db("ebno_db", ebno_db), code.rate)
     counts = list(enumerate(weight_enumerator(code)))[1:]
