@@ -9,10 +9,18 @@ trainer:
   logger: null
   callbacks:
   - class_path: onn_polar.callbacks.MeanSquaredError
+  - class_path: onn_polar.callbacks.ErrorRates
+  - class_path: onn_polar.callbacks.NeuronDrift
+  - class_path: onn_polar.callbacks.GramSpectrum
+    init_args:
+      probe_size: 128
+      max_nets: 16
+  - class_path: onn_polar.callbacks.TheoryPredictions
+  - class_path: onn_polar.callbacks.Dashboard
   fast_dev_run: false
   max_epochs: null
   min_epochs: null
-  max_steps: 6
+  max_steps: 60
   min_steps: null
   max_time: null
   limit_train_batches: null
@@ -20,7 +28,7 @@ trainer:
   limit_test_batches: null
   limit_predict_batches: null
   overfit_batches: 0.0
-  val_check_interval: null
+  val_check_interval: 60
   check_val_every_n_epoch: null
   num_sanity_val_steps: 0
   log_every_n_steps: 50
@@ -40,7 +48,7 @@ trainer:
   plugins: null
   sync_batchnorm: false
   reload_dataloaders_every_n_epochs: 0
-  default_root_dir: guided
+  default_root_dir: runs/guided
   enable_autolog_hparams: true
   model_registry: null
 model:
@@ -55,9 +63,9 @@ model:
   features: guided
   bits: null
   optimizer: adam
-  lr: null
+  lr: 0.1
   schedule: linear
-  warmup_steps: 50
+  warmup_steps: 3
   weight_decay: 0.0
   adam_eps: 1.0e-05
   init_scale: 0.1

@@ -1,0 +1,31 @@
+"""A command imports no more than it needs."""
+
+from pathlib import Path
+
+from support.commands import growing_yaml, run_python
+
+from onn_polar.cli.main import COMMANDS
+
+
+def test_help_and_a_refused_config_come_before_the_slow_imports():
+    Path("big.yaml").write_text(growing_yaml(30, 3))
+    script = f"""
+import sys
+from onn_polar.cli.main import main
+statuses = [main([name, "--help"]) for name in {list(COMMANDS)}]
+for command in (["fit"], ["test", "--ckpt_path=c"], ["study", "--output=out"]):
+    statuses.append(main([*command, "--config=big.yaml"]))
+print(statuses, sorted({{"torch", "numpy"}} & set(sys.modules)))
+"""
+    assert run_python(script).splitlines()[-1] == f"{[0] * len(COMMANDS) + [2] * 3} []"
+
+
+def test_a_plain_import_reaches_the_subpackages_and_loads_a_decoder_without_lightning(checkpoint):
+    script = f"""
+import sys, onn_polar
+onn_polar.load_decoder({str(checkpoint)!r})
+print(sorted({{"lightning", "matplotlib"}} & set(sys.modules)))
+print(onn_polar.theory.certify.__name__, onn_polar.callbacks.SafeCheckpoint.__name__)
+print(onn_polar.workflows.score.score.__name__)
+"""
+    assert run_python(script) == "[]\ncertify SafeCheckpoint\nscore\n"

@@ -1,0 +1,80 @@
+"""Reading a recording, in every format and in bounded memory."""
+
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scipy.io import savemat
+from support.recordings import CODE, coded, read, through
+
+from onn_polar.files.samples.codecs import CODECS, through_codec
+
+WRITERS = {
+    "y.npy": lambda y: np.save("y.npy", y),
+    "flat.npy": lambda y: np.save("flat.npy", y.ravel()),
+    "rows.npy": lambda y: np.save("rows.npy", y.reshape(len(y), -1)),
+    "time.npy": lambda y: np.save("time.npy", y.reshape(len(y) * 64, -1)),
+    "y.npz": lambda y: np.savez("y.npz", y=y, rate=8000),
+    "y.mat": lambda y: savemat("y.mat", {"y": y}),
+    "y.pt": lambda y: torch.save(torch.from_numpy(y), "y.pt"),
+    "y.csv": lambda y: np.savetxt("y.csv", y.reshape(len(y), -1), delimiter=","),
+    "time.txt": lambda y: np.savetxt("time.txt", y.reshape(len(y) * 64, -1)),
+    "y.f32": lambda y: y.tofile("y.f32"),
+}
+
+
+@pytest.mark.parametrize("frames", [64, 90])
+@pytest.mark.parametrize("values", [1, 3])
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_same_frames(name, values, frames):
+    y, messages = coded(frames)
+    y = np.stack([y, -2 * y, y**2][:values], axis=2)
+    WRITERS[name](y)
+    layout = "rows" if name == "y.mat" and frames == 64 else None
+    recording = read(received=name, messages=messages, layout=layout)
+    found = recording.take([frames - 1, 3])
+    assert (len(recording), recording.values, found.scrambler) == (frames, values, None)
+    assert np.array_equal(found.y.view(2, 64, values), y[[-1, 3]])
+    assert np.array_equal(found.messages, messages[[-1, 3]])
+
+
+def test_columns_integers_complex_values_and_one_file_for_both():
+    y, messages = coded()
+    savemat("both.mat", {"y": (1000 * y).astype(np.int16).T, "u": messages.T})
+    found = read(received="both.mat", messages="both.mat").take([5])
+    assert np.array_equal(found.y[0], (1000 * y[5]).astype(np.int16))
+    (y * (0.6 - 0.8j)).astype(np.complex64).tofile("y.cf32")
+    recording = read(received="y.cf32", sent=CODE.encode(messages).ravel())
+    assert (recording.values, recording.capture.is_complex, recording.is_coded) == (2, True, True)
+    np.testing.assert_allclose(recording.take([5]).y[0], np.outer(y[5], [0.6, -0.8]), atol=1e-6)
+
+
+def test_bits_on_one_line():
+    bits = np.random.default_rng(0).integers(2, size=30_000)
+    Path("x.txt").write_text("".join(map(str, bits)))
+    assert np.array_equal(
+        read(received=through(bits), sent="x.txt").stretch(0, 468)[1].ravel(), bits[: 468 * 64]
+    )
+
+
+def test_memory_does_not_grow_with_the_recording():
+    peaks = []
+    for frames in (40_000, 200_000):
+        for name, values in zip(("y.npy", "m.npy"), coded(frames), strict=True):
+            np.save(name, values)
+        read(received="y.npy", messages="m.npy")  # a kernel's first use takes memory too
+        tracemalloc.start()
+        assert len(read(received="y.npy", messages="m.npy")) == frames
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_codec_distorts_a_signal_and_keeps_it_in_place(codec):
+    signal = np.random.default_rng(0).choice(np.int16([-6000, 6000]), 20_000)
+    y = through_codec(signal, codec).astype(float)
+    assert np.correlate(y, signal[300:-300]).argmax() == 300
+    assert np.mean(y * signal <= 0) > 0.03

@@ -1,0 +1,107 @@
+# lightning.pytorch==2.6.6
+seed_everything: 0
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  precision: null
+  logger: null
+  callbacks:
+  - class_path: onn_polar.callbacks.MeanSquaredError
+  - class_path: onn_polar.callbacks.ErrorRates
+  - class_path: onn_polar.callbacks.NeuronDrift
+  - class_path: onn_polar.callbacks.GramSpectrum
+    init_args:
+      probe_size: 128
+      max_nets: 16
+  - class_path: onn_polar.callbacks.TheoryPredictions
+  - class_path: onn_polar.callbacks.Dashboard
+  fast_dev_run: false
+  max_epochs: null
+  min_epochs: null
+  max_steps: 60
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: 60
+  check_val_every_n_epoch: null
+  num_sanity_val_steps: 0
+  log_every_n_steps: 50
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: false
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: runs/receiver
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  n: 32
+  k: null
+  construction: ga
+  design_ebno_db: 2.0
+  info_set: null
+  info_set_format: null
+  bit_reversed: false
+  width: 8
+  window: 2
+  memory: 1
+  list_size: 4
+  prior: 1.0
+  optimizer: adam
+  lr: null
+  schedule: linear
+  warmup_steps: 3
+  weight_decay: 0.0
+  adam_eps: 1.0e-05
+  momentum: null
+  values: null
+  crc: null
+  convolution: null
+  nr: null
+  rnti: null
+  class_path: onn_polar.training.receiver.ReceiverModule
+data:
+  ebno_db:
+  - 2.0
+  - 6.0
+  batch_size: 32
+  train_size: null
+  labels: auto
+  list_size: null
+  val_size: 50
+  val_ebno_db:
+  - 4.0
+  test_size: 500
+  test_ebno_db: 0:10:1
+  channel: dicode+correlated(correlation=0.3)
+  received: null
+  messages: null
+  sent: null
+  format: null
+  key: null
+  layout: null
+  bits_key: null
+  bits_layout: null
+  delay: null
+  offset: null
+  skip_frames: null
+  frames: null
+optimizer: null
+lr_scheduler: null

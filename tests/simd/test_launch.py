@@ -1,0 +1,76 @@
+"""Kernels on threads, in forked processes, without a cache and on other processors."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support.commands import run_python
+from support.signals import posix
+
+from onn_polar.simd import launch
+
+
+@pytest.mark.skipif(launch.numba.config.NUMBA_NUM_THREADS < 2, reason="needs two threads")
+@pytest.mark.parametrize("failure", [MemoryError, KeyboardInterrupt])
+def test_a_failure_on_one_thread_is_raised(failure):
+    def work(member):
+        if member:
+            raise failure
+
+    with pytest.raises(failure):
+        launch._on_threads(work, 2)
+
+
+@pytest.mark.slow
+def test_a_processor_without_avx_decodes_the_same(tmp_path):
+    """It has the shorter vectors and the generic shuffles of ARM."""
+    script = """
+import torch
+from onn_polar import PolarCode, SCLDecoder
+y = torch.randn(50, 64, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+code = PolarCode.construct(64, 30, crc="crc6")
+print([SCLDecoder(code, size, True)(y).tolist() for size in (1, 4, 20, 50)])
+"""
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": tmp_path}
+    ours, theirs = (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
+        for settings in ({}, generic)
+    )
+    assert ours == theirs
+
+
+@pytest.mark.slow
+@posix
+def test_forked_workers_decode_after_their_parent_has():
+    script = """
+import multiprocessing, torch
+from onn_polar import *
+code = PolarCode.construct(16, 8)
+y = torch.randn(20_000, 16)
+def decode(_):
+    return [kind(code)(y, 1.0).numpy().tobytes() for kind in (SCDecoder, MLDecoder)]
+own = decode(0)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map(decode, range(2)) == [own] * 2
+options = {"num_workers": 1, "multiprocessing_context": "fork"}
+assert list(torch.utils.data.DataLoader([0], collate_fn=decode, **options)) == [own]
+print("decoded")
+"""
+    assert run_python(script) == "decoded\n"
+
+
+@pytest.mark.slow
+def test_decoding_needs_no_folder_for_its_cache_and_no_binary_output():
+    np.save("y.npy", -np.ones((1, 16)))
+    script = """
+import contextlib, io
+from numba.core import caching
+caching.CacheImpl._locator_classes = []
+from onn_polar.cli.main import main
+with contextlib.redirect_stdout(io.StringIO()) as notebook:
+    assert main("predict --decoder sc-minsum --n 16 --input y.npy".split()) == 0
+print(notebook.getvalue(), end="")
+"""
+    assert run_python(script) == "0,0,0,0,0,0,0,1\n"

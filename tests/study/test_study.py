@@ -1,0 +1,138 @@
+"""A study of widths: its plan, its files, and going on after an interruption."""
+
+import base64
+import json
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from support.commands import read_rows
+
+from onn_polar import read_results, run_study
+from onn_polar.callbacks.checkpoint import SafeCheckpoint
+
+TINY_STUDY = """
+widths: [16, 64]
+seeds_by_width: {16: [0, 1]}
+ebno_db: [0, 4, 9]
+frames: 400
+rare: {frames: 90000, min_errors: 1}
+theorem: {samples: 8, steps: 5}
+advice: {frames: 2000, ebno_db: 1}
+data: {batch_size: 32, val_size: 100, val_ebno_db: 4}
+trainer:
+  max_steps: 10
+  val_check_interval: 5
+  log_every_n_steps: 2
+  callbacks: [onn_polar.callbacks.MeanSquaredError, onn_polar.callbacks.NeuronDrift]
+recipes:
+  paper:
+    model: {features: binary, optimizer: sgd}
+  tuned:
+"""
+
+
+@pytest.mark.slow
+def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, checkpoint, monkeypatch):
+    Path("tiny.yaml").write_text(TINY_STUDY)
+    Path("<b>.ckpt").write_bytes(checkpoint.read_bytes())
+    args = ["study", "--config", "tiny.yaml", "--output", "out", "--checkpoints", "<b>.ckpt"]
+
+    def interrupt(self, trainer, module, *_):
+        if module.bank.width == 64 and trainer.global_step == 6:
+            signal.raise_signal(signal.SIGTERM)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SafeCheckpoint, "on_train_batch_start", interrupt)
+        assert "7 runs, 0 of them done. Expected time" in cli(*args, status=143).out
+    resumed = cli(*args)
+    assert "7 runs, 2 of them done" in resumed.out
+    assert resumed.err.count("Training 8 nets") == 4
+
+    study = json.loads(Path("out/study.json").read_text())
+    assert [point["step"] for point in study["runs"][2]["history"] if "drift" in point] == [
+        0,
+        5,
+        10,
+    ]
+    assert [study["runs"][-1][name] for name in ("recipe", "width", "steps")] == ["given", 256, 400]
+    assert [row["method"] for row in study["baselines"][1::2]] == ["count", "count", "rare"]
+    assert [row["ebno_db"] for row in study["runs"][-1]["excess"]] == [0, 4]
+    figures = sorted(Path("out/figures").glob("*.csv"))
+    assert [path.name[:5] for path in figures] == [
+        *(f"fig{i:02d}" for i in range(2, 11)),
+        "predi",
+        "theor",
+    ]
+    assert all(read_rows(path) and path.with_suffix(".pdf").stat().st_size for path in figures)
+    aided, sequential = ([row["block_errors"] for row in read_rows(figures[i])] for i in (6, 8))
+    assert aided == sequential
+    page = Path("out/report.html").read_text()
+    images = re.findall(r'src="data:image/png;base64,([^"]+)"', page)
+    *papers, prediction, theorem = figures
+    assert [base64.b64decode(image) for image in images] == [
+        path.with_suffix(".png").read_bytes() for path in (*papers, theorem, prediction)
+    ]
+    assert "&lt;b&gt;.ckpt" in page
+    assert "<b>" not in page
+
+    Path("tiny.yaml").write_text(TINY_STUDY.replace("max_steps: 10", "max_steps: 11"))
+    assert "other settings" in cli(*args, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"),
+    [("study", 27), ("study_paper", 15), ("study_table1", 6), ("study_momentum", 5)],
+)
+def test_the_shipped_studies_plan(cli, name, runs):
+    assert cli(
+        "study", "-c", f"configs/{name}.yaml", "--output", "out", "--dry_run"
+    ).out.startswith(f"{runs} runs")
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("frames: 400", "frame: 400", "unknown key 'frame'"),
+        ("sgd", "sdg", "sdg"),
+        ("  tuned:", "  tuned: {widths: [32]}", "width 32"),
+        ("[16, 64]", "[0]", "widths"),
+    ],
+)
+def test_a_wrong_study_is_refused_before_any_training(cli, old, new, cause):
+    Path("tiny.yaml").write_text(TINY_STUDY.replace(old, new))
+    assert cause in cli("study", "-c", "tiny.yaml", "--output", "out", status=2).err
+    assert not Path("out").exists()
+
+
+OWN_STUDY = """
+widths: [8]
+ebno_db: [4]
+frames: 100
+theorem: {samples: 4, steps: 2}
+advice: {frames: 100}
+model: {n: 8, info_set: set.txt, features: support.own_classes.Plain}
+data: {batch_size: 8, val_size: 10, val_ebno_db: 4}
+trainer: {max_steps: 2}
+recipes: {mine: }
+"""
+
+
+def test_a_study_takes_own_features_and_notices_a_changed_code_file(cli, no_study_figures):
+    Path("study.yaml").write_text(OWN_STUDY)
+    Path("set.txt").write_text("3 5 6 7")
+    args = ["study", "--config", "study.yaml", "--output", "out"]
+    cli(*args)
+    [run] = json.loads(Path("out/study.json").read_text())["runs"]
+    assert [term["bit"] for term in run["terms"]] == [3, 5, 6, 7]
+    Path("set.txt").write_text("5 6 7")
+    assert "for another code" in cli(*args, status=2).err
+
+
+def test_run_study_returns_what_it_writes(no_study_figures):
+    Path("tiny.yaml").write_text(TINY_STUDY.replace("  tuned:\n", ""))
+    study = run_study("tiny.yaml", output=Path("out"), widths=[8], seeds=range(1))
+    assert study == json.loads(Path("out/study.json").read_text())
+    assert [run["width"] for run in read_results("out/study.json")] == [8]
