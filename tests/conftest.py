@@ -1,17 +1,19 @@
-"""The fixtures that tests of several packages use. Plain helpers are in `support`."""
+"""The fixtures that tests of several packages use. Plain helpers are in `support`.
+
+The process that only directs the workers reads this file too, so nothing here imports torch early.
+"""
 
 import gc
 import os
 import signal
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
-import torch
 from filelock import FileLock
 from support.commands import QUICK_RECEIVER, ROOT, VISIBLE_BEFORE
-from support.emulated_kernels import with_fused_kernels
 
-from onn_polar import PolarCode
+import onn_polar
 from onn_polar.cli.main import main
 
 
@@ -23,23 +25,48 @@ def pytest_configure(config):
     # A shell starts background jobs with Ctrl-C ignored, which the tests of stopping would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # The workers and their commands share the cores, so an idle thread must sleep, not spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Commands in other processes are of this tree, and may name classes in `support`.
     paths = [str(ROOT), str(ROOT / "tests"), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, dict.fromkeys(paths)))
 
 
+def pytest_collection():
+    gc.disable()  # the imports make millions of objects, and no garbage
+
+
 def pytest_collection_finish():
+    import torch
+
     # Without this, each full collection of garbage walks all of torch, Lightning and Sionna.
     gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
     # The workers fill the cores. Tests of threads ask for more, with the fixture `threads`.
     torch.set_num_threads(1)
 
 
 def pytest_runtest_setup(item):
+    import torch
+
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a GPU, and `-m gpu`")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def large_kernels(worker_id):
+    """From a cold cache two workers compile one each, where both would start on the same one."""
+    import torch
+    from support.banks import guided, random_bank
+
+    from onn_polar.network.decoding import BankDecoder
+
+    code = onn_polar.PolarCode(4, [1, 3])
+    if worker_id == "gw0":
+        onn_polar.SCDecoder(code).verdicts(torch.ones(4), 1.0)
+    elif worker_id == "gw1":
+        BankDecoder(random_bank(guided(code))).verdicts(torch.ones(4))
 
 
 @pytest.fixture(autouse=True)
@@ -48,9 +75,16 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def blank_tensorboard_images(monkeypatch):
+    """A run still makes its figures. Painting them would take longer than the rest of it."""
+    blank = np.zeros((3, 1, 1), np.uint8)
+    monkeypatch.setattr("torch.utils.tensorboard.writer.figure_to_image", lambda *_: blank)
+
+
 @pytest.fixture(scope="session")
 def code():
-    return PolarCode.construct(16, 8)
+    return onn_polar.PolarCode.construct(16, 8)
 
 
 @pytest.fixture
@@ -70,9 +104,17 @@ def cli(capsys):
 @pytest.fixture
 def threads():
     """Sets the number of threads, for this test alone."""
+    import torch
+
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
+
+
+@pytest.fixture
+def two_threads(threads):
+    """For tests of kernels, which split their work."""
+    threads(2)
 
 
 @pytest.fixture
@@ -87,6 +129,8 @@ def heeded_signals():
 @pytest.fixture
 def gpu(monkeypatch):
     """An emulated GPU, for the rest of the test."""
+    from support.emulated_kernels import with_fused_kernels
+
     with with_fused_kernels(monkeypatch) as device:
         yield device
 
@@ -104,6 +148,13 @@ def drawn(monkeypatch):
     figures = []
     monkeypatch.setattr("onn_polar.workflows.plot.save_figure", lambda one, _: figures.append(one))
     return figures
+
+
+@pytest.fixture
+def short_fits(monkeypatch):
+    """The linear baselines are fitted to fewer bits. Ask for a shared checkpoint before this."""
+    for module in ("detectors.linear", "training.base"):
+        monkeypatch.setattr(f"onn_polar.{module}.FITTED_BITS", 2**14)
 
 
 @pytest.fixture
@@ -146,5 +197,5 @@ def receiver(train_once):
 @pytest.fixture(scope="session")
 def guided_checkpoint(train_once):
     """RM(32,16) with guided inputs, briefly trained."""
-    short = ["--trainer.max_steps=200", "--trainer.val_check_interval=200", "--data.val_size=2000"]
+    short = ["--trainer.max_steps=200", "--trainer.val_check_interval=200", "--data.val_size=100"]
     return train_once("guided", "-c", "configs/guided/rm_32_16.yaml", *short)

@@ -118,7 +118,9 @@ def test_error_rates(run):
     wrong = (run.output(inputs(mixed), run.weights[6]) >= 0) != mixed.messages[:, 4].numpy()
     assert run.series("errors_oracle/bit_12")[6] == pytest.approx(wrong.mean())
     assert run.series("val/bler_oracle") == run.series("val/bler_sequential")
-    assert run.events.Images("val/error_rates")[-1].encoded_image_string.startswith(b"\x89PNG")
+    image = run.events.Images("val/error_rates")[-1]
+    assert image.encoded_image_string.startswith(b"\x89PNG")
+    assert image.width > 100
 
 
 def test_predictions(run):

@@ -1,14 +1,14 @@
 """A signal, a crash or a divergence leaves a checkpoint from which training resumes exactly."""
 
+import os
 import shlex
 import signal
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 import torch
-from support.commands import TINY, command, last_ckpt, run_process, weights
+from support.commands import TINY, last_ckpt, run_process, weights
 from support.signals import posix, signal_on_call
 from support.trouble import AT_A_STEP
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -18,6 +18,7 @@ from onn_polar.files.checkpoints.reader import read_checkpoint
 pytestmark = [posix, pytest.mark.usefixtures("heeded_signals")]
 
 RUN = [*TINY, "--trainer.max_steps", "30", "--trainer.val_check_interval", "10"]
+RUN += ["--data.val_ebno_db", "3"]
 FIT = ["fit", *TINY, "--trainer.max_steps", "8", "--trainer.val_check_interval", "4"]
 STEP = "onn_polar.BitwiseONNModule.training_step"
 
@@ -51,16 +52,17 @@ def test_a_signal_saves_and_the_printed_command_resumes_exactly(
 
 
 @pytest.mark.slow
-def test_ctrl_c_from_outside():
-    with subprocess.Popen(
-        command("fit", *TINY, "--trainer.max_steps", 10**7), stderr=subprocess.PIPE, text=True
-    ) as run:
-        while run.poll() is None and not Path(last_ckpt()).exists():
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGHUP", 129)])
+def test_a_signal_from_outside(name, status):
+    def send(pid):
+        while not Path(last_ckpt()).exists():
+            os.kill(pid, 0)  # which fails if it has ended
             time.sleep(0.05)
-        run.send_signal(signal.SIGINT)
-        err = run.communicate(timeout=120)[1]
-    assert run.returncode == 130
-    assert f"saved at step {read_checkpoint(last_ckpt()).step:,}." in err
+        os.kill(pid, getattr(signal, name))
+
+    done = run_process("fit", *TINY, "--trainer.max_steps", 10**7, meanwhile=send)
+    assert done.returncode == status
+    assert f"saved at step {read_checkpoint(last_ckpt()).step:,}." in done.stderr
 
 
 @pytest.mark.slow

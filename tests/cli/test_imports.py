@@ -25,7 +25,7 @@ def test_a_plain_import_reaches_the_subpackages_and_loads_a_decoder_without_ligh
 import sys, onn_polar
 onn_polar.load_decoder({str(checkpoint)!r})
 print(sorted({{"lightning", "matplotlib"}} & set(sys.modules)))
-print(onn_polar.theory.certify.__name__, onn_polar.callbacks.SafeCheckpoint.__name__)
-print(onn_polar.workflows.score.score.__name__)
+print(onn_polar.theory.certify.__name__, onn_polar.workflows.predict.predict.__name__)
+print("callbacks" in dir(onn_polar))
 """
-    assert run_python(script) == "[]\ncertify SafeCheckpoint\nscore\n"
+    assert run_python(script) == "[]\ncertify predict\nTrue\n"

@@ -1,9 +1,11 @@
 """Every command keeps its finished work when it is stopped, and never replaces earlier work."""
 
+import re
 import shutil
 import signal
 import subprocess
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -82,8 +84,15 @@ TABLE = {
 }
 
 
-@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE"])
-@pytest.mark.parametrize("name", COMMANDS)
+# SIGHUP shares SIGTERM's handler, of which `fit` has one, and the other commands another.
+@pytest.mark.parametrize(
+    ("name", "stop"),
+    [
+        *product(COMMANDS, ["SIGINT", "SIGTERM", "SIGPIPE"]),
+        ("fit", "SIGHUP"),
+        ("simulate", "SIGHUP"),
+    ],
+)
 def test_every_command_under_every_stop(cli, checkpoint, no_study_figures, monkeypatch, name, stop):
     options, target, nth, kept, when_stopped, when_whole = TABLE[name]
     shutil.copy(checkpoint, "c")
@@ -104,11 +113,15 @@ def test_every_command_under_every_stop(cli, checkpoint, no_study_figures, monke
 
 
 @pytest.mark.slow
-def test_a_real_pipe(checkpoint):
-    test = command("test", "--ckpt_path", checkpoint, "--data.test_size", 9, "--output", "out.json")
+def test_real_pipes():
+    """Only a process of its own reads a real standard input, and flushes its output as it ends."""
+    args = ["--decoder=ml", "--n=16", "--crc=crc6", "--k=2", "--input=-", "--crc_output=ok.csv"]
+    options = {"input": "0.9 " * 48, "stderr": subprocess.PIPE, "text": True, "timeout": 300}
     with closed_pipe() as pipe:
-        done = subprocess.run(test, stdout=pipe, stderr=subprocess.PIPE, timeout=300)
-    assert (done.returncode, done.stderr, levels()) == (141, b"", 11)
+        done = subprocess.run(command("predict", *args), stdout=pipe, **options)
+    assert done.returncode == 141
+    assert not re.search("Traceback|BrokenPipe", done.stderr)
+    assert Path("ok.csv").read_text().split() == ["1"] * 3
 
 
 def test_help_into_a_closed_pipe(monkeypatch):

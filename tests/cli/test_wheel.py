@@ -1,6 +1,7 @@
 """The built wheel works from an empty folder, away from this clone."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,9 @@ def test_the_wheel_trains_and_predicts_from_an_empty_folder(tmp_path):
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", ROOT)
     [wheel] = (tmp_path / "dist").glob("*.whl")
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
+    # Compiling the kernels anew would take most of the time. Numba checks that these still fit.
+    for cached in ROOT.glob("onn_polar/**/__pycache__/*.nb[ic]"):
+        shutil.copy(cached, site / cached.relative_to(ROOT))
     found = run(
         sys.executable,
         "-c",

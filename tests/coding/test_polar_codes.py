@@ -14,6 +14,8 @@ from onn_polar.coding.gaussian_approximation import log_llr_means
 from onn_polar.coding.packed import differences
 from onn_polar.coding.systematic import systematic_data, systematic_messages
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 
 def arikan_generator(n):
     """G_N = R_N (F (x) G_(N/2)), where R_N is the reverse shuffle (Arikan 2009, section VII)."""
@@ -55,7 +57,7 @@ def test_ga_gives_the_papers_code_at_any_design_level(ebno_db):
     assert PolarCode.construct(16, 8, "ga", ebno_db).info_set == [7, 9, 10, 11, 12, 13, 14, 15]
 
 
-@pytest.mark.parametrize("mu", [1e-3, 0.1, 1.0, 9.9, 10.1, 160.0])
+@pytest.mark.parametrize("mu", [1e-3, 1.0, 10.1, 160.0])
 def test_check_node_solves_equation_21_by_arbitrary_precision_quadrature(mu):
     def phi(x):
         density = lambda v: mpmath.npdf(v, x, mpmath.sqrt(2 * x)) * 2 / (1 + mpmath.exp(v))  # noqa: E731

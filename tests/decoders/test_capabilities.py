@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from support.banks import guided, random_bank
 from support.codes import CRC, codebook
 from support.frames import block_errors, frames
-from support.layouts import random_bank
 
 from onn_polar import InputError, MLDecoder, SCDecoder, SCLDecoder
 from onn_polar.decoders.base import Trial
@@ -19,7 +19,6 @@ from onn_polar.link.simulated import Link
 from onn_polar.network.bank import Bank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Signed
-from onn_polar.network.guided import Guided
 from onn_polar.receiver.baselines import channel_baseline
 from onn_polar.receiver.search import Receiver
 
@@ -48,7 +47,7 @@ MAKERS = {
     "bcjr-scl2": lambda: channel_baseline("bcjr-scl", Link(CRC), 2),
     "true-search2": lambda: channel_baseline("true-search", Link(CRC), 2),
     "bank": lambda: BankDecoder(random_bank(Signed(CRC))),
-    "guided@list2": lambda: BankDecoder(random_bank(Guided(CRC)), 2),
+    "guided@list2": lambda: BankDecoder(random_bank(guided(CRC)), 2),
     "bank of a channel": bank_of_a_channel,
     "receiver": cache(learned_receiver),
 }

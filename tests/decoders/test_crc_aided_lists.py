@@ -10,6 +10,8 @@ from support.frames import frames
 
 from onn_polar import InputError, MLDecoder, NRCode, PolarCode, SCLDecoder
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 
 @pytest.mark.parametrize("min_sum", [False, True])
 @pytest.mark.parametrize("code", [CRC, PAC, BOTH], ids=str)

@@ -10,6 +10,8 @@ from support.frames import frames
 from onn_polar import PolarCode, soft_targets
 from onn_polar.decoders import quick_targets
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 
 @pytest.mark.parametrize("code", SMALL_CODES, ids=str)
 def test_soft_targets_equal_brute_force(code):

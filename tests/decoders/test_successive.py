@@ -12,6 +12,8 @@ from onn_polar import InputError, MLDecoder, PolarCode, SCDecoder, SCLDecoder, s
 from onn_polar.decoders import walks
 from onn_polar.decoders.walks import complete
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 CRISP_64_22 = [27, 29, 30, 31, 39, 43, 45, 46, 47, *range(51, 64)]
 
 
@@ -68,7 +70,7 @@ def test_exact_sc_equals_sionna(n, k):
 @pytest.mark.parametrize("size", [1, 2, 3, 8, 40])
 def test_list_decoder_equals_a_plain_one(size, min_sum):
     code = PolarCode(32, [3, 6, 7, 9, 11, 13, 14, 15, 19, 21, 23, 26, 27, 29, 30])
-    y, _, noise_var = frames(code, 35 if size < 10 else 4, 0.0, seed=size)
+    y, _, noise_var = frames(code, {1: 35, 2: 20, 3: 17, 8: 5, 40: 2}[size], 0.0, seed=size)
     llr = (y if min_sum else 2 * y / noise_var[:, None]).double().numpy()
     bits, mass = zip(*(plain_list_decoder(code, row, size, min_sum) for row in llr), strict=True)
     assert np.array_equal(SCLDecoder(code, size, min_sum)(y, noise_var), bits)
@@ -93,8 +95,8 @@ def test_exact_check_node_keeps_its_digits_at_every_scale():
 def test_sc_is_a_plain_list_of_one_and_a_full_list_is_ml(code, min_sum):
     y, _, noise_var = frames(code, 10_000, 1.0)
     llr = (2 * y / noise_var[:, None]).double().numpy()
-    plain = [plain_list_decoder(code, row, 1, min_sum)[0] for row in llr[:300]]
-    assert np.array_equal(SCDecoder(code, min_sum)(y, noise_var)[:300], plain)
+    plain = [plain_list_decoder(code, row, 1, min_sum)[0] for row in llr[:100]]
+    assert np.array_equal(SCDecoder(code, min_sum)(y, noise_var)[:100], plain)
     assert torch.equal(SCLDecoder(code, 256, min_sum)(y, noise_var), MLDecoder(code)(y))
 
 

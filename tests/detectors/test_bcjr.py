@@ -12,6 +12,8 @@ from onn_polar import Trellis
 from onn_polar.channels.standard import PRESETS
 from onn_polar.detectors.bcjr import bit_llr, branch_posteriors, word_scores
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 
 @pytest.mark.parametrize("ebno_db", [0.0, 20.0])
 @pytest.mark.parametrize("name", [*PRESETS, *MIXES])

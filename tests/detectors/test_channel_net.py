@@ -9,6 +9,8 @@ from onn_polar.detectors import hidden_layer
 from onn_polar.detectors.bcjr import word_scores
 from onn_polar.detectors.net import ChannelNet, word_loss
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 
 @pytest.mark.parametrize(("rows", "count", "width"), [(300, 16, 64), (5, 1, 3), (0, 2, 8)])
 def test_the_kernels_equal_autograd(rows, count, width):

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.commands import TINY, last_ckpt
+from support.commands import NO_VALIDATION, TINY, last_ckpt
 
 from onn_polar import BitwiseONNModule, NRCode, PolarCode, ReceiverModule, fit, load_decoder
 from onn_polar.experiment.run import Experiment
 
 PAC = PolarCode(16, [7, 11, 13, 14, 15], convolution="133")
-STEP = ["--trainer.max_steps=1", "--trainer.limit_val_batches=0"]
+STEP = ["--trainer.max_steps=1", NO_VALIDATION]
 EARLIER = {"model": {"n": 64, "k": 20, "crc": "crc6", "bit_reversed": True, "width": 4}}
 
 

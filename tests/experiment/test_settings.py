@@ -4,11 +4,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.commands import ROOT, TINY, last_ckpt
+from support.commands import NO_VALIDATION, ROOT, TINY, last_ckpt
 
 from onn_polar.experiment.run import Experiment
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.config import read_config
+from onn_polar.network.guided import Guided
 
 CONFIGS = [path for path in sorted(ROOT.glob("c*/**/*.yaml")) if "study" not in path.name]
 SHORT = [*TINY, "--trainer.max_steps", "4"]
@@ -25,7 +26,8 @@ def test_a_saved_config_repeats_its_run_and_the_seed_changes_it(cli):
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: str(path.relative_to(ROOT)))
-def test_every_config_builds(path):
+def test_every_config_builds(path, short_fits, monkeypatch):
+    monkeypatch.setattr(Guided, "training_ebno_db", (0.0, 4.0))  # which takes seconds to find
     run = Experiment([str(path)])
     given = read_config(str(path)).get("model", {})
     assert run.model.checkpoint_name == given.pop("class_path", "bank")
@@ -76,11 +78,16 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(cli, args, cause):
 
 
 def test_a_setting_that_a_checkpoint_has_settled_is_not_passed_over(cli):
-    cli("fit", *SHORT, "--model.n", 64, "--model.construction", "5g")
+    cli("fit", *SHORT, "--model.n", 64, "--model.construction", "5g", NO_VALIDATION)
     resumed = ["--ckpt_path", last_ckpt(), "--data.test_size", 9]
     for command in ("fit", "test"):
         assert "cannot change" in cli(command, *resumed, "--model.construction=rm", status=2).err
-    same = ["--model.construction=5g", "--model.init_scale=3", "--trainer.max_steps=5"]
+    same = [
+        "--model.construction=5g",
+        "--model.init_scale=3",
+        "--trainer.max_steps=5",
+        NO_VALIDATION,
+    ]
     assert "init_scale stays" in cli("fit", *resumed, *same).err
     first, second = (read_checkpoint(f"runs/smoke/version_{i}/last.ckpt").model for i in (0, 1))
     assert first == second

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from support.commands import NO_VALIDATION
 from support.frames import frames
 
 from onn_polar import BitwiseONNModule, InputError, PolarCode, load_decoder
@@ -127,16 +128,8 @@ def test_a_checkpoint_keeps_the_constants_that_give_its_weights_their_meaning(
     soft = before.soft(y)
     monkeypatch.delattr("onn_polar.network.guided._level_of_bler")
     assert torch.equal(load_decoder(guided_checkpoint).soft(y), soft)
-    assert (
-        "at Eb/N0"
-        in cli(
-            "fit",
-            "--ckpt_path",
-            guided_checkpoint,
-            "--trainer.max_steps=201",
-            "--trainer.default_root_dir=more",
-        ).err
-    )
+    more = ["--trainer.max_steps=201", "--trainer.default_root_dir=more", NO_VALIDATION]
+    assert "at Eb/N0" in cli("fit", "--ckpt_path", guided_checkpoint, *more).err
     assert (
         load_decoder("more/version_0/last.ckpt").bank.features.slope == before.bank.features.slope
     )

@@ -2,15 +2,17 @@
 
 import pytest
 import torch
+from support.banks import LAYOUTS, random_bank
 from support.codes import BOTH, CRC, PAC, SMALL_CODES, STANDARD
 from support.frames import frames
-from support.layouts import LAYOUTS, random_bank
 
 from onn_polar.network.bank import Bank
 from onn_polar.network.features import Binary, Coset, Signed
 from onn_polar.network.ops import cpu, reference, tiled
 from onn_polar.network.ops.choice import check_path
 from onn_polar.network.ops.layout import Layout
+
+pytestmark = pytest.mark.usefixtures("two_threads")
 
 
 @pytest.mark.parametrize("small_buffers", [False, True])

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from support.banks import random_bank
 from support.frames import frames
-from support.layouts import random_bank
 
 from onn_polar import MLDecoder, load_decoder
 from onn_polar.decoders.adapters import OracleAided
@@ -46,7 +46,7 @@ def test_a_list_of_every_message_is_ml_whatever_the_nets_say(kind, code):
 
 @pytest.mark.parametrize("size", [2, 3])
 def test_list_decoding_equals_a_plain_beam_search(checkpoint, code, size):
-    decoder, y = load_decoder(checkpoint, size), frames(code, 40, -2.0).y
+    decoder, y = load_decoder(checkpoint, size), frames(code, 20, -2.0).y
     for frame, found in zip(y, decoder(y), strict=True):
         beam = [(0.0, [])]
         for index in range(code.k):

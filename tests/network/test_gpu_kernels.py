@@ -8,8 +8,8 @@ from collections import defaultdict
 
 import pytest
 import torch
+from support.banks import LAYOUTS
 from support.frames import frames
-from support.layouts import LAYOUTS
 
 from onn_polar import PolarCode
 from onn_polar.network.bank import Bank

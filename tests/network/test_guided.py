@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from support.banks import guided
 from support.codes import BOTH, CRC, PAC, STANDARD, codebook, other_prefix
 from support.frames import frames
 
@@ -11,6 +12,8 @@ from onn_polar.decoders.walks import complete
 from onn_polar.network.bank import Bank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.guided import Guided
+
+pytestmark = pytest.mark.usefixtures("two_threads")
 
 CODE = PolarCode.construct(32, 10, bit_reversed=True)
 
@@ -33,7 +36,7 @@ CODES = [
 def test_the_compiled_loop_decides_as_the_stepwise_one(code, size):
     y, found = frames(code, 300 if code.n < 100 else 12, 1.0).y, []
     for kind in (Bank, Stepwise):
-        bank = kind(Guided(code), 6)
+        bank = kind(guided(code), 6)
         bank.initialize(0, 1.0, paired=False)
         decoder = BankDecoder(bank, size)
         found.append((decoder.verdicts(y), decoder.candidates(y, 2.0)))
@@ -49,7 +52,7 @@ def test_the_compiled_loop_decides_as_the_stepwise_one(code, size):
 
 @pytest.mark.parametrize("code", CODES[:4], ids=str)
 def test_inputs_equal_their_definition(code):
-    features, (y, sent, _) = Guided(code), frames(code, 40, 0.0)
+    features, (y, sent, _) = guided(code), frames(code, 40, 0.0)
     unit, is_message, is_check = features.slope / 4, *torch.zeros(2, code.size)
     is_message[code.positions] = is_check[code.checks] = 1
     end, asked = int((is_message == 0).nonzero().max()) + 1, 0
@@ -81,7 +84,7 @@ def test_inputs_equal_their_definition(code):
 def test_without_its_nets_it_is_min_sum_sc():
     y = frames(CODE, 3000, 0.0).y
     y[:500] = y[:500].round()  # ties
-    found = BankDecoder(Bank(Guided(CODE), 4))(y)
+    found = BankDecoder(Bank(guided(CODE), 4))(y)
     assert torch.equal(found, complete(CODE, y)[0][:, CODE.positions])
     # SC's shortcuts may settle a tie another way than its leaves do.
     assert torch.equal(found[500:], SCDecoder(CODE, min_sum=True)(y[500:]))
@@ -89,7 +92,7 @@ def test_without_its_nets_it_is_min_sum_sc():
 
 @pytest.mark.parametrize("size", [1, 3])
 def test_screening_changes_no_decision(size, monkeypatch):
-    bank, y = Stepwise(Guided(CODE), 8), frames(CODE, 3000, 1.0).y
+    bank, y = Stepwise(guided(CODE), 8), frames(CODE, 3000, 1.0).y
     bank.initialize(0, 5.0, paired=False)
     y[:500] = y[:500].round()  # ties
     screened, (by_sc, rows) = BankDecoder(bank, size)(y), bank.features.screen(y)
@@ -115,7 +118,7 @@ def test_brief_training_closes_most_of_the_gap_and_a_list_beats_scl(guided_check
 
 @pytest.mark.parametrize("code", [CODE, CRC, PAC, BOTH, *STANDARD], ids=str)
 def test_a_guess_that_asks_no_net_lies_on_the_likeliest_codeword_with_its_prefix(code):
-    features, (y, sent, _) = Guided(code), frames(code, 200, 1.0)
+    features, (y, sent, _) = guided(code), frames(code, 200, 1.0)
     features.gate = float("inf")
     (messages, words), stood = codebook(code), 0
     distances = y.double() @ words.T
@@ -130,7 +133,7 @@ def test_a_guess_that_asks_no_net_lies_on_the_likeliest_codeword_with_its_prefix
 
 @pytest.mark.parametrize("code", [CODE, CRC, PAC, BOTH], ids=str)
 def test_a_long_guided_list_is_ml_whatever_the_nets_say(code):
-    features, y = Guided(code), frames(code, 200, -1.0).y
+    features, y = guided(code), frames(code, 200, -1.0).y
     features.gate = float("inf")
     bank = Bank(features, 4)
     bank.initialize(0, 1.0, paired=False)
@@ -143,7 +146,7 @@ def test_a_long_guided_list_is_ml_whatever_the_nets_say(code):
 
 @pytest.mark.parametrize("code", [CODE, CRC, PAC, BOTH, *STANDARD], ids=str)
 def test_guided_inputs_do_not_depend_on_the_codeword_sent(code):
-    bank, (y, sent, _) = Bank(Guided(code), 4), frames(code, 1000, 0.0)
+    bank, (y, sent, _) = Bank(guided(code), 4), frames(code, 1000, 0.0)
     as_zero = bank.queries(y * (1 - 2 * (code.encode(sent) ^ code.encode(0 * sent))), 0 * sent)
     assert sum(len(query.z) for query in as_zero) > 100
     for query, twin in zip(bank.queries(y, sent), as_zero, strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import standard
 from support.channels import through_channel
-from support.commands import bits_of
+from support.commands import NO_VALIDATION, bits_of
 from support.frames import block_errors, save_frames
 
 from onn_polar import InputError, NRCode, PolarCode, SCLDecoder, read_results, simulate, workflows
@@ -91,8 +91,8 @@ def test_a_file_is_whole_where_flags_are_filled_in_from_the_bank(cli, guided_che
     cli(*args, "--code=plain.yaml", "--construction=rm")
 
 
-def test_a_receiver_takes_a_file_whole(cli, receiver):
-    more = ["--trainer.max_steps=501", "--trainer.limit_val_batches=0"]
+def test_a_receiver_takes_a_file_whole(cli, receiver, short_fits):
+    more = ["--trainer.max_steps=501", NO_VALIDATION]
     cli("fit", "--ckpt_path", receiver, "--model.crc=crc6", *more, "--trainer.default_root_dir=crc")
     path, plain = "crc/version_0/last.ckpt", PolarCode.construct(64, 32)
     Path("plain.yaml").write_text("n: 64\nk: 32")

@@ -29,7 +29,7 @@ def test_settings_that_cannot_be_obeyed_are_refused(cli, options, cause):
     assert cause in cli("predict", "--decoder=sc-minsum", "--input=y.npy", *options, status=2).err
 
 
-def test_options_change_a_receivers_code_from_any_kind_to_any_other(cli, receiver):
+def test_options_change_a_receivers_code_from_any_kind_to_any_other(cli, receiver, short_fits):
     def chosen_code(options, checkpoint):
         return NamedCode.of(None, options).chosen(checkpoint)
 

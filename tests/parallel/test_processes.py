@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support.commands import QUICK_RECEIVER, STUDY, TINY, command, last_ckpt, run_process, weights
-from support.signals import posix
+from support.commands import QUICK_RECEIVER, STUDY, TINY, last_ckpt, run_process, weights
+from support.fork_server import run_forked
 from support.trouble import AT_A_STEP
 
 from onn_polar import load_decoder, read_results, run_study
@@ -28,18 +28,19 @@ DDP = ["--trainer.accelerator", "cpu", "--trainer.devices", "2", "--trainer.stra
 
 
 def script_of(commands):
-    """It runs them in turn, since ranks take longer to start than to work."""
+    """It runs them in turn until one fails, since ranks take longer to start than to work."""
     Path("commands.py").write_text(f"""
 from onn_polar.cli.main import main
 from onn_polar.notices import is_first_rank
 for args in {[list(map(str, args)) for args in commands]}:
-    assert main(args) == 0
+    if status := main(args):
+        raise SystemExit(status)
     print(end="<end>" if is_first_rank() else "", flush=True)
 """)
     return Path("commands.py").resolve()
 
 
-def test_the_commands_on_two_ranks_give_what_one_process_does(cli, checkpoint):
+def test_two_ranks_give_what_one_process_does_and_a_signal_stops_both(cli, checkpoint):
     cli("transmit --n=32 --channel=dicode --ebno_db=4 --frames=300 --output=r.npy --messages=m.npy")
     cli("transmit --n=16 --ebno_db=2 --output=y.npy --frames", 2**15 + 3)  # two blocks
     np.save("single.npy", np.load("y.npy")[:1])
@@ -56,24 +57,22 @@ def test_the_commands_on_two_ranks_give_what_one_process_does(cli, checkpoint):
         ["predict", *saved, "--input=../y.npy", "--soft_output=soft.npy"],
         ["predict", *saved, "--input=../single.npy"],
     ]
-    script = script_of([[*args, *DDP] for args in commands])
+    stopped = ["fit", *TINY, AT_A_STEP, "--trainer.default_root_dir=stopped"]
+    script = script_of([[*args, *DDP] for args in [*commands, stopped]])
     for folder in ("one", "two"):
         Path(folder).mkdir()
-    options = {"capture_output": True, "text": True, "timeout": 300}
-    done = subprocess.run([sys.executable, script], cwd="two", **options)
-    assert done.returncode == 0, done.stderr
+    with chdir("two"):
+        done = run_forked(script, trouble="SIGTERM 13")  # on the second rank
+    assert done.returncode == 143, done.stderr
+    assert read_checkpoint("two/stopped/version_0/last.ckpt").step == 13
     with chdir("one"):
         alone = [cli(*args).out for args in commands]
     shared = done.stdout.split("<end>")[:-1]
 
-    for path, limit in {
-        last_ckpt(): 1e-4,
-        last_ckpt(1): 1e-4,
-        last_ckpt(0, "receiver"): 2e-3,
-    }.items():
-        torch.testing.assert_close(
-            weights(f"one/{path}"), weights(f"two/{path}"), rtol=0, atol=limit
-        )
+    limits = {last_ckpt(): 1e-4, last_ckpt(1): 1e-4, last_ckpt(run="receiver"): 2e-3}
+    for path, limit in limits.items():
+        one, two = (weights(f"{folder}/{path}") for folder in ("one", "two"))
+        torch.testing.assert_close(one, two, rtol=0, atol=limit)
     for one, two in zip(alone[:2], shared[:2], strict=True):
         assert two.count("Checkpoint:") == 1
         assert re.findall(".* ml .*", one) == re.findall(".* ml .*", two) != []
@@ -91,13 +90,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def side_by_side(commands, environments=({}, {})):
+def side_by_side(commands):
     """Each in a folder of its own, as on machines that share no disk."""
     processes = []
-    for node, (args, more) in enumerate(zip(commands, environments, strict=True)):
+    for node, args in enumerate(commands):
         Path(f"node{node}").mkdir()
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        environment = os.environ | {"OMP_NUM_THREADS": "1"} | more
+        environment = os.environ | {"OMP_NUM_THREADS": "1"}
         processes.append(subprocess.Popen(args, cwd=f"node{node}", env=environment, **options))
     try:
         outputs = [process.communicate(timeout=300) for process in processes]
@@ -131,8 +130,23 @@ def test_certify_in_the_environment_of_two_slurm_tasks(cli, checkpoint):
     job |= {"SLURM_NTASKS_PER_NODE": "1", "SLURM_NODELIST": "127.0.0.1"}
     job["MASTER_PORT"] = str(free_port())
     tasks = [job | {"SLURM_PROCID": task, "SLURM_NODEID": task} for task in "01"]
-    shown = side_by_side([command(*args, "--trainer.num_nodes", 2)] * 2, tasks)
-    assert shown.split() == cli(*args).out.split()
+    Path("srun.py").write_text(f"""
+import os, sys
+from onn_polar.cli.main import main
+task = int(os.fork() == 0)
+os.environ.update({tasks}[task])
+os.chdir(f"node{{task}}")
+if task:
+    sys.stdout = open("../printed.txt", "w")
+status = main({[*map(str, args), "--trainer.num_nodes=2"]})
+sys.exit(status or (0 if task else os.wait()[1] != 0))
+""")
+    for node in ("node0", "node1"):
+        Path(node).mkdir()
+    done = run_forked("srun.py")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split() == cli(*args).out.split()
+    assert (Path("printed.txt").read_text(), list(Path("node1").iterdir())) == ("", [])
 
 
 SCRIPT = """
@@ -165,7 +179,7 @@ with open(f"rank{os.environ['LOCAL_RANK']}.json", "w") as file:
 def test_every_rank_of_a_script_gets_each_result_and_error(no_study_figures):
     Path("script.py").write_text(SCRIPT)
     Path("study.yaml").write_text(STUDY)
-    done = subprocess.run([sys.executable, "script.py"], capture_output=True, timeout=300)
+    done = run_forked("script.py")
     assert done.returncode == 0, done.stderr
     first, second = (json.loads(Path(f"rank{rank}.json").read_text()) for rank in range(2))
     assert first == second
@@ -180,14 +194,12 @@ def test_every_rank_of_a_script_gets_each_result_and_error(no_study_figures):
     assert len(list(Path("two").glob("runs/tuned/*/version_0/events.*"))) == 2
 
 
-@posix
 @pytest.mark.parametrize(
     ("rank", "name", "status"), [(1, "SIGKILL", 2), (0, "SIGINT", 130), (0, "SIGKILL", -9)]
 )
 def test_a_run_that_loses_a_rank_stops_and_resumes(cli, rank, name, status):
     args = ["simulate", "--decoders", "sc", "--n", 16, "--ebno_db", 2, 7, "--max_frames", 99_999]
     args += ["--channel", "support.trouble.Frail", "--plot"]
-    # It returns once both ranks have closed their output.
     done = run_process(*args, "--output=two.csv", "--trainer.devices=2", trouble=f"{rank} {name}")
     assert done.returncode == status, done.stderr
     assert ("has died" if name == "SIGKILL" else "Interrupted") in done.stderr.splitlines()[-1]
@@ -199,10 +211,3 @@ def test_a_run_that_loses_a_rank_stops_and_resumes(cli, rank, name, status):
     cli(*args, "--output", "two.csv", "--resume")
     cli(*args, "--output", "one.csv")
     assert read_results("two.csv") == read_results("one.csv")
-
-
-@posix
-def test_a_signal_to_one_rank_stops_both():
-    stopped = run_process("fit", *TINY, *DDP, AT_A_STEP, trouble="SIGTERM 13")
-    assert stopped.returncode == 143, stopped.stderr
-    assert read_checkpoint(last_ckpt()).step == 13

@@ -37,6 +37,7 @@ def test_rows_do_not_depend_on_the_ranks(decoders, options, request):
             name.replace(mark, str(request.getfixturevalue(fixture))) if mark in name else name
             for name in decoders
         ]
+    request.getfixturevalue("short_fits")
     options = {"ebno_db": [2, 6], "max_frames": 20_001} | options
     alone, shared = alone_and_shared(lambda: simulate_named(decoders, **options).rows)
     assert alone == shared

@@ -46,7 +46,7 @@ def test_a_scrambler_changes_nothing_on_a_symmetric_channel():
     assert torch.equal(search(sent.y * (1 - 2 * scrambler), sent.noise_var, scrambler), plain)
 
 
-def test_the_baselines_fall_in_order_and_the_file_names_the_channel(cli):
+def test_the_baselines_fall_in_order_and_the_file_names_the_channel(cli, short_fits):
     names = ["scl8", "equaliser-scl8", "bcjr-scl8", "linear-search8", "true-search8"]
     options = ["--n", 64, "--ebno_db", 5, "--channel", "proakis_b", "--max_frames", 3000]
     cli("simulate", "--decoders", *names, *options, "--output", "r.csv", "--plot")

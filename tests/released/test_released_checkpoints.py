@@ -17,7 +17,7 @@ NEW = "new/version_0/last.ckpt"
 
 
 @pytest.fixture(params=CHECKPOINTS, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def saved(request, empty_folder):
+def saved(request, short_fits):
     """A checkpoint, in a copy of its release's folder."""
     shutil.copytree(request.param.parent, ".", dirs_exist_ok=True)
     return Path(request.param.name)

@@ -1,8 +1,11 @@
 """The fast random numbers."""
 
 import numpy as np
+import pytest
 
 from onn_polar.simd.draws import draw_rows
+
+pytestmark = pytest.mark.usefixtures("two_threads")
 
 
 def test_draws_are_numpys_own():

@@ -1,10 +1,5 @@
 """Kernels on threads, in forked processes, without a cache and on other processors."""
 
-import os
-import subprocess
-import sys
-
-import numpy as np
 import pytest
 from support.commands import run_python
 from support.signals import posix
@@ -24,21 +19,19 @@ def test_a_failure_on_one_thread_is_raised(failure):
 
 
 @pytest.mark.slow
-def test_a_processor_without_avx_decodes_the_same(tmp_path):
+def test_a_processor_without_avx_and_with_no_folder_for_a_cache_decodes_the_same():
     """It has the shorter vectors and the generic shuffles of ARM."""
     script = """
 import torch
 from onn_polar import PolarCode, SCLDecoder
 y = torch.randn(50, 64, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
 code = PolarCode.construct(64, 30, crc="crc6")
-print([SCLDecoder(code, size, True)(y).tolist() for size in (1, 4, 20, 50)])
+found = [SCLDecoder(code, size, True)(y).tolist() for size in (1, 4, 20, 50)]
 """
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": tmp_path}
-    ours, theirs = (
-        subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
-        for settings in ({}, generic)
-    )
-    assert ours == theirs
+    no_cache = "from numba.core import caching\ncaching.CacheImpl._locator_classes = []"
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "OMP_NUM_THREADS": "1"}
+    exec(script, ours := {})
+    assert run_python(f"{no_cache}{script}print(found)", **generic) == f"{ours['found']}\n"
 
 
 @pytest.mark.slow
@@ -59,18 +52,3 @@ assert list(torch.utils.data.DataLoader([0], collate_fn=decode, **options)) == [
 print("decoded")
 """
     assert run_python(script) == "decoded\n"
-
-
-@pytest.mark.slow
-def test_decoding_needs_no_folder_for_its_cache_and_no_binary_output():
-    np.save("y.npy", -np.ones((1, 16)))
-    script = """
-import contextlib, io
-from numba.core import caching
-caching.CacheImpl._locator_classes = []
-from onn_polar.cli.main import main
-with contextlib.redirect_stdout(io.StringIO()) as notebook:
-    assert main("predict --decoder sc-minsum --n 16 --input y.npy".split()) == 0
-print(notebook.getvalue(), end="")
-"""
-    assert run_python(script) == "0,0,0,0,0,0,0,1\n"

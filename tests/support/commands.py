@@ -7,13 +7,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import torch
+
+from support.fork_server import run_forked
 
 ROOT = Path(__file__).parents[2]
 VISIBLE_BEFORE = "ONN_POLAR_TESTS_VISIBLE_DEVICES"
 
 TINY = ["--config", "configs/smoke.yaml", "--model.width", "32", "--data.val_size", "200"]
 TINY += ["--trainer.accelerator", "cpu"]
+NO_VALIDATION = "--trainer.limit_val_batches=0"
 QUICK_RECEIVER = ["-c", "configs/receiver.yaml", "--model.window=4", "--model.memory=2"]
 STUDY = """
 widths: [8, 16]
@@ -31,11 +33,9 @@ def command(*args):
     return [sys.executable, "-m", "onn_polar", *map(str, args)]
 
 
-def run_process(*args, trouble="", **options):
-    """A command in a process of its own, whose imports take seconds. See `trouble.py`."""
-    environment = os.environ | ({"TROUBLE": trouble} if trouble else {})
-    options |= {"capture_output": True, "text": True, "timeout": 300, "env": environment}
-    return subprocess.run(command(*args), **options)
+def run_process(*args, **options):
+    """A command in a process of its own."""
+    return run_forked("-m", "onn_polar", *args, **options)
 
 
 def read_rows(path):
@@ -57,6 +57,8 @@ def last_ckpt(version=0, run="smoke"):
 
 def weights(path):
     """The first layer of a bank or a receiver."""
+    import torch  # which conftest.py must not import
+
     state = torch.load(path)["state_dict"]
     return state["bank.weight" if "bank.weight" in state else "net.weight"]
 

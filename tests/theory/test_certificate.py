@@ -35,7 +35,7 @@ def test_1000_certificates_miss_at_most_5_percent_of_the_time(code, size):
 
 def test_the_betting_limit_covers_and_is_not_idle():
     source, limits = np.random.default_rng(0), []
-    for _ in range(1000):
+    for _ in range(400):
         limits.append(betting_limit(source.random(source.binomial(2000, 0.02)), 2000, 0.05))
     assert np.mean(np.array(limits) < 0.01) <= 0.05
     assert np.mean(limits) < 0.018

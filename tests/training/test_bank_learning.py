@@ -46,6 +46,7 @@ def test_the_papers_bank_learns_short_codes(cli, settings, code):
     assert "contradict" in other.err
 
 
+@pytest.mark.slow
 def test_a_guided_bank_beats_a_list_of_its_size_on_a_5g_code(cli):
     short = ["--trainer.max_steps=150", "--trainer.val_check_interval=150", "--data.val_size=200"]
     sizes = ["--model.nr=uci", "--model.k=16", "--model.n=45", "--data.batch_size=1024"]
@@ -66,8 +67,9 @@ def test_a_guided_bank_beats_a_list_of_its_size_on_a_5g_code(cli):
     assert json.loads(Path("c.json").read_text())["code"]["nr"] == "uci"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", ["proakis_b", "rayleigh"])
-def test_the_papers_bank_learns_a_channel(cli, channel):
+def test_the_papers_bank_learns_a_channel(cli, short_fits, channel):
     data = {"channel": channel, "ebno_db": 6, "val_ebno_db": 6, "val_size": 500}
     path = fit("configs/smoke.yaml", model={"n": 8, "lr": 0.1}, data=data)
     names = [path, f"{path}@list4", f"{path}@oracle", "ml"]
@@ -109,6 +111,7 @@ def test_a_logistic_bank_keeps_its_loss(cli, code):
     assert "cannot change" in cli("fit", "--ckpt_path", path, "--model.loss=mse", status=2).err
 
 
+@pytest.mark.slow
 def test_the_default_training_range_leaves_clean_frames_a_margin(code):
     """Trained from -1 to 2 dB alone, this net loses the margin, and later gets them all wrong."""
     model = BitwiseONNModule(width=2048, features="coset", bits=[7], lr=0.05)

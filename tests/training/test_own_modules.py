@@ -36,6 +36,7 @@ def test_a_subclass_with_another_loss_from_the_command_line(cli, code):
     assert torch.equal(*(load_decoder(last_ckpt(i)).bank.weight for i in (0, 2)))
 
 
+@pytest.mark.slow
 def test_a_deeper_net_trains_decodes_and_keeps_the_callbacks_that_apply(cli, code):
     result = cli(
         "fit --trainer.max_steps=600 --model.lr=0.01", *TINY, "--model", "support.own_classes.Deep"

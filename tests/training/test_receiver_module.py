@@ -24,7 +24,7 @@ def test_tensorboard_has_the_usual_curves(receiver):
 
 
 @pytest.fixture
-def short_run(cli):
+def short_run(cli, short_fits):
     cli("transmit --n=32 --channel=dicode --ebno_db=4 --frames=300 --output=y.npy --messages=m.npy")
     files = ["--data.received", "y.npy", "--data.messages", "m.npy", "--model.schedule", "constant"]
     return [*QUICK_RECEIVER, "--model.n", 32, *files, "--trainer.val_check_interval", 10]
@@ -41,7 +41,7 @@ def test_a_resumed_run_ends_with_the_same_weights(cli, short_run):
         )
 
 
-def test_a_channel_of_your_own_is_recorded_and_never_imported(cli):
+def test_a_channel_of_your_own_is_recorded_and_never_imported(cli, short_fits):
     channel = "support.own_classes.Quadrature(gain=1000)"
     data = [
         "--data.channel",
@@ -49,6 +49,7 @@ def test_a_channel_of_your_own_is_recorded_and_never_imported(cli):
         "--data.ebno_db=3",
         "--data.val_ebno_db=3",
         "--data.train_size=300",
+        "--data.val_size=100",
     ]
     shown = cli("fit", *QUICK_RECEIVER, "--model.n", 32, *data, "--trainer.max_steps", 20)
     path = "runs/receiver/version_0/last.ckpt"

@@ -13,6 +13,8 @@ from support.recordings import CODE, coded, read, through
 from onn_polar import InputError, PolarCode, fit, load_decoder, read_frames, read_results
 from onn_polar.workflows.score import score
 
+pytestmark = pytest.mark.usefixtures("short_fits")
+
 OPTIONS = [*QUICK_RECEIVER, "--model.n", 64, "--model.construction", "5g"]
 
 
@@ -58,14 +60,14 @@ def test_from_a_recording_to_scores_on_a_second_one(cli):
     assert "recorded frames" in cli("simulate", "--decoders", path[1], "--ebno_db", 3, status=2).err
     assert "50" in cli("validate", *path).out
 
-    np.save("m.npy", messages)
+    np.save("m.npy", messages[:300])
     changed = {
         "multiply them by 0.2": 12_000 * y + 2000,
         "same gain and offset": 3000 * y + 3000,
         "the opposite sign": 500 - 3000 * y,
     }
     for warning, samples in changed.items():
-        np.save("y.npy", samples)
+        np.save("y.npy", samples[:300])
         assert warning in cli("predict", *path, "--input", "y.npy", "--reference", "m.npy").err
 
 
@@ -107,27 +109,23 @@ def test_complex_frames_with_two_values_for_each_bit(cli):
     assert "trained on arrays" in cli("fit", "--ckpt_path", path, status=2).err
 
 
-def test_a_prbs_gives_the_error_rate_of_any_code(cli):
-    bits = max_len_seq(31, np.random.default_rng(0).integers(2, size=31), 200_000)[0]
+@pytest.mark.slow
+def test_a_prbs_gives_the_error_rate_of_any_code_behind_a_scrambler(cli):
+    """Without one the rate differs, since an echo treats some patterns of bits worse."""
+    rng = np.random.default_rng(0)
+    bits = max_len_seq(31, rng.integers(2, size=31), 300_000)[0]
     np.save("x.npy", bits), np.save("y.npy", through(bits, deviation=0.7))
-    files = {"received": "y.npy", "sent": "x.npy"}
-    cli(
-        "fit --data.received=y.npy --data.sent=x.npy --data.frames=600 --trainer.max_steps=50",
-        *OPTIONS,
-    )
+    files = ["--data.received=y.npy", "--data.sent=x.npy"]
+    cli("fit --data.frames=600 --trainer.max_steps=50", *OPTIONS, *files)
     path = "runs/receiver/version_0/last.ckpt"
     for n, k in ((64, 32), (32, 12)):
-        code = PolarCode.construct(n, k, "5g")
-        row = score(path, model={"n": n, "k": k}, data=files | {"skip_frames": 600 * 64 // n}).rows[
-            0
-        ]
-        y, messages = coded(8000, code, deviation=0.7)
-        real = (load_decoder(path, code=code)(y) != messages).any(axis=1).mean()
-        assert row["bler"] == pytest.approx(real, rel=0.25)
-    assert (
-        "no codewords"
-        in cli("fit", *TINY, "--data.received=y.npy", "--data.sent=x.npy", status=2).err
-    )
+        code, data = PolarCode.construct(n, k, "5g"), {"received": "y.npy", "sent": "x.npy"}
+        rows = score(path, model={"n": n, "k": k}, data=data | {"skip_frames": 600 * 64 // n}).rows
+        messages, scrambler = (rng.integers(2, size=(8000, size)) for size in (k, n))
+        y = through(code.encode(messages) ^ scrambler, deviation=0.7, seed=1)
+        real = (load_decoder(path, code=code)(y, scrambler=scrambler) != messages).any(axis=1)
+        assert rows[0]["bler"] == pytest.approx(real.mean(), rel=0.25)
+    assert "no codewords" in cli("fit", *TINY, *files, status=2).err
 
 
 def test_a_short_prbs_narrows_the_window(cli):
@@ -139,6 +137,7 @@ def test_a_short_prbs_narrows_the_window(cli):
     assert "longer PRBS" in cli("fit", *OPTIONS, *files, "--model.memory=7", status=2).err
 
 
+@pytest.mark.slow
 def test_a_short_prbs_gives_the_error_rate_of_random_messages():
     bits = max_len_seq(7, length=170_000)[0]
     data = {"received": through(bits, (1, 0.5), 0.8), "sent": bits}

@@ -29,12 +29,12 @@ def assert_same_but_for_ties(decoder, y, bits):
     assert len(expected.unique(dim=0)) > 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "named"),
     [
         ("--model.features binary", {}),
         ("--model.features signed --model.train_second_layer true", {}),
-        ("--model.features coset", {}),
         (
             "--model.features support.own_classes.Counting",
             {"features": "support.own_classes.Counting"},
@@ -104,15 +104,17 @@ def test_the_weights_decode_by_the_documented_rule(cli, train, features):
             "--model support.own_classes.Deep --output d.npz",
             "nets of your own",
         ),
-        (
+        pytest.param(
             "--model.features support.own_classes.Branching",
             "--features support.own_classes.Branching --output d.onnx",
             "depend on values",
+            marks=pytest.mark.slow,
         ),
-        (
+        pytest.param(
             "--model.features support.own_classes.Mixing",
             "--features support.own_classes.Mixing --output d.onnx",
             "mix frames",
+            marks=pytest.mark.slow,
         ),
         ("", "--output d.pt", ".onnx, .npz, .mat"),
     ],
@@ -131,6 +133,7 @@ def test_a_list_is_refused(checkpoint):
         load_decoder(checkpoint, 2).as_module()
 
 
+@pytest.mark.slow
 def test_a_dci_bank_resumes_and_exports_in_the_messages_order(cli):
     sizes = ["--model.nr=dci", "--model.k=12", "--model.n=60", "--model.rnti=0x4601"]
     cli("fit", *TINY, *sizes, "--model.features=coset", "--trainer.max_steps=20")

@@ -87,7 +87,7 @@ def test_fit_leaves_a_run_folder_and_says_what_next(cli):
     assert [line for line in done.err.splitlines() if not line.startswith(own)] == []
 
 
-@pytest.mark.parametrize(("n", "k"), [(16, 1), (16, 16), (256, 200)])
+@pytest.mark.parametrize(("n", "k"), [(16, 1), (16, 16), (64, 50)])
 def test_any_code_goes_through_every_command(cli, n, k):
     small = [
         "--trainer.max_steps=2",

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,15 @@ import pytest
 import torch
 import yaml
 from lightning.pytorch import Callback
-from support.commands import QUICK_RECEIVER, ROOT, VISIBLE_BEFORE
+from support.commands import NO_VALIDATION, QUICK_RECEIVER, ROOT, VISIBLE_BEFORE
 from support.emulated_gpu import CUDA
 from support.frames import frames
 
 from onn_polar import fit, load_decoder, read_results
 from onn_polar.experiment import device_timing
 from onn_polar.link.simulated import Link
+
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 ON_GPU = ["--trainer.accelerator", "cuda"]
 BRIEF = ["--trainer.max_steps=4", "--trainer.val_check_interval=2", "--data.batch_size=32"]
@@ -97,10 +100,10 @@ def test_a_signed_step_never_makes_the_host_wait(gpu, model):
     "settings",
     [
         BANK,
-        [*BANK, "--model.features=coset", "--data.train_size=48", "--data.list_size=2"],
-        [*BANK, "--model.train_second_layer=true", "--data.channel=dicode"],
-        GUIDED,
-        [*QUICK_RECEIVER, "--model.n=16", "--data.channel=nonlinear"],
+        slow([*BANK, "--model.features=coset", "--data.train_size=48", "--data.list_size=2"]),
+        slow([*BANK, "--model.train_second_layer=true", "--data.channel=dicode"]),
+        slow(GUIDED),
+        slow([*QUICK_RECEIVER, "--model.n=16", "--data.channel=nonlinear"]),
     ],
     ids=["signed", "coset", "dicode", "guided", "receiver"],
 )
@@ -133,7 +136,7 @@ def test_training_equals_the_cpus_on_the_same_frames(gpu, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("fixture", "size"), [("checkpoint", 1), ("checkpoint", 2), ("guided_checkpoint", 2)]
+    ("fixture", "size"), [("checkpoint", 1), ("checkpoint", 2), slow("guided_checkpoint", 2)]
 )
 def test_predict_simulate_and_certify(cli, request, fixture, size):
     path = request.getfixturevalue(fixture)  # trained before there is a GPU
@@ -163,14 +166,7 @@ def test_guided_training_defaults_to_the_faster_device(gpu, cli, faster, monkeyp
         return 1.0 if device == faster else 2.0
 
     def device_of(name, *args):
-        cli(
-            "fit",
-            *args,
-            *BRIEF,
-            "--trainer.limit_val_batches=0",
-            "--trainer.default_root_dir",
-            name,
-        )
+        cli("fit", *args, *BRIEF, NO_VALIDATION, "--trainer.default_root_dir", name)
         saved = yaml.safe_load(Path(name, "version_0/config.yaml").read_text())
         return saved["trainer"]["accelerator"]
 

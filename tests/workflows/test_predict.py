@@ -9,7 +9,7 @@ import pytest
 import torch
 from scipy.io import loadmat
 from support.codes import AS_UCI, UCI
-from support.commands import bits_of, run_process
+from support.commands import bits_of
 from support.frames import frames, save_frames
 from support.samples import BITS, CODE, ML, SENT, Y
 
@@ -25,6 +25,12 @@ from onn_polar import (
 from onn_polar.workflows.predict import predict
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
+
+
+def test_standard_input_to_standard_output(cli, monkeypatch):
+    text = " ".join(map(str, Y[:3].ravel())).encode()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(text))))
+    assert np.array_equal(bits_of(cli(*ML, "--input", "-")), BITS[:3])
 
 
 def test_an_input_that_is_given_twice_is_refused(cli):
@@ -45,12 +51,6 @@ def test_outputs_in_every_format(cli, checkpoint):
         cli("predict", "--ckpt_path", checkpoint, "--list_size", 2, "--input", "y.npy", *outputs)
         assert np.array_equal(read(f"new/b.{suffix}", "bits"), decoder(Y))
         assert np.array_equal(read(f"s.{suffix}", "soft"), decoder.soft(Y))
-
-
-@pytest.mark.slow
-def test_standard_input_to_standard_output():
-    done = run_process(*ML, "--input", "-", input=" ".join(map(str, Y[:3].ravel())))
-    assert np.array_equal(np.loadtxt(done.stdout.splitlines(), delimiter=","), BITS[:3])
 
 
 @pytest.mark.parametrize(("kind", "sign"), [("llr", 1), ("logits", -1)])

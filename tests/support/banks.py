@@ -1,6 +1,7 @@
-"""Banks and batches of awkward sizes."""
+"""Untrained banks, and batches of awkward sizes."""
 
 from onn_polar.network.bank import Bank
+from onn_polar.network.guided import Guided
 from onn_polar.network.ops.layout import Layout
 
 LAYOUTS = [
@@ -15,3 +16,10 @@ def random_bank(features, width=16):
     bank = Bank(features, width)
     bank.initialize(seed=1, scale=1.0, paired=False)
     return bank
+
+
+def guided(code):
+    """Guided inputs with a training range, which would otherwise take seconds to find."""
+    features = Guided(code)
+    features.restore({"ebno_db": [0.0, 4.0]})
+    return features
