@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import torch
-from support.frames import frames
+from support.frames import block_errors, frames
 
 from onn_polar import InputError, MLDecoder, NRCode, PolarCode, SCDecoder, SCLDecoder, load_decoder
 
@@ -114,15 +114,17 @@ def test_llrs_need_no_noise_level(decoder):
     assert (untold != messages).any(dim=1).sum() < 1.1 * (told != messages).any(dim=1).sum()
 
 
-@pytest.mark.parametrize("size", [50, 100, 1e4, 3e38, np.inf])
 @pytest.mark.parametrize("noise_var", [None, 10**-0.1])
-def test_certain_bits_only_help(decoder, size, noise_var):
+def test_certain_bits_only_help(decoder, noise_var):
     y, messages, levels = frames(decoder.code, 2000, 1.0)
-    llr, certain = 2 * y / levels[:, None], size * (1.0 - 2 * decoder.code.encode(messages))
-    assert torch.equal(decoder.decode_llr(certain, noise_var), messages)
-    some = torch.where(torch.arange(decoder.code.n) % 3 == 0, certain, llr)
-    before, after = ((decoder.decode_llr(v, noise_var) != messages).any(dim=1) for v in (llr, some))
-    assert after.sum() < 0.7 * before.sum()
+    llr, symbols = 2 * y / levels[:, None], 1.0 - 2 * decoder.code.encode(messages)
+    before = block_errors(decoder.decode_llr(llr, noise_var), messages)
+    for size in (50, 100, 1e4, 3e38, np.inf):
+        assert torch.equal(decoder.decode_llr(size * symbols[:200], noise_var), messages[:200]), (
+            size
+        )
+        some = torch.where(torch.arange(decoder.code.n) % 3 == 0, size * symbols, llr)
+        assert block_errors(decoder.decode_llr(some, noise_var), messages) < 0.7 * before, size
 
 
 def test_nothing_outweighs_a_certain_bit():

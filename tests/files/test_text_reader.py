@@ -101,6 +101,7 @@ def test_one_bad_or_missing_cell_is_never_read_past(case, place, bad):
         read(save(cells))
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=25)
 @given(tables(counts=(1, 2, 3, N + 1)))
 def test_a_last_row_cut_at_any_byte_is_refused_unless_it_is_still_whole(case):

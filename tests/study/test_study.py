@@ -83,7 +83,12 @@ def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, check
 
 @pytest.mark.parametrize(
     ("name", "runs"),
-    [("study", 27), ("study_paper", 15), ("study_table1", 6), ("study_momentum", 5)],
+    [
+        pytest.param("study", 27, marks=pytest.mark.slow),
+        pytest.param("study_paper", 15, marks=pytest.mark.slow),
+        ("study_table1", 6),
+        ("study_momentum", 5),
+    ],
 )
 def test_the_shipped_studies_plan(cli, name, runs):
     assert cli(

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support.commands import TINY, last_ckpt
+from support.commands import NO_VALIDATION, TINY, last_ckpt
 from support.frames import block_errors, errors_by_decoder, frames, save_frames
 from support.training import trainer
 
@@ -37,7 +37,7 @@ from onn_polar import (
 )
 def test_the_papers_bank_learns_short_codes(cli, settings, code):
     Path("code.yaml").write_text(f"model:\n  k: 5\n  {settings}\n")
-    cli("fit", "-c", "configs/smoke.yaml", "-c", "code.yaml", "--data.val_size=200")
+    cli("fit", "-c", "configs/smoke.yaml", "-c", "code.yaml", NO_VALIDATION)
     bank = load_decoder(last_ckpt())
     assert bank.code == BitwiseONNModule.load_from_checkpoint(last_ckpt()).code == code
     y, sent, _ = save_frames(code, 4000, 2.0)
@@ -100,7 +100,7 @@ def test_what_holds_for_awgn_alone_is_refused(cli, options, cause):
 
 def test_a_logistic_bank_keeps_its_loss(cli, code):
     options = "--model.loss logistic --model.features coset --model.lr 0.2 --data.ebno_db 2"
-    cli("fit", *TINY, *options.split(), "--trainer.default_root_dir", "out")
+    cli("fit", *TINY, *options.split(), "--trainer.default_root_dir=out", NO_VALIDATION)
     path = "out/version_0/last.ckpt"
     y, messages, noise_var = frames(code, 2000, 2.0)
     exact = soft_targets(code, y, messages, noise_var)

@@ -136,7 +136,7 @@ def test_training_equals_the_cpus_on_the_same_frames(gpu, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("fixture", "size"), [("checkpoint", 1), ("checkpoint", 2), slow("guided_checkpoint", 2)]
+    ("fixture", "size"), [("checkpoint", 1), slow("checkpoint", 2), slow("guided_checkpoint", 2)]
 )
 def test_predict_simulate_and_certify(cli, request, fixture, size):
     path = request.getfixturevalue(fixture)  # trained before there is a GPU
