@@ -6,7 +6,7 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import chdir
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import numpy as np
@@ -99,14 +99,19 @@ def side_by_side(commands):
         environment = os.environ | {"OMP_NUM_THREADS": "1"}
         processes.append(subprocess.Popen(args, cwd=f"node{node}", env=environment, **options))
     try:
-        outputs = [process.communicate(timeout=300) for process in processes]
+        # The second comes first, since the first would wait five minutes for one that has failed.
+        for process in reversed(processes):
+            out, err = process.communicate(timeout=300)
+            assert process.returncode == 0, err
+            assert bool(out) == (process is processes[0])
     finally:
         for process in processes:
-            process.terminate()
-    assert [process.returncode for process in processes] == [0, 0], outputs
-    assert not outputs[1][0]
+            process.terminate()  # which lets it end its own rank
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+            process.kill()
     assert not list(Path("node1").iterdir())
-    return outputs[0][0]
+    return out
 
 
 def test_fit_and_simulate_on_two_torchrun_nodes_match_one_process(cli):
