@@ -64,7 +64,6 @@ def test_bit_errors_of_the_uncoded_link(systematic, bits):
     assert row["ber"] == pytest.approx(bits * bit_error(13), rel=0.1)
 
 
-@pytest.mark.slow
 def test_intervals_cover_the_truth():
     rows = [estimate(REPETITION, by_sum, 10, seed=seed, max_frames=60_000) for seed in range(100)]
     assert 90 <= sum(row["bler_low"] <= bit_error(10) <= row["bler_high"] for row in rows) < 100

@@ -35,6 +35,8 @@ recipes:
 
 @pytest.mark.slow
 def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, checkpoint, monkeypatch):
+    # The figures are drawn. Fitting their margins would take half of this test's time.
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
     Path("tiny.yaml").write_text(TINY_STUDY)
     Path("<b>.ckpt").write_bytes(checkpoint.read_bytes())
     args = ["study", "--config", "tiny.yaml", "--output", "out", "--checkpoints", "<b>.ckpt"]
@@ -83,12 +85,7 @@ def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, check
 
 @pytest.mark.parametrize(
     ("name", "runs"),
-    [
-        pytest.param("study", 27, marks=pytest.mark.slow),
-        pytest.param("study_paper", 15, marks=pytest.mark.slow),
-        ("study_table1", 6),
-        ("study_momentum", 5),
-    ],
+    [("study", 27), ("study_paper", 15), ("study_table1", 6), ("study_momentum", 5)],
 )
 def test_the_shipped_studies_plan(cli, name, runs):
     assert cli(
