@@ -108,9 +108,14 @@ class Decoder(ABC):
 
     def __init_subclass__(cls) -> None:
         """An overridden method is always called: its parent's stand-ins do not speak for it."""
-        for method in _STAND_INS.keys() & vars(cls).keys():
-            for name in _STAND_INS[method] - vars(cls).keys():
-                setattr(cls, name, vars(Decoder)[name])
+
+        def distance(name: str) -> int:
+            return next(i for i, owner in enumerate(cls.__mro__) if name in vars(owner))
+
+        for method, stand_ins in _STAND_INS.items():
+            for name in stand_ins:
+                if distance(name) > distance(method):
+                    setattr(cls, name, vars(Decoder)[name])
 
     @abstractmethod
     def decide(self, llr: Tensor) -> Tensor:

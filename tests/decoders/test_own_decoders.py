@@ -56,7 +56,6 @@ def test_simulate_calls_what_a_subclass_overrides(code, parent, method, channel)
     assert [(row["block_errors"], row["bit_errors"]) for row in rows] == [(0, 0), *[(100, 100)] * 2]
 
 
-@pytest.mark.xfail(strict=True, reason="only a class's own body is searched for overrides")
 @pytest.mark.parametrize(("parent", "channel"), [(SCLDecoder, "awgn"), (MLDecoder, "correlated")])
 def test_simulate_calls_what_a_mixin_overrides(code, parent, channel):
     class Ones:
