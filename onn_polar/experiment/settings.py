@@ -16,7 +16,7 @@ from onn_polar.channels.registry import name_and_parameters
 from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoints.reader import Checkpoint
-from onn_polar.files.codes.description import OPTION_NAMES, given_options
+from onn_polar.files.codes.description import OPTION_NAMES, code_files, given_options
 from onn_polar.files.config import load_yaml, read_config
 from onn_polar.files.paths import PathLike
 from onn_polar.files.samples.recording import RECORDING_SETTINGS
@@ -96,6 +96,7 @@ class Settings:
     layers: list[dict[str, Any]] = field(default_factory=list)
     objects: dict[str, Any] = field(default_factory=dict)  # by dotted key
     given: set[str] = field(default_factory=set)  # the dotted keys that the user has set
+    files: list[PathLike] = field(default_factory=list)  # that describe the code
 
     def add(self, config: Config) -> None:
         layer = dict(config) if isinstance(config, Mapping) else read_config(os.fspath(config))
@@ -110,8 +111,10 @@ class Settings:
             own |= own.pop("init_args", None) or {}
             if (code := own.pop("code", None)) is not None:
                 # It takes the place of earlier code options, and config.yaml then describes it.
+                options = given_options(code, {})
+                self.files += code_files(code, options)
                 given = {name: value for name, value in own.items() if value is not None}
-                layer["model"] = dict.fromkeys(OPTION_NAMES) | own | given_options(code, {}) | given
+                layer["model"] = dict.fromkeys(OPTION_NAMES) | own | options | given
         layer = settled("", layer)
         for section in _SECTIONS:
             if isinstance(part := layer.get(section), dict):

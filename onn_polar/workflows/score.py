@@ -56,7 +56,7 @@ def score(
         if not checkpoint:
             raise InputError("give `ckpt_path`: without it there are only random weights to score")
         data = run.datamodule
-        check_outputs([output], data.files.paths)
+        check_outputs([output], [*data.files.paths, *run.settings.files])
         if stage == "test" and data.is_recorded and "data.received" not in run.settings.given:
             raise InputError(
                 f"{checkpoint.path} was trained on a recording, so a test needs other frames: give "

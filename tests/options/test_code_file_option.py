@@ -120,10 +120,7 @@ OUTPUTS = [
     "simulate --code code.csv --decoders ml --ebno_db 1 --output set.csv",
     "certify --code code.json --ckpt_path BANK --ebno_db 1 --output code.json",
     *(
-        pytest.param(
-            f"test --model.code code.csv --ckpt_path BANK --data.test_size 1 --output {name}",
-            marks=pytest.mark.xfail(strict=True, reason="`test` does not count them as inputs"),
-        )
+        f"test --model.code code.csv --ckpt_path BANK --data.test_size 1 --output {name}"
         for name in ("code.csv", "set.csv")
     ),
 ]
