@@ -5,6 +5,7 @@ exchange goes through `Ranks.gather`, so a rank that fails can answer whichever 
 are waiting at with its error.
 """
 
+import atexit
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import torch.distributed as dist
 
 from onn_polar.errors import InputError, LostRank, MachineError
+from onn_polar.stopping import STOPS
 
 _Value = TypeVar("_Value")
 
@@ -32,7 +34,15 @@ class _Failure(NamedTuple):
 @cache
 def _group(_world: object) -> Any:
     """Only small results travel, so it is gloo's whatever the device."""
+    atexit.register(_disconnect)
     return dist.new_group(backend="gloo", timeout=_WAITING)
+
+
+def _disconnect() -> None:
+    """Gloo's threads can abort a process if they outlive its interpreter."""
+    _group.cache_clear()
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,9 @@ class Ranks:
             dist.all_gather_object(parts, value, group)
         except RuntimeError as error:
             raise LostRank from error
+        except STOPS:
+            atexit.unregister(_disconnect)  # it would wait for the others to reach the barrier
+            raise
         return parts
 
     def gather(self, value: _Value) -> list[_Value]:
