@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
-from onn_polar.files.paths import write_text
+from onn_polar.files.outputs import write_text
 
 log = logging.getLogger(__name__)
 

@@ -33,7 +33,7 @@ from onn_polar.experiment.settings import UNNAMED, Config, concise, read_setting
 from onn_polar.files.checkpoints.header import is_subclassed
 from onn_polar.files.checkpoints.reader import Checkpoint
 from onn_polar.files.config import check_limits
-from onn_polar.files.paths import check_outputs
+from onn_polar.files.outputs import check_outputs
 from onn_polar.network.registry import BUILT_IN
 from onn_polar.parallel.devices import check_job, usable_accelerator
 from onn_polar.seeds import check_seed

@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 
 from onn_polar.errors import InputError
-from onn_polar.files.paths import existing_file, read_text
+from onn_polar.files.paths import existing_file
+from onn_polar.files.text import read_text
 
 _PACKAGE = Path(__file__).parents[1]
 _TAG = "tag:yaml.org,2002:"

@@ -12,7 +12,8 @@ from matplotlib.markers import CARETDOWNBASE
 
 from onn_polar.channels.snr import AXIS_LABELS
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.paths import PathLike, check_suffix, replacing
+from onn_polar.files.outputs import replacing
+from onn_polar.files.paths import PathLike, check_suffix
 
 SUFFIXES = (".png", ".pdf", ".svg")
 # Okabe and Ito's palette, which colour-blind readers can tell apart; markers do so in grey.

@@ -8,7 +8,7 @@ from string import Template
 
 from matplotlib import rc_context
 
-from onn_polar.files.paths import write_text
+from onn_polar.files.outputs import write_text
 from onn_polar.files.results.rows import write_csv
 from onn_polar.report.certificates import limit_text
 from onn_polar.report.curves import PRINT_STYLE, save_figure

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch.plugins import CheckpointIO
 
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.files.paths import replacing
+from onn_polar.files.outputs import replacing
 
 
 class AtomicCheckpointIO(CheckpointIO):

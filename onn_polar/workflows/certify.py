@@ -10,7 +10,8 @@ from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.codes.description import CodeLike, CodeOptions
-from onn_polar.files.paths import PathLike, check_outputs, check_suffix, keep_earlier
+from onn_polar.files.outputs import check_outputs, keep_earlier
+from onn_polar.files.paths import PathLike, check_suffix
 from onn_polar.files.results.rows import provenance, write_json
 from onn_polar.files.samples.recording import RecordingFiles, read_recording
 from onn_polar.inspection.evidence import Evidence

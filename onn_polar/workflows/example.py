@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from onn_polar.coding.polar import PolarCode
 from onn_polar.errors import check_integer
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.paths import PathLike, check_outputs, keep_earlier
+from onn_polar.files.outputs import check_outputs, keep_earlier
+from onn_polar.files.paths import PathLike
 from onn_polar.files.samples.codecs import CODECS, through_codec
 from onn_polar.files.samples.writers import row_writer
 from onn_polar.modulation.bpsk import BPSK

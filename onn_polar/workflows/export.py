@@ -3,7 +3,8 @@
 from onn_polar.files.checkpoints import weights
 from onn_polar.files.checkpoints.onnx import write_onnx
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.files.paths import PathLike, check_outputs, check_suffix
+from onn_polar.files.outputs import check_outputs
+from onn_polar.files.paths import PathLike, check_suffix
 
 
 def export(

@@ -9,16 +9,11 @@ from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
 from onn_polar.coding.saved import saved_code
 from onn_polar.errors import InputError, check_choice
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.paths import (
-    PathLike,
-    check_outputs,
-    check_suffix,
-    existing_file,
-    keep_earlier,
-    read_text,
-)
+from onn_polar.files.outputs import check_outputs, keep_earlier
+from onn_polar.files.paths import PathLike, check_suffix, existing_file
 from onn_polar.files.results.published import read_published
 from onn_polar.files.results.rows import read_results
+from onn_polar.files.text import read_text
 from onn_polar.report import plot as drawing
 from onn_polar.report.curves import SUFFIXES, save_figure
 from onn_polar.theory.references import reference_rows

@@ -21,7 +21,8 @@ from onn_polar.errors import InputError, check_choice, check_integer, check_numb
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.codes.description import CodeLike, CodeOptions
-from onn_polar.files.paths import PathLike, check_outputs, existing_file
+from onn_polar.files.outputs import check_outputs
+from onn_polar.files.paths import PathLike, existing_file
 from onn_polar.files.samples.frames import FrameReader
 from onn_polar.files.samples.values import INPUT_TYPES, read_messages, read_samples, values_in_file
 from onn_polar.files.samples.writers import row_writer

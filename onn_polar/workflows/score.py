@@ -13,7 +13,8 @@ from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.run import Experiment
 from onn_polar.experiment.settings import Config, listed_configs
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.files.paths import PathLike, check_outputs, check_suffix, keep_earlier
+from onn_polar.files.outputs import check_outputs, keep_earlier
+from onn_polar.files.paths import PathLike, check_suffix
 from onn_polar.files.results.rows import provenance, write_rows
 from onn_polar.link.recording import INDEPENDENCE
 from onn_polar.stopping import Stopped

@@ -21,7 +21,8 @@ from onn_polar.evaluation.rare.estimates import EstimateWarning
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.checkpoints.reader import Checkpoint, read_checkpoint
 from onn_polar.files.codes.description import CodeLike, CodeOptions
-from onn_polar.files.paths import PathLike, check_outputs, check_suffix, keep_earlier
+from onn_polar.files.outputs import check_outputs, keep_earlier
+from onn_polar.files.paths import PathLike, check_suffix
 from onn_polar.files.results.resuming import SimulationFile
 from onn_polar.files.results.rows import provenance
 from onn_polar.link.simulated import Link

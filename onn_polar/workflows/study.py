@@ -18,7 +18,8 @@ from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.run import Experiment
 from onn_polar.experiment.settings import Config
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.outputs import check_outputs
+from onn_polar.files.paths import PathLike
 from onn_polar.files.results.rows import provenance, write_json
 from onn_polar.network.bank import Bank
 from onn_polar.network.features import Signed

@@ -11,7 +11,8 @@ from onn_polar.coding.systematic import check_systematic, systematic_data
 from onn_polar.errors import check_integer
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.codes.description import CodeLike, CodeOptions
-from onn_polar.files.paths import PathLike, check_outputs
+from onn_polar.files.outputs import check_outputs
+from onn_polar.files.paths import PathLike
 from onn_polar.files.samples.writers import row_writer
 from onn_polar.link.simulated import Link
 from onn_polar.options.codes import NamedCode, chosen_channel

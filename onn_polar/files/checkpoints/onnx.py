@@ -13,7 +13,8 @@ from torch import Tensor
 from onn_polar import __version__
 from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError
-from onn_polar.files.paths import PathLike, replacing
+from onn_polar.files.outputs import replacing
+from onn_polar.files.paths import PathLike
 from onn_polar.link.simulated import Link
 from onn_polar.seeds import Stream, random_source
 

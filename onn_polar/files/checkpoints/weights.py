@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from onn_polar.errors import InputError
-from onn_polar.files.paths import PathLike, check_suffix, replacing
+from onn_polar.files.outputs import replacing
+from onn_polar.files.paths import PathLike, check_suffix
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.exportable import check_exportable
 from onn_polar.network.registry import features_name

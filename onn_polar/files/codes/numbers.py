@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onn_polar.errors import InputError
-from onn_polar.files.paths import read_text
 from onn_polar.files.samples import containers
 from onn_polar.files.samples.dialect import Dialect, sniff
 from onn_polar.files.samples.formats import RAW, format_of
 from onn_polar.files.samples.printed import is_printed, printed_arrays
+from onn_polar.files.text import read_text
 
 log = logging.getLogger(__name__)
 

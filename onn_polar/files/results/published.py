@@ -6,8 +6,9 @@ from pathlib import Path
 
 from onn_polar.errors import InputError
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.paths import PathLike, existing_file, read_text
+from onn_polar.files.paths import PathLike, existing_file
 from onn_polar.files.samples.dialect import sniff
+from onn_polar.files.text import read_text
 
 log = logging.getLogger(__name__)
 

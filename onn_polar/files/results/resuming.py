@@ -8,7 +8,8 @@ from typing import Any
 
 from onn_polar.errors import InputError
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.paths import PathLike, keep_earlier
+from onn_polar.files.outputs import keep_earlier
+from onn_polar.files.paths import PathLike
 from onn_polar.files.results.rows import Results, read_results, write_rows
 from onn_polar.link.simulated import level_key
 

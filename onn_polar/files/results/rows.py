@@ -12,7 +12,9 @@ from onn_polar.coding.base import Code
 from onn_polar.coding.saved import EXTRAS
 from onn_polar.errors import InputError
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.paths import PathLike, check_suffix, existing_file, read_text, write_text
+from onn_polar.files.outputs import write_text
+from onn_polar.files.paths import PathLike, check_suffix, existing_file
+from onn_polar.files.text import read_text
 from onn_polar.link.recording import INDEPENDENCE, RECORDED, Recording
 
 FORMAT_VERSION = 1

@@ -11,7 +11,7 @@ from typing import IO, Any, cast
 import numpy as np
 
 from onn_polar.errors import InputError
-from onn_polar.files.paths import as_text, existing_file
+from onn_polar.files.paths import existing_file
 from onn_polar.files.samples import containers, shapes
 from onn_polar.files.samples.formats import RAW, aff3ct_header, format_of, unpacked
 from onn_polar.files.samples.printed import is_printed, printed_arrays
@@ -19,6 +19,7 @@ from onn_polar.files.samples.shapes import Blocks, Framing
 from onn_polar.files.samples.sheets import sheet_text
 from onn_polar.files.samples.sigmf_samples import sigmf_samples
 from onn_polar.files.samples.table import Table, read_head
+from onn_polar.files.text import as_text
 
 log = logging.getLogger(__name__)
 

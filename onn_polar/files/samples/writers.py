@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from onn_polar.errors import InputError
-from onn_polar.files.paths import PathLike, check_suffix, replacing
+from onn_polar.files.outputs import replacing
+from onn_polar.files.paths import PathLike, check_suffix
 
 Append: TypeAlias = Callable[[NDArray[Any]], object]
 
