@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Real
 
 
 class InputError(ValueError):
@@ -22,11 +22,15 @@ class LostRank(MachineError):
 
 
 def check_integer(name: str, value: object, low: int, high: int | None = None) -> int:
-    """`value` as an int from `low` to `high`, both included."""
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        whole = int(value)
-        if low <= whole and (high is None or whole <= high):
-            return whole
+    """`value` as an int from `low` to `high`, both included.
+
+    >>> check_integer("max_frames", 1e5, 1)
+    100000
+    """
+    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
+        whole = math.floor(value)
+        if whole == value and low <= whole and (high is None or whole <= high):
+            return int(whole)
     span = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
     raise InputError(f"{name} must be a whole number {span}, not {value!r}")
 

@@ -66,7 +66,7 @@ def posterior_log_odds(
         return messages.double()
     noise_var = noise_var.double()
     if list_size is not None:
-        return _list_log_odds(code, y, messages, noise_var, list_size)
+        return _list_log_odds(code, y, messages, noise_var, int(list_size))
     size = frames_per_piece(code, y.device)
     pieces = zip(y.split(size), messages.split(size), noise_var.split(size), strict=True)
     return torch.cat([_exact_log_odds(code, *piece) for piece in pieces])

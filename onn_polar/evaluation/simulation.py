@@ -92,9 +92,9 @@ def simulate(
     given = {name: as_decoder(name, decoder, code) for name, decoder in decoders.items()}
     if ml_bound and ML_BOUND in decoders:
         raise InputError(f"the name {ML_BOUND!r} is taken by the bound's own rows")
-    check_integer("target_errors", target_errors, 1)
-    check_integer("max_frames", max_frames, 1)
-    check_seed(seed)
+    target_errors = check_integer("target_errors", target_errors, 1)
+    max_frames = check_integer("max_frames", max_frames, 1)
+    seed = check_seed(seed)
     earlier = as_rows("resume", resume or ())
     link = Link(code, channel_for(given.values(), channel))
     if ml_bound:

@@ -123,17 +123,19 @@ def _settings(config: Config, overrides: dict[str, Any]) -> StudySettings:
     advice, analysis, theorem = settings["advice"], settings["analysis"], settings["theorem"]
     if overrides["tolerance"] is not None:
         advice["tolerance"] = overrides["tolerance"]
-    check_seed(settings["seed"])
-    check_integer("frames", settings["frames"], 1)
-    check_integer("rare.frames", settings["rare"]["frames"], 0)
+    settings["seed"] = check_seed(settings["seed"])
+    settings["frames"] = check_integer("frames", settings["frames"], 1)
+    settings["rare"]["frames"] = check_integer("rare.frames", settings["rare"]["frames"], 0)
     check_positive("rare.precision", settings["rare"]["precision"], 1)
-    check_integer("rare.min_errors", settings["rare"]["min_errors"], 1)
+    settings["rare"]["min_errors"] = check_integer(
+        "rare.min_errors", settings["rare"]["min_errors"], 1
+    )
     check_db("analysis.ebno_db", check_number("analysis.ebno_db", analysis["ebno_db"]))
     check_positive("analysis.rho", analysis["rho"], 1)
-    check_integer("theorem.samples", theorem["samples"], 2, MAX_SAMPLES)
-    check_integer("theorem.steps", theorem["steps"], 1)
+    theorem["samples"] = check_integer("theorem.samples", theorem["samples"], 2, MAX_SAMPLES)
+    theorem["steps"] = check_integer("theorem.steps", theorem["steps"], 1)
     check_db("advice.ebno_db", check_number("advice.ebno_db", advice["ebno_db"]))
-    check_integer("advice.frames", advice["frames"], 1)
+    advice["frames"] = check_integer("advice.frames", advice["frames"], 1)
     check_positive("advice.confidence", advice["confidence"], 1)
     check_number("advice.tolerance", advice["tolerance"], 0)
     return cast(StudySettings, settings)

@@ -47,7 +47,7 @@ def example(
     command: str = "",
 ) -> Example:
     """Send one sample for each bit of a (128,48) code. Train on `frames`, and test on the rest."""
-    check_integer("`frames`", frames, 10, _MAX_FRAMES)
+    frames = check_integer("`frames`", frames, 10, _MAX_FRAMES)
     total = frames + check_integer("`test_frames`", test_frames, 1, _MAX_FRAMES)
     folder = Path(output).expanduser()
     paths = [folder / name for name in ("y.npy", "messages.npy", "results.csv", "results.png")]

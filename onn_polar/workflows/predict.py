@@ -236,7 +236,7 @@ def predict(
         raise InputError("the reference's format, key and layout need a `reference`")
     if scale is not None and not check_number("scale", scale):
         raise InputError("`scale` must not be 0")
-    check_integer("offset", offset, 0)
+    offset = check_integer("offset", offset, 0)
     kind = check_choice("input_type", input_type or "symbols", INPUT_TYPES)
     outputs = {"bits": output, "soft": soft_output, "llr": llr_output, "crc": crc_output}
 

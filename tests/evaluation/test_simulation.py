@@ -63,6 +63,14 @@ def test_the_best_decoder_decides_when_to_stop(code):
     assert (capped["frames"], capped["block_errors"]) == (20_001, 0)
 
 
+def test_a_count_may_be_written_as_a_float(code):
+    decoders = {"ml": MLDecoder(code)}
+    as_floats = simulate(code, decoders, 2, max_frames=1e3, target_errors=1e6, seed=3.0)
+    assert as_floats == simulate(code, decoders, 2, max_frames=1000, target_errors=10**6, seed=3)
+    with pytest.raises(ValueError, match="max_frames must be a whole number"):
+        simulate(code, decoders, 2, max_frames=10.5)
+
+
 def test_the_ml_bound_is_below_ml_and_reaches_it_with_ml(code):
     options = {"ml_bound": True, "max_frames": 20_000, "target_errors": 10**6}
     sc, loose = simulate(code, {"sc": SCDecoder(code)}, 1, **options)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,8 @@ from onn_polar.errors import InputError, check_integer
 from onn_polar.files.samples.frames import FrameReader
 from onn_polar.files.samples.values import HardBits, read_messages, read_samples
 from onn_polar.link.recording import BLOCK_VALUES, Capture, Placement, Recording, Spool
+
+_LOWEST = {"delay": -(2**62), "offset": 0, "skip_frames": 0, "frames": 1}
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,14 @@ class RecordingFiles:
         files = cls(
             **{k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items()}
         )
-        files._check([name for name, value in settings.items() if value is not None])
-        return files
+        given = [name for name, value in settings.items() if value is not None]
+        files._check(given)
+        counts: dict[str, Any] = {
+            name: check_integer(f"`data.{name}`", settings[name], lowest)
+            for name, lowest in _LOWEST.items()
+            if name in given
+        }
+        return replace(files, **counts)
 
     def _check(self, given: list[str]) -> None:
         if given and self.received is None:
@@ -51,9 +59,6 @@ class RecordingFiles:
                 "`data.received` needs what was sent, as one of `data.messages` (k bits a "
                 "frame) and `data.sent` (the bits on the channel)"
             )
-        for name, lowest in (("delay", -(2**62)), ("offset", 0), ("skip_frames", 0), ("frames", 1)):
-            if name in given:
-                check_integer(f"`data.{name}`", getattr(self, name), lowest)
 
     @property
     def paths(self) -> list[str]:

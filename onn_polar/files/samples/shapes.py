@@ -76,8 +76,8 @@ class Framing:
     count: int = 0
 
     def __post_init__(self) -> None:
-        check_integer("n", self.length, 1, PIECE)
-        check_integer("offset", self.offset, 0)
+        self.length = check_integer("n", self.length, 1, PIECE)
+        self.offset = check_integer("offset", self.offset, 0)
         check_choice(f"{self.prefix}format", self.format or "text", FORMATS)
         check_choice(f"{self.prefix}layout", self.layout or "rows", ["rows", "columns"])
         self._filled = 0
