@@ -13,8 +13,11 @@ _RECORDING = {
     "format": "of the received values, as in predict",
     "key": "which array of the received file",
     "layout": "rows or columns",
+    "columns": "of a table, a matrix or a .wav, counted from 1",
+    "bits_format": "of the file of bits, such as packed",
     "bits_key": "which array of the file of bits",
     "bits_layout": "rows or columns",
+    "bits_columns": "of the file of bits, counted from 1",
 }
 
 

@@ -32,10 +32,11 @@ def main(args: list[str]) -> None:
     add("--format", help="such as int8, float32 or text, where the name and contents do not tell")
     add("--key", help="which array or sheet, of a file with several")
     add("--layout", choices=_LAYOUTS, help="whether frames are rows or columns")
-    add("--columns", metavar="FIRST:LAST", help="of a table, counted from 1, to read alone")
+    add("--columns", help="of a table, a matrix or a .wav, counted from 1: as in 5, 2:17 or 2,4")
     add("--reference_format", help="--format, for the reference")
     add("--reference_key", help="--key, for the reference")
     add("--reference_layout", choices=_LAYOUTS, help="--layout, for the reference")
+    add("--reference_columns", help="--columns, for the reference")
 
     parser.add_devices()
     parser.add_code()

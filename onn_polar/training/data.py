@@ -80,8 +80,12 @@ class PolarDataModule(LightningDataModule):
         format: The format of `received`, where its name and contents do not tell.
         key: Which array of `received` to read.
         layout: Whether time runs along the `rows` of `received`, or down its `columns`.
+        columns: Which columns of a table, a matrix or a .wav to read, counted from 1, as in
+            `3`, `2,4` or `2:17`.
+        bits_format: `format`, for `messages` or `sent`.
         bits_key: `key`, for `messages` or `sent`.
         bits_layout: `layout`, for `messages` or `sent`.
+        bits_columns: `columns`, for `messages` or `sent`.
         delay: By how many bit periods the samples lag the bits.
         offset: By how many samples more they lag, where a bit has several.
         skip_frames: Frames to leave out at the start of the recording.
@@ -109,8 +113,11 @@ class PolarDataModule(LightningDataModule):
         format: str | None = None,
         key: str | None = None,
         layout: str | None = None,
+        columns: str | int | None = None,
+        bits_format: str | None = None,
         bits_key: str | None = None,
         bits_layout: str | None = None,
+        bits_columns: str | int | None = None,
         delay: int | None = None,
         offset: int | None = None,
         skip_frames: int | None = None,
@@ -136,6 +143,7 @@ class PolarDataModule(LightningDataModule):
         self.channel = as_channel("awgn" if channel is None else channel)
         named = {"received": received, "messages": messages, "sent": sent, "format": format}
         named |= {"key": key, "layout": layout, "bits_key": bits_key, "bits_layout": bits_layout}
+        named |= {"columns": columns, "bits_format": bits_format, "bits_columns": bits_columns}
         named |= {"delay": delay, "offset": offset, "skip_frames": skip_frames, "frames": frames}
         self.files = RecordingFiles.of(named)
         self.is_recorded = received is not None

@@ -213,10 +213,11 @@ def predict(
     format: str | None = None,
     key: str | None = None,
     layout: str | None = None,
-    columns: str | None = None,
+    columns: int | str | None = None,
     reference_format: str | None = None,
     reference_key: str | None = None,
     reference_layout: str | None = None,
+    reference_columns: int | str | None = None,
     systematic: bool = False,
     trainer: Mapping[str, Any] | None = None,
     code: CodeLike | None = None,
@@ -232,8 +233,9 @@ def predict(
         raise InputError("give `ckpt_path`, or `decoder` with a code (`n`, `k`)")
     if decoder and (soft_output or list_size not in (None, 1)):
         raise InputError("`soft_output` and `list_size` are for a trained bank, not `decoder`")
-    if not reference and (reference_format or reference_key or reference_layout):
-        raise InputError("the reference's format, key and layout need a `reference`")
+    where = reference_format, reference_key, reference_layout
+    if not reference and (any(where) or reference_columns is not None):
+        raise InputError("the reference's format, key, layout and columns need a `reference`")
     if scale is not None and not check_number("scale", scale):
         raise InputError("`scale` must not be 0")
     offset = check_integer("offset", offset, 0)
@@ -265,8 +267,14 @@ def predict(
         may_be_qpsk = not input_type and own.is_sent_as_qpsk and job.decoder.values in (None, 1)
         samples, messages = _frames(job, reader, size, may_be_qpsk), None
         if reference:
-            where = reference_format, reference_key, reference_layout
-            sent = FrameReader(str(reference), own.k, *where, bits=True, prefix="reference_")
+            sent = FrameReader(
+                str(reference),
+                own.k,
+                *where,
+                bits=True,
+                prefix="reference_",
+                columns=reference_columns,
+            )
             messages = read_messages(sent, size)
         return _run(job, _side_by_side(samples, messages), decode)
 

@@ -78,3 +78,13 @@ def test_a_codec_distorts_a_signal_and_keeps_it_in_place(codec):
     y = through_codec(signal, codec).astype(float)
     assert np.correlate(y, signal[300:-300]).argmax() == 300
     assert np.mean(y * signal <= 0) > 0.03
+
+
+def test_one_table_holds_both_ends_of_the_link():
+    y, messages = coded(40)
+    table = np.c_[np.arange(y.size) / 8, CODE.encode(messages).ravel(), y.ravel()]
+    np.savetxt("scope.csv", table, delimiter=",", header="Time,CH1,CH2", comments="")
+    recording = read(received="scope.csv", columns=3, sent="scope.csv", bits_columns="2")
+    found = recording.take([39, 3])
+    assert np.array_equal(found.y, y[[39, 3]])
+    assert np.array_equal(found.messages, messages[[39, 3]])

@@ -44,7 +44,7 @@ KNOWN = {
     "data": {
         "simulated": _ANY_DATA,
         RECORDED: f"{_ANY_DATA} received messages sent format key layout bits_key bits_layout "
-        "delay offset skip_frames frames",
+        "columns bits_format bits_columns delay offset skip_frames frames",
     },
 }
 

@@ -27,8 +27,11 @@ class RecordingFiles:
     format: str | None = None
     key: str | None = None
     layout: str | None = None
+    columns: int | str | None = None
+    bits_format: str | None = None
     bits_key: str | None = None
     bits_layout: str | None = None
+    bits_columns: int | str | None = None
     delay: int | None = None
     offset: int | None = None
     skip_frames: int | None = None
@@ -71,17 +74,20 @@ RECORDING_SETTINGS = tuple(field.name for field in fields(RecordingFiles))
 def read_recording(code: Code, files: RecordingFiles) -> Recording:
     """Each file is read once, into a temporary one, so memory does not grow with them."""
     size, are_messages, is_complex = BLOCK_VALUES // code.n, files.messages is not None, False
+    where = files.format, files.key, files.layout
     received = FrameReader(
-        files.received, code.n, files.format, files.key, files.layout, prefix="data.", flat=True
+        files.received, code.n, *where, prefix="data.", flat=True, columns=files.columns
     )
     sent = FrameReader(
         files.messages if are_messages else files.sent,
         code.k if are_messages else code.n,
+        format=files.bits_format,
         key=files.bits_key,
         layout=files.bits_layout,
         bits=True,
         prefix="data.bits_",
         flat=not are_messages,
+        columns=files.bits_columns,
     )
 
     def sample_blocks() -> Iterator[NDArray[Any]]:

@@ -72,7 +72,7 @@ class Framing:
     prefix: str = ""
     values: int = 1
     flat: bool = False
-    columns: str | None = None
+    columns: int | str | None = None
     count: int = 0
 
     def __post_init__(self) -> None:
@@ -84,10 +84,10 @@ class Framing:
         self._passed_over: list[str] = []
         self._columns: range | None = None
         if self.columns is not None:
-            ends = re.fullmatch(r"(\d+):(\d+)", str(self.columns))
-            if not ends or not 0 < int(ends[1]) <= int(ends[2]):
-                raise InputError(f"`columns` must be first:last, from 1, not {self.columns!r}")
-            self._columns = range(int(ends[1]) - 1, int(ends[2]))
+            ends = re.fullmatch(r"(\d+)(?::(\d+))?", str(self.columns))
+            if not ends or not 0 < int(ends[1]) <= int(ends[2] or ends[1]):
+                raise InputError(f"{self._flag('columns')} must be as in 5 or 2:17, from 1")
+            self._columns = range(int(ends[1]) - 1, int(ends[2] or ends[1]))
 
     @property
     def name(self) -> str:
