@@ -23,6 +23,7 @@ nav:
       - reference/training.md
       - reference/statistics.md
       - reference/theory.md
+      - reference/inputs.md
       - reference/files.md
       - reference/running.md
       - reference/api.md
