@@ -10,6 +10,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
+from onn_polar.files.locks import clear_leftovers
 from onn_polar.files.outputs import write_text
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,9 @@ class RunStart(Callback):
         folder = Path(trainer.strategy.broadcast(self.folder) or str(trainer.log_dir))
         if trainer.is_global_zero:
             write_text(folder / "config.yaml", self.config)
+            # A killed run goes on in a new folder, so nothing is written to its own again.
+            for earlier in folder.parent.glob("version_*"):
+                clear_leftovers(earlier)
         what = f"{pl_module.describe()}, {pl_module.data.describe()}"
         log.info("Training %s. Device: %s.", what, _devices(trainer))
         if not torch.backends.cuda.is_built() and shutil.which("nvidia-smi"):

@@ -1,18 +1,45 @@
-"""Writing outputs whole or not at all."""
+"""The one rule for outputs: a file appears whole, and the one that was there gets a number.
 
+Every write goes through `replacing`, which is safe by itself. `together` makes several files
+appear at once, and `claiming` reserves files for work that takes long or rewrites them.
+"""
+
+import filecmp
+import io
 import logging
 import os
-import secrets
+import shutil
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 from onn_polar.errors import InputError
+from onn_polar.files.locks import clear_leftovers, locked, partial_path
 from onn_polar.files.paths import PathLike
+from onn_polar.notices import is_first_rank
 
 log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 0.3  # for a lock that is held only to clear leftovers or to take a number
+
+
+class _Change(NamedTuple):
+    name: PathLike  # as the user gave it
+    target: Path
+    partial: Path | None  # None removes the target
+
+
+class _Work(threading.local):
+    def __init__(self) -> None:
+        # For each claimed file, the `_version` that is this work's own and so needs no keeping.
+        self.claims: dict[Path, object] = {}
+        self.group: tuple[ExitStack, list[_Change]] | None = None
+
+
+_work = _Work()
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
@@ -37,35 +64,190 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
             raise InputError(f"cannot write {given}: {folder} is not a writable folder")
 
 
-def keep_earlier(path: PathLike) -> None:
-    """Copy an existing results.csv to results.1.csv, or the next number that is free."""
-    earlier = Path(path).expanduser()
-    if earlier.is_file():
-        names = (earlier.with_stem(f"{earlier.stem}.{number}") for number in count(1))
-        backup = next(name for name in names if not os.path.lexists(name))
-        with replacing(backup) as stream:
-            stream.write(earlier.read_bytes())
-        log.info("The earlier %s is kept as %s", path, backup)
+def _target(path: PathLike) -> Path:
+    """A symbolic link stays, and the file that it names is the output."""
+    return Path(path).expanduser().resolve()
+
+
+def _version(target: Path) -> object:
+    """What tells one file under this name from the next. It is None where nothing could be lost."""
+    if not target.exists() or not (status := target.stat()).st_size:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only if the block succeeds and the data is on disk."""
-    target = Path(path).expanduser().resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # Beside the target, since a rename is atomic only within one file system.
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+def _blaming(name: PathLike) -> Iterator[None]:
     try:
-        with partial.open("x+b") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(target)
+        yield
     except OSError as error:
-        error.filename = error.filename or str(path)
-        raise
-    finally:
-        partial.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror or str(error), str(name)) from error
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _claim(name: PathLike, held: ExitStack) -> Path:
+    if (target := _target(name)) in _work.claims:
+        return target
+    check_outputs([name], [])
+    for folder in reversed(target.parents):
+        if not folder.exists():
+            held.callback(_remove_if_empty, folder)
+    with _blaming(name):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        clear_leftovers(target.parent, _work.claims)
+        try:
+            held.enter_context(locked(target, _PATIENCE_SECONDS))
+        except TimeoutError:
+            raise InputError(
+                f"another command is writing {name}. Wait for it to end, or choose another name."
+            ) from None
+    _work.claims[target] = None
+    held.callback(_work.claims.pop, target)
+    return target
+
+
+@contextmanager
+def claiming(
+    outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None] = ()
+) -> Iterator[None]:
+    """Check these outputs, and refuse them to other commands until the block ends.
+
+    Within it a file may be rewritten, and only what somebody else wrote is kept under a number.
+    Of a job's ranks, the first holds the claim.
+    """
+    check_outputs(outputs := list(outputs), inputs)
+    with ExitStack() as held:
+        for name in outputs:
+            if name and name != "-" and is_first_rank():
+                _claim(name, _work.group[0] if _work.group else held)
+        yield
+
+
+def adopt(path: PathLike) -> None:
+    """Treat a claimed file as this work's own, because all that it holds will be written again."""
+    if (target := _target(path)) in _work.claims:
+        _work.claims[target] = _version(target)
+
+
+@contextmanager
+def _numbered(changes: list[_Change]) -> Iterator[list[Path]]:
+    """Names with the first number that is free for all of these files, locked to keep it so."""
+    for number in count(1):
+        names = [target.with_stem(f"{target.stem}.{number}") for _, target, _ in changes]
+        if any(os.path.lexists(name) or name in _work.claims for name in names):
+            continue
+        with ExitStack() as held:
+            try:
+                for name in names:
+                    held.enter_context(locked(name))
+            except TimeoutError:
+                continue
+            if not any(map(os.path.lexists, names)):
+                yield names
+                return
+
+
+def _publish(changes: list[_Change]) -> None:
+    """Renames need no space and copy nothing. All earlier files leave before a new one comes."""
+    earlier = [c for c in changes if _version(c.target) not in (None, _work.claims[c.target])]
+    if all(c.partial and filecmp.cmp(c.partial, c.target, shallow=False) for c in earlier):
+        earlier = []
+    with _numbered(earlier) as backups, ExitStack() as undo:
+        for (name, target, _), backup in zip(earlier, backups, strict=True):
+            undo.callback(_move_back, backup, target)
+            with _blaming(name):
+                target.rename(backup)
+        for name, target, partial in changes:
+            if not target.exists():
+                undo.callback(target.unlink, missing_ok=True)
+            with _blaming(name):
+                if partial:
+                    partial.replace(target)
+                else:
+                    target.unlink(missing_ok=True)
+            adopt(target)
+        undo.pop_all()
+    for (name, _, _), backup in zip(earlier, backups, strict=True):
+        beside = Path(name).with_name(backup.name)
+        log.info("The earlier %s is kept as %s", name, beside if beside.exists() else backup)
+
+
+def _move_back(backup: Path, target: Path) -> None:
+    if backup.exists():
+        backup.replace(target)
+
+
+@contextmanager
+def _grouped() -> Iterator[tuple[ExitStack, list[_Change]]]:
+    if _work.group:
+        yield _work.group
+        return
+    changes: list[_Change] = []
+    with ExitStack() as held:
+        held.callback(setattr, _work, "group", None)
+        _work.group = held, changes
+        yield _work.group
+        _publish(list({change.target: change for change in changes}.values()))
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """The files that the block writes appear when it ends, or not at all if it fails."""
+    with _grouped():
+        yield
+
+
+class _File(io.FileIO):
+    """The system does not say which file a write failed on, and several may be open."""
+
+    output: PathLike
+
+    def write(self, data: Any) -> int:
+        with _blaming(self.output):
+            return super().write(data)
+
+
+@contextmanager
+def replacing(path: PathLike, own: bool = False) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only if the block succeeds and the data is on disk.
+
+    Files that are open at the same time appear `together`. With `own`, the file that is there
+    is an earlier state of the same work, and is not kept.
+    """
+    with _grouped() as (held, changes):
+        target = _claim(path, held)
+        if own:
+            adopt(target)
+        partial = partial_path(target)
+        held.callback(_discard, partial)
+        with _blaming(path):
+            file = _File(partial, "x+")
+        # Closing the file alone drops the buffer, which could only fail again after a failure.
+        with file:
+            file.output = path
+            with suppress(OSError):
+                shutil.copymode(target, partial)
+            stream = io.BufferedRandom(file)
+            yield stream
+            with _blaming(path):
+                stream.flush()
+                os.fsync(file.fileno())
+        changes.append(_Change(path, target, partial))
+
+
+def _discard(partial: Path) -> None:
+    with suppress(OSError):
+        partial.unlink()
+
+
+def remove(path: PathLike) -> None:
+    """Free a name. A file that is not this work's own is kept under a number."""
+    with _grouped() as (held, changes):
+        changes.append(_Change(path, _claim(path, held), None))
 
 
 def write_text(path: PathLike, text: str) -> None:

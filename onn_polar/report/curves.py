@@ -1,5 +1,6 @@
 """How an error-rate curve is drawn, and how a figure is saved."""
 
+import io
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -37,6 +38,7 @@ PRINT_STYLE: dict[Any, Any] = {
 }
 # Publishers refuse matplotlib's default, Type 3.
 _TRUE_TYPE: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42}
+_NO_DATE = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 _LIMIT: dict[str, Any] = {"marker": CARETDOWNBASE, "linestyle": "", "markersize": 5}
 
 
@@ -116,7 +118,12 @@ class PrintFigure(Figure):
             legend.remove()
 
 
-def save_figure(figure: Figure, path: PathLike) -> None:
+def save_figure(figure: Figure, path: PathLike) -> bytes:
+    """Returns the file's contents. They hold no date, so the same figure gives the same file."""
+    suffix, contents = check_suffix(path, SUFFIXES), io.BytesIO()
     dpi = max(150, 1000 / figure.get_figwidth())
+    with rc_context({"svg.hashsalt": "onn-polar"}):
+        figure.savefig(contents, format=suffix[1:], dpi=dpi, metadata=_NO_DATE.get(suffix))
     with replacing(path) as stream:
-        figure.savefig(stream, format=check_suffix(path, SUFFIXES)[1:], dpi=dpi)
+        stream.write(contents.getvalue())
+    return contents.getvalue()

@@ -92,10 +92,9 @@ def _runs_table(study: Study) -> str:
 def _written(sheet: Sheet, folder: Path) -> str:
     """Write a figure's files, and return it as HTML. Its title is left to a caption."""
     stem = folder / sheet.name
-    for suffix in (".pdf", ".png"):
-        save_figure(sheet.figure, stem.with_suffix(suffix))
+    save_figure(sheet.figure, stem.with_suffix(".pdf"))
     write_csv(stem.with_suffix(".csv"), sheet.rows)
-    image = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
+    image = base64.b64encode(save_figure(sheet.figure, stem.with_suffix(".png"))).decode()
     number = f"Figure {int(sheet.name[3:5])}. " if sheet.name.startswith("fig") else ""
     picture = f'<img alt="{escape(sheet.title)}" src="data:image/png;base64,{image}">'
     return f"<figure>{picture}{_tag('figcaption', number + sheet.title)}</figure>"

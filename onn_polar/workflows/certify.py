@@ -10,7 +10,7 @@ from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.codes.description import CodeLike, CodeOptions
-from onn_polar.files.outputs import check_outputs, keep_earlier
+from onn_polar.files.outputs import check_outputs, claiming
 from onn_polar.files.paths import PathLike, check_suffix
 from onn_polar.files.results.rows import provenance, write_json
 from onn_polar.files.samples.recording import RecordingFiles, read_recording
@@ -98,7 +98,7 @@ def certify(
         return _Subject(decoder, checkpoint.sha256, checkpoint.trained_on, simulated)
 
     so_far: Certificate | None = None
-    with launched(trainer) as ranks:
+    with launched(trainer) as ranks, claiming([output]):
         subject = ranks.on_first(load)
         decoder, recording = subject.decoder, cache(partial(_inspected_recording, subject, files))
         move_decoders([decoder], own_device(trainer))
@@ -106,8 +106,6 @@ def certify(
         def save(found: Certificate) -> None:
             nonlocal so_far
             if output and ranks.is_first:
-                if so_far is None:
-                    keep_earlier(output)
                 about = provenance(decoder.code, seed, command, subject.channel or recording())
                 write_json(output, {**about, "checkpoint_sha256": subject.sha256, **found})
             so_far = found

@@ -9,7 +9,7 @@ from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
 from onn_polar.coding.saved import saved_code
 from onn_polar.errors import InputError, check_choice
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.outputs import check_outputs, keep_earlier
+from onn_polar.files.outputs import check_outputs
 from onn_polar.files.paths import PathLike, check_suffix, existing_file
 from onn_polar.files.results.published import read_published
 from onn_polar.files.results.rows import read_results
@@ -78,5 +78,4 @@ def plot(
         rows = [r for r in rows if (r.get("source") or r["decoder"]) not in references] + formulas
     only = [*only, *references] if only else None
     figure = drawing.plot(rows, rate=rate, axis=axis, only=only, **options)
-    keep_earlier(output)
     save_figure(figure, output)

@@ -13,7 +13,7 @@ from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.run import Experiment
 from onn_polar.experiment.settings import Config, listed_configs
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.files.outputs import check_outputs, keep_earlier
+from onn_polar.files.outputs import check_outputs, claiming
 from onn_polar.files.paths import PathLike, check_suffix
 from onn_polar.files.results.rows import provenance, write_rows
 from onn_polar.link.recording import INDEPENDENCE
@@ -50,9 +50,9 @@ def score(
     check_choice("stage", stage, ("validate", "test"))
     if output:
         check_suffix(output, (".csv", ".json"))
-    check_outputs([output], [ckpt_path, *(c for c in configs if not isinstance(c, Mapping))])
+    inputs = [ckpt_path, *(c for c in configs if not isinstance(c, Mapping))]
     checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
-    with quiet_lightning():
+    with claiming([output], inputs), quiet_lightning():
         run = Experiment([*configs, sections], arguments, checkpoint)
         if not checkpoint:
             raise InputError("give `ckpt_path`: without it there are only random weights to score")
@@ -76,7 +76,6 @@ def score(
         def finish(metrics: Mapping[str, float], gains: GainRange | None) -> Scores:
             if output and trainer.is_global_zero:
                 about = provenance(model.code, data.seed, command, data.recording or data.channel)
-                keep_earlier(output)
                 write_rows(output, model.results, about, **{"gain_range": gains} if gains else {})
             return Scores(description, model.results, metrics, data.is_recorded, gains)
 

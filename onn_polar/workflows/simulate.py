@@ -21,9 +21,9 @@ from onn_polar.evaluation.rare.estimates import EstimateWarning
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.checkpoints.reader import Checkpoint, read_checkpoint
 from onn_polar.files.codes.description import CodeLike, CodeOptions
-from onn_polar.files.outputs import check_outputs, keep_earlier
+from onn_polar.files.outputs import check_outputs, claiming, remove, together
 from onn_polar.files.paths import PathLike, check_suffix
-from onn_polar.files.results.resuming import SimulationFile
+from onn_polar.files.results.resuming import SimulationFile, unfinished_path
 from onn_polar.files.results.rows import provenance
 from onn_polar.link.simulated import Link
 from onn_polar.options import decoders as named
@@ -150,6 +150,9 @@ class _Records:
         state.gaps = gaps_db(state.rows, self.gap_bler)
         if self.output and self.finished:
             file.write(state.rows, axis=state.axis, gaps=state.gaps)
+            # Plots are drawn last, and an earlier run's must not stand beside the new rows.
+            for path in [] if state.written or file.earlier else self.plots:
+                remove(path)
             state.written[:1] = [self.output]
         file.note(self.finished, state.running, at_once=True)
 
@@ -171,12 +174,11 @@ class _Records:
     def draw(self) -> None:
         state = self.state
         where = "" if is_awgn(self.setup.link.channel) else f" on {state.channel}"
-        for path in self.plots if self.finished else []:
-            if path not in state.written:
-                keep_earlier(path)
-                state.written.append(path)
-            title = f"{state.code} polar code{where}"
-            save_figure(error_figure(state.rows, title, state.axis), path)
+        plots, title = self.plots if self.finished else [], f"{state.code} polar code{where}"
+        with together():
+            for path in plots:
+                save_figure(error_figure(state.rows, title, state.axis), path)
+        state.written += [path for path in plots if path not in state.written]
 
 
 def simulate(
@@ -230,7 +232,7 @@ def simulate(
         if list_size is not None and not trained:
             log.warning("`list_size` is for checkpoints; a baseline's is in its name, as in scl8")
         checkpoints = [*([read_checkpoint(ckpt_path)] if ckpt_path else []), *trained.values()]
-        check_outputs([output, *plots], [*(c.path for c in checkpoints), *named_code.files])
+        check_outputs(outputs, [*(c.path for c in checkpoints), *named_code.files])
         # Of the checkpoints, one that is tied to its code has the say.
         leading = min(checkpoints, key=lambda c: c.takes_any_code and not ckpt_path, default=None)
         link = Link(named_code.chosen(leading), chosen_channel(channel, checkpoints))
@@ -255,7 +257,8 @@ def simulate(
         references = _references(sources, link, levels, axis)
         return _Setup(link, sources, built, identities, references, file)
 
-    with launched(trainer) as ranks:
+    outputs = [output, output and unfinished_path(output), *plots]
+    with launched(trainer) as ranks, claiming(outputs):
         setup = ranks.on_first(set_up)
         named.move_decoders(setup.decoders.values(), own_device(trainer))
         state = Comparison(setup.link.code, axis, levels, str(setup.link.channel))

@@ -18,7 +18,7 @@ from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.run import Experiment
 from onn_polar.experiment.settings import Config
 from onn_polar.files.checkpoints.reader import read_checkpoint
-from onn_polar.files.outputs import check_outputs
+from onn_polar.files.outputs import check_outputs, claiming, together
 from onn_polar.files.paths import PathLike
 from onn_polar.files.results.rows import provenance, write_json
 from onn_polar.network.bank import Bank
@@ -182,7 +182,9 @@ def run_study(
         )
         return plan
 
-    with notices(), launched(trainer) as ranks:
+    # Whoever holds study.json has the whole folder.
+    claimed = [] if dry_run else [Path(output, "study.json")]
+    with notices(), launched(trainer) as ranks, claiming(claimed):
         plan = ranks.on_first(planned)
         try:
             return None if dry_run else _carry_out(plan, trainer, command, ranks)
@@ -209,8 +211,9 @@ def _write(plan: Plan, measured: list[dict[str, Any]], command: str) -> Study:
             [study["code"], common],
             partial(measure.shared, plan.code, common),
         )
-    write_json(plan.output / "study.json", study)
-    write_report(cast(Study, study), plan.output)
+    with together():
+        write_json(plan.output / "study.json", study)
+        write_report(cast(Study, study), plan.output)
     return cast(Study, study)
 
 

@@ -46,7 +46,7 @@ TABLE = {
         *("onn_polar.evaluation.counting.count", 3),
         *(lambda: (levels(), Path("out.png").exists()), (2, True), (4, True)),
     ),
-    "plot": ("curve.csv --output old.pdf", "os.fsync", 2, lambda: is_new("old.pdf"), False, True),
+    "plot": ("curve.csv --output old.pdf", "os.fsync", 1, lambda: is_new("old.pdf"), False, True),
     "certify": (
         "--ckpt_path c --ebno_db 1:4:1 --frames 9 --output out.json",
         *("onn_polar.theory.certificate._point", 3, levels, 2, 4),
@@ -109,7 +109,7 @@ def test_every_command_under_every_stop(cli, checkpoint, no_study_figures, monke
         err = cli(name, *options.split(), status=128 + number).err
     assert "Traceback" not in err
     assert kept() == (when_whole if stop == "SIGPIPE" else when_stopped)
-    assert not list(Path().rglob("*.partial"))
+    assert not list(Path().rglob(".*"))
 
 
 @pytest.mark.slow

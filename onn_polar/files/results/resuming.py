@@ -8,7 +8,7 @@ from typing import Any
 
 from onn_polar.errors import InputError
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.outputs import keep_earlier
+from onn_polar.files.outputs import adopt, remove
 from onn_polar.files.paths import PathLike
 from onn_polar.files.results.rows import Results, read_results, write_rows
 from onn_polar.link.simulated import level_key
@@ -40,20 +40,28 @@ def _read(path: Path) -> Results:
     return rows
 
 
+def unfinished_path(output: PathLike) -> Path:
+    return Path(f"{output}.unfinished.json").expanduser()
+
+
 class SimulationFile:
-    """The file `output` holds finished levels only. The one being counted is kept beside it."""
+    """The file `output` holds finished levels only. The one being counted is kept beside it.
+
+    Both must be claimed before they are read, so that no other run adds to them unseen.
+    """
 
     def __init__(self, output: PathLike | None, resume: bool) -> None:
         if resume and not output:
             raise InputError("`resume` needs `output`, the result file to go on with")
         self.output = Path(output).expanduser() if output else None
-        self.beside = self.output and self.output.with_name(f"{self.output.name}.unfinished.json")
+        self.beside = unfinished_path(output) if output else None
         paths = [path for path in (self.output, self.beside) if resume and path and path.exists()]
         if resume and not paths:
             log.info("There is no %s to resume yet, so it starts afresh.", output)
         self._found = {path: _read(path) for path in paths}
         self._rows = [row for rows in self._found.values() for row in rows]
-        self._own_files = set(paths)
+        for path in paths:
+            adopt(path)
         self._saved_at = time.monotonic()
         self.about: dict[str, Any] = {}
 
@@ -99,15 +107,9 @@ class SimulationFile:
         kept = [row for place, row in _by_place(old).items() if place not in new]
         return sorted([*kept, *finished], key=lambda row: row["ebno_db"]) if kept else [*finished]
 
-    def _claimed(self, path: Path) -> Path:
-        if path not in self._own_files:
-            keep_earlier(path)
-            self._own_files.add(path)
-        return path
-
     def write(self, rows: Sequence[Row], **extra: Any) -> None:
         if self.output:
-            write_rows(self._claimed(self.output), rows, self.about, **extra)
+            write_rows(self.output, rows, self.about, **extra)
 
     def note(self, finished: Sequence[Row], running: Sequence[Row], at_once: bool) -> None:
         """Keep the counts of unfinished levels, twice a minute or `at_once`."""
@@ -117,7 +119,7 @@ class SimulationFile:
         for place in _by_place(finished):
             rows.pop(place, None)
         if rows:
-            write_rows(self._claimed(self.beside), list(rows.values()), self.about)
+            write_rows(self.beside, list(rows.values()), self.about)
         elif self.beside.exists():
-            self._claimed(self.beside).unlink()
+            remove(self.beside)
         self._saved_at = time.monotonic()
