@@ -23,24 +23,26 @@ def noise_variance(ebno_db: _Level, rate: float) -> _Level:
     return 10.0 ** (-ebno_db / 10) / (2 * rate)  # type: ignore[no-any-return]
 
 
-def axis_offset_db(axis: str, rate: float) -> float:
-    """What to add to Eb/N0 to get Es/N0 = R Eb/N0 (`esno`) or 1/variance = 2 R Eb/N0 (`snr`).
+def axis_offset_db(axis: str, rate: float, qpsk: bool = False) -> float:
+    """What to add to Eb/N0 to get Es/N0 (`esno`) or 1/variance = 2 R Eb/N0 (`snr`).
 
-    >>> round(axis_offset_db("snr", rate=22 / 64), 3)
-    -1.627
+    Es/N0 is per symbol: R Eb/N0 for BPSK, and twice that for a code that is sent as `qpsk`.
+
+    >>> round(axis_offset_db("snr", rate=22 / 64), 3), axis_offset_db("esno", 0.5, qpsk=True)
+    (-1.627, 0.0)
     """
-    factors = {"ebno": 1.0, "esno": rate, "snr": 2 * rate}
+    factors = {"ebno": 1.0, "esno": 2 * rate if qpsk else rate, "snr": 2 * rate}
     return 10 * math.log10(factors[check_choice("axis", axis, factors)])
 
 
-def level_columns(level: float, axis: str, rate: float) -> dict[str, float]:
+def level_columns(level: float, axis: str, rate: float, qpsk: bool = False) -> dict[str, float]:
     """A level that is given on one axis, on all three.
 
     >>> level_columns(0.0, "snr", rate=0.5)
     {'ebno_db': 0.0, 'esno_db': -3.010299956639812, 'snr_db': 0.0}
     """
-    ebno = level - axis_offset_db(axis, rate)
-    columns = {f"{name}_db": ebno + axis_offset_db(name, rate) for name in AXIS_LABELS}
+    ebno = level - axis_offset_db(axis, rate, qpsk)
+    columns = {f"{name}_db": ebno + axis_offset_db(name, rate, qpsk) for name in AXIS_LABELS}
     return columns | {f"{axis}_db": level}
 
 

@@ -26,7 +26,7 @@ def main(args: list[str]) -> None:
     add("--decoders", nargs="+", required=True, metavar="NAME")
     levels = parser.add_mutually_exclusive_group(required=True).add_argument
     levels("--ebno_db", help="levels of Eb/N0: numbers, or start:stop:step")
-    levels("--esno_db", help="levels of Es/N0 = R Eb/N0 instead")
+    levels("--esno_db", help="levels of Es/N0 instead: per BPSK symbol, or QPSK for a 5G code")
     levels("--snr_db", help="levels of 1/variance = 2 R Eb/N0 instead")
     add("--labels", nargs="+", help="a name for each decoder, in rows and legends")
     add("--method", default="count", help="count (default), or rare to estimate very low rates")
@@ -79,7 +79,8 @@ def _run(options: dict[str, Any]) -> None:
     if state and state.rows:
         screen.print(rates_table(state.rows, state.axis, codeword=True))
         if len(state.levels) > 1:
-            screen.print("", gaps_table(state.gaps, state.axis, state.code.rate))
+            bits = 2 if state.axis == "esno" and state.code.is_sent_as_qpsk else 1
+            screen.print("", gaps_table(state.gaps, state.axis, bits * state.code.rate))
         for path in state.written:
             screen.print(f"Wrote {path}", soft_wrap=True)
     if stop:

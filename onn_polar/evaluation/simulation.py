@@ -67,10 +67,11 @@ def simulate(
 
     A decoder is any `f(y, noise_var)` from a float32 tensor [frames, n] and a float to bits
     [frames, k]. `ebno_db` is a number, a list or `"start:stop:step"`, and holds Es/N0 or
-    1/variance instead if `axis` is `"esno"` or `"snr"`. A level stops once the best decoder has
-    `target_errors` block errors, or at `max_frames`. `ml_bound` adds rows that count the frames on
-    which some decoder found a word likelier than the one sent. `progress` is given all rows so
-    far after each block; `stopped_by` is None in those of an unfinished level.
+    1/variance instead if `axis` is `"esno"` or `"snr"`. Es/N0 is per symbol, and a 5G code's
+    symbols are QPSK. A level stops once the best decoder has `target_errors` block errors, or at
+    `max_frames`. `ml_bound` adds rows that count the frames on which some decoder found a word
+    likelier than the one sent. `progress` is given all rows so far after each block; `stopped_by`
+    is None in those of an unfinished level.
 
     `channel` is a name, a dict or a `Channel`, by default AWGN. A function
     gets its frames as they come, `MLDecoder` uses its likelihood, and SC and SCL get each bit's
@@ -104,7 +105,8 @@ def simulate(
         _method(method, precision, ml_bound),
         Job(link, seed, systematic, target_errors, max_frames, ml_bound),
     )
-    columns = [level_columns(level, axis, code.rate) for level in parse_points("ebno_db", ebno_db)]
+    levels = parse_points("ebno_db", ebno_db)
+    columns = [level_columns(level, axis, code.rate, code.is_sent_as_qpsk) for level in levels]
     points = {point["ebno_db"]: point for point in columns}
     by_level: dict[float, list[Row]] = {}
     for level, found in run(job, fitted, {at: _earlier_at(earlier, at, method) for at in points}):

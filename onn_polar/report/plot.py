@@ -45,7 +45,8 @@ def _on_axis(row: Row, axis: str) -> Row | None:
             f"{row['decoder']} has its levels as {AXIS_LABELS[given[0]]} and names no code, so it "
             f"cannot be drawn against {AXIS_LABELS[axis]}; set the axis to {given[0]}"
         )
-    return row | level_columns(row[f"{given[0]}_db"], given[0], row["k"] / row["n"])
+    rate, is_5g = row["k"] / row["n"], bool(row.get("nr"))
+    return row | level_columns(row[f"{given[0]}_db"], given[0], rate, is_5g)
 
 
 def _chosen(curves: dict[str, list[Row]], only: Sequence[str] | None) -> dict[str, list[Row]]:

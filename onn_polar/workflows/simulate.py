@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.registry import ChannelLike
-from onn_polar.channels.snr import parse_points
+from onn_polar.channels.snr import level_columns, parse_points
 from onn_polar.coding.base import Code
 from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError, check_positive
@@ -79,10 +79,12 @@ def _references(sources: dict[str, str], link: Link, levels: list[float], axis: 
     wanted = {label: name for label, name in sources.items() if name in REFERENCES}
     if wanted and not is_awgn(link.channel):
         raise InputError(f"{min(wanted.values())} is for AWGN, not for {link.channel}")
+    code = link.code
     return [
-        row | {"decoder": label, "stopped_by": None}
+        row | point | {"decoder": label, "stopped_by": None}
         for label, name in wanted.items()
-        for row in reference_rows(name, link.code, levels, axis)
+        for point in (level_columns(at, axis, code.rate, code.is_sent_as_qpsk) for at in levels)
+        for row in reference_rows(name, code, point["ebno_db"])
     ]
 
 

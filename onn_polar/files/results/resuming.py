@@ -60,8 +60,6 @@ class SimulationFile:
             log.info("There is no %s to resume yet, so it starts afresh.", output)
         self._found = {path: _read(path) for path in paths}
         self._rows = [row for rows in self._found.values() for row in rows]
-        for path in paths:
-            adopt(path)
         self._saved_at = time.monotonic()
         self.about: dict[str, Any] = {}
 
@@ -91,6 +89,14 @@ class SimulationFile:
                         f"{row['identity']}, not of {now}. Another decoder, other weights or "
                         "another list need another label or file."
                     )
+            if rows.about["format_version"] < about["format_version"]:
+                log.warning(
+                    "%s has Es/N0 per bit. Its points keep their noise, and are now given per "
+                    "QPSK symbol: to go on with them, add 3.0103 to the old `esno_db`.",
+                    path,
+                )
+            else:
+                adopt(path)
         saved = [rows.about.get("command") or "" for rows in self._found.values()]
         commands = [part for text in [*saved, about["command"]] for part in text.split("; ")]
         self.about = {**about, "command": "; ".join(filter(None, dict.fromkeys(commands)))}

@@ -15,9 +15,10 @@ from onn_polar.evaluation.tally import Row
 from onn_polar.files.outputs import write_text
 from onn_polar.files.paths import PathLike, check_suffix, existing_file
 from onn_polar.files.text import read_text
-from onn_polar.link.recording import INDEPENDENCE, RECORDED, Recording
+from onn_polar.link.recording import RECORDED, Recording
 
-FORMAT_VERSION = 1
+# Version 2 differs only in a 5G code's `esno_db`, so files of other codes are still version 1.
+FORMAT_VERSION = 2
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _CODE_COLUMNS = ("n", "k", "info_set", "bit_reversed", *EXTRAS)
@@ -33,9 +34,9 @@ def provenance(
     """`source` is where the frames came from, by default AWGN."""
     origin = {"channel": str(source or "awgn")}
     if isinstance(source, Recording):
-        origin = {"channel": RECORDED, "recording": source.name, "assumption": INDEPENDENCE}
+        origin = {"channel": RECORDED, "recording": source.name}
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if code.is_sent_as_qpsk else 1,
         "onn_polar_version": __version__,
         "command": command,
         "seed": seed,
@@ -163,4 +164,9 @@ def read_results(path: PathLike) -> Results:
             f"{path} has the newer format version {about['format_version']}, and this release "
             f"reads up to {FORMAT_VERSION}. Upgrade onn-polar."
         )
-    return Results(about.pop(key), about)
+    rows = Results(about.pop(key), about)
+    for row in rows:
+        # Version 1 gave Es/N0 per bit. That of a QPSK symbol equals 1/variance.
+        if (about.get("code", {}) | row).get("nr") and {"esno_db", "snr_db"} <= row.keys():
+            row["esno_db"] = row["snr_db"]
+    return rows
