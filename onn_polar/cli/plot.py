@@ -7,9 +7,9 @@ def main(args: list[str]) -> None:
     parser = Parser("plot")
     parser.usage = "%(prog)s FILE [FILE ...] --output FIGURE [options]"
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="results, or two columns: a level and a rate")
+    add("files", nargs="+", metavar="FILE", help="results, or a table of levels in dB and rates")
     add("--output", required=True, help=".pdf, .svg or .png")
-    add("--rate", default="bler", help="bler (default), ber or both")
+    add("--rate", help="bler, ber or both (default: bler, and ber if a curve has only that)")
     add("--axis", default="ebno", help="ebno (default), esno or snr")
     add("--only", nargs="+", metavar="NAME", help="the curves to draw, in this order")
     add("--labels", nargs="+", help="a name for each curve that is drawn")

@@ -73,6 +73,10 @@ def _labelled(
     return dict(zip(map(str, names), curves.values(), strict=True))
 
 
+def _rates_held(curve: list[Row]) -> list[str]:
+    return [rate for rate in RATE_LABELS if any(row.get(rate) is not None for row in curve)]
+
+
 def _styles(curves: Iterable[list[Row]]) -> list[dict[str, Any]]:
     # Earlier markers are larger, so that they show under a curve that coincides.
     measured = zip(cycle(COLOURS), cycle(MARKERS), chain((5.5, 3.5), repeat(3.0)))
@@ -98,7 +102,7 @@ def _styles(curves: Iterable[list[Row]]) -> list[dict[str, Any]]:
 def plot(
     rows: Iterable[Row],
     *,
-    rate: str = "bler",
+    rate: str | None = None,
     axis: str = "ebno",
     labels: Sequence[str] | Mapping[str, str] | None = None,
     only: Sequence[str] | None = None,
@@ -107,7 +111,8 @@ def plot(
 ) -> Figure:
     """Draw rows from `simulate` or `read_results`, one curve for each decoder.
 
-    `rate` is `bler`, `ber` or `both`, `axis` is `ebno`, `esno` or `snr`, and `width` is in inches.
+    `rate` is `bler`, `ber` or `both`. By default it is the BLER, with the BER if a curve has only
+    that. `axis` is `ebno`, `esno` or `snr`, and `width` is in inches.
     `only` picks and orders the curves. `labels` names each in turn, or maps old names to new.
 
     Examples:
@@ -115,7 +120,6 @@ def plot(
         >>> float(figure.get_figwidth()), figure.legends[0].get_texts()[0].get_text()
         (3.0, 'mine')
     """
-    rates = RATES[check_choice("rate", rate, RATES)]
     check_choice("axis", axis, AXIS_LABELS)
     width = check_number("width in inches", width, 2, 20)
     placed = [_on_axis(row, axis) for row in as_rows("plot", rows)]
@@ -125,12 +129,22 @@ def plot(
     if None in placed:
         log.warning("%d rows have no level, and are left out", placed.count(None))
     curves = _labelled(_chosen(curves, [only] if isinstance(only, str) else only), labels)
-    for name, curve in list(curves.items()):
-        if all(row.get(each) is None for row in curve for each in rates):
-            log.warning("%s has no %s, and is left out", name, rate.upper())
-            del curves[name]
-    if not 0 < len(curves) <= MAX_CURVES:
-        raise InputError(f"a figure takes 1 to {MAX_CURVES} curves, not {len(curves)}")
+    held = {name: _rates_held(curve) for name, curve in curves.items()}
+    needed = {own[0] for own in held.values() if own}
+    rates = (
+        RATES[check_choice("rate", rate, RATES)]
+        if rate
+        else [r for r in RATE_LABELS if r in needed]
+    )
+    lacking = [name for name, own in held.items() if not {*own} & {*rates}]
+    if len(lacking) == len(curves):
+        other = f", only a {needed.pop().upper()}" if needed else ""
+        raise InputError(f"the curves have no {(rate or 'rate').upper()}{other}")
+    for name in lacking:
+        log.warning("%s has no %s, and is left out", name, rates[0].upper())
+        del curves[name]
+    if len(curves) > MAX_CURVES:
+        raise InputError(f"a figure takes up to {MAX_CURVES} curves, not {len(curves)}")
     with rc_context(PRINT_STYLE):
         return _figure(curves, rates, axis, width, title)
 

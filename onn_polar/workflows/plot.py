@@ -11,28 +11,37 @@ from onn_polar.errors import InputError, check_choice
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.outputs import check_outputs
 from onn_polar.files.paths import PathLike, check_suffix, existing_file
+from onn_polar.files.results.columns import find_header
+from onn_polar.files.results.headings import rates_named
 from onn_polar.files.results.published import read_published
 from onn_polar.files.results.rows import read_results
 from onn_polar.files.text import read_text
 from onn_polar.report import plot as drawing
-from onn_polar.report.curves import SUFFIXES, save_figure
+from onn_polar.report.curves import RATE_LABELS, SUFFIXES, save_figure
 from onn_polar.theory.references import reference_rows
 
 _REFERENCE_POINTS = 41
 
 
-def _rows(path: PathLike, axis: str, rate: str) -> list[Row]:
+def _rows(path: PathLike, axis: str, rate: str | None) -> list[Row]:
     """A file's rows, each with the code and channel that it is of."""
     file = existing_file("result file", path)
-    suffix = check_suffix(file, (".csv", ".json", ".tsv", ".txt", ".dat"))
-    if suffix != ".json" and "format_version" not in read_text(file).partition("\n")[0]:
-        return read_published(file, axis, None if rate == "both" else rate)
+    suffix = check_suffix(file, (".csv", ".json", ".tsv", ".txt", ".dat", ".log", ".md"))
+    if suffix != ".json" and not find_header(read_text(file)):
+        assumed = rate or "".join(rates_named(file.stem)) or "bler"
+        return read_published(path, axis, assumed if assumed in RATE_LABELS else None)
     rows = read_results(path)
     if not rows or not all("decoder" in row for row in rows):
         raise InputError(
-            f"{path} holds no curves; plot takes files from simulate, test or validate"
+            f"{path} holds no curves, or a row has no decoder; plot takes files from simulate, "
+            "test or validate, and the CSVs of a study's error rates"
         )
     about = {name: rows.about.get(name) for name in ("channel", "recording", "systematic")}
+    seeds = {row.get("seed") for row in rows if row.get("recipe")}
+    for row in rows:
+        if row.get("recipe"):  # a study's nets all go by the name of their mode
+            seed = f" seed {row.get('seed')}" if len(seeds) > 1 else ""
+            row["decoder"] = f"{row['recipe']} B={row.get('width')}{seed} {row['decoder']}"
     return [about | rows.about.get("code", {}) | row for row in rows]
 
 
@@ -63,14 +72,15 @@ def plot(
     *,
     references: Sequence[str] = (),
     only: Sequence[str] | None = None,
-    rate: str = "bler",
+    rate: str | None = None,
     axis: str = "ebno",
     **options: Any,
 ) -> None:
     """`onn_polar.plot` of these files, saved as `output`."""
     check_suffix(output, SUFFIXES)
     check_outputs([output], files)
-    check_choice("`rate`", rate, drawing.RATES)
+    if rate is not None:
+        check_choice("`rate`", rate, drawing.RATES)
     check_choice("`axis`", axis, AXIS_LABELS)
     rows = [row for path in files for row in _rows(path, axis, rate)]
     simulated = {row["decoder"] for row in rows if row.get("method") != "published"}

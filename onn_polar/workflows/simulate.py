@@ -151,7 +151,7 @@ class _Records:
         state.rows = file.merged(self.finished)
         state.gaps = gaps_db(state.rows, self.gap_bler)
         if self.output and self.finished:
-            file.write(state.rows, axis=state.axis, gaps=state.gaps)
+            file.write(state.rows, self.finished, axis=state.axis, gaps=state.gaps)
             # Plots are drawn last, and an earlier run's must not stand beside the new rows.
             for path in [] if state.written or file.earlier else self.plots:
                 remove(path)

@@ -1,5 +1,7 @@
 """Result files read back as they were made, also after a spreadsheet has saved them."""
 
+import csv
+import json
 from pathlib import Path
 
 import numpy as np
@@ -36,12 +38,51 @@ def test_read_results_of_resaved_and_wrong_files():
         "count.csv": (text.replace(",500,", ",many,", 1), "line 2: frames cannot be 'many'"),
         "other.csv": ("1,2\n", "no result file"),
         "newer.json": ('{"format_version": 9, "rows": []}', "Upgrade"),
+        "nan.csv": (text.replace(",0.262,", ",NaN,"), "line 2: bler cannot be 'NaN'"),
+        "rate.json": ('{"format_version": 1, "rows": [{"bler": 7}]}', "row 1: bler cannot be '7'"),
         "cut.json": ('{"format_version": 1, "ro', "cannot read"),
     }
     for name, (contents, cause) in cases.items():
         Path(name).write_text(contents)
         with pytest.raises(InputError, match=cause):
             read_results(name)
+
+
+def respelled(rows):
+    return [rows[0], *([*row[:2], f"{int(row[2]):.3E}", *row[3:]] for row in rows[1:])]
+
+
+def total(rows, name):
+    return [name, "6", str(sum(int(row[2]) for row in rows[1:])), *[""] * (len(rows[0]) - 3)]
+
+
+RESAVED = {
+    "a title": lambda rows: [["Run 3", "", ""], [], ["# decoder: mine"], *rows],
+    "sep=": lambda rows: [["sep=", ""], *rows],
+    "capitals": lambda rows: [[name.upper() for name in rows[0]], *rows[1:]],
+    "words": lambda rows: [[name.replace("_", " ").title() for name in rows[0]], *rows[1:]],
+    "units": lambda rows: [rows[0], ["", "dB", "-"], *rows[1:]],
+    "a total": lambda rows: [*rows, total(rows, "Total")],
+    "a total in German": lambda rows: [*rows, total(rows, "Summe")],
+    "a closing note": lambda rows: [*rows, ["checked on Monday"]],
+    "exponents": respelled,
+    "joined": lambda rows: [*rows[:2], *(row[::-1] for row in (rows[0], *rows[2:]))],
+}
+
+
+@pytest.mark.parametrize("change", RESAVED)
+def test_a_resaved_file_gives_the_same_rows(change):
+    with (RELEASE / "test.csv").open() as given, Path("r.csv").open("w", newline="") as saved:
+        csv.writer(saved).writerows(RESAVED[change](list(csv.reader(given))))
+    clean, found = read_results(RELEASE / "test.csv"), read_results("r.csv")
+    assert (found, found.about) == (clean, clean.about)
+
+
+def test_json_whose_numbers_became_text_gives_the_same_rows():
+    text = (RELEASE / "simulate.json").read_text()
+    Path("r.json").write_text(json.dumps(json.loads(text, parse_int=str, parse_float=str)))
+    clean, found = read_results(RELEASE / "simulate.json"), read_results("r.json")
+    assert (found, found.about["code"]) == (clean, clean.about["code"])
 
 
 def test_names_stay_text_and_zeros_stay_off_log_axes(code, tmp_path):

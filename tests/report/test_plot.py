@@ -70,7 +70,7 @@ def test_labels_and_choice():
         ([row()], {"labels": ["x", "y"]}, "1 different names, for the curves a"),
         ([row()], {"labels": {"z": "y"}}, "no curve 'z'"),
         ([row()], {"axis": "snr"}, "names no code"),
-        ([row()], {"rate": "ber"}, "curves"),
+        ([row()], {"rate": "ber"}, "no BER, only a BLER"),
         ([row()], {"width": 88}, "inches"),
     ],
 )

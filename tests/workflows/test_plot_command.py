@@ -1,11 +1,15 @@
 """`plot` draws result files and published curves together."""
 
+import json
 from pathlib import Path
 
 import pytest
+from support.commands import ROOT
 from support.figures import legend, points
 
 from onn_polar import MLDecoder, plot, read_results, simulate
+from onn_polar.files.results.rows import write_csv
+from onn_polar.report.study_figures import StudyFigures
 
 
 def test_the_command_merges_levels_and_keeps_codes_apart(cli, code, drawn):
@@ -43,3 +47,26 @@ def test_the_command_draws_a_test_and_keeps_an_earlier_figure(cli, checkpoint):
     cli("plot", "t.csv", "--axis", "snr", "--rate", "both", "--output", "f.pdf")
     assert b"/Type3" not in Path("f.pdf").read_bytes()
     assert Path("f.1.pdf").read_text() == "old"
+
+
+def test_each_curve_is_drawn_as_the_rate_that_it_holds(cli, drawn):
+    Path("bits.csv").write_text("Eb/N0,BER (reference)\n1,0.01\n")
+    Path("their_ber.csv").write_text("1,0.02\n")
+    Path("blocks.csv").write_text("1,0.1\n")
+    cli("plot bits.csv their_ber.csv --output f.pdf")
+    cli("plot bits.csv blocks.csv --output f.pdf")
+    labels = [[axes.get_ylabel() for axes in figure.axes] for figure in drawn]
+    assert labels == [["bit error rate"], ["block error rate", "bit error rate"]]
+    assert points(drawn[0]) == [[[1, 0.01]], [[1, 0.02]]]
+    assert "only a BER" in cli("plot bits.csv --rate bler --output f.pdf", status=2).err
+
+
+def test_a_studys_csv_has_a_curve_for_each_net(cli, drawn):
+    study = json.loads((ROOT / "tests/released/76eed52/results/study.json").read_text())
+    [run] = study["runs"]
+    study["runs"].append(run | {"width": 16})
+    write_csv("fig10.csv", StudyFigures(study)._rates(10, "sequential", "bler").rows)
+    cli("plot fig10.csv --output f.pdf")
+    assert legend(drawn[0]) == ["SC", "ML", "tuned B=8 sequential", "tuned B=16 sequential"]
+    counted = [[r["ebno_db"], r["bler"]] for r in run["curves"] if r["decoder"] == "sequential"]
+    assert points(drawn[0])[2] == counted

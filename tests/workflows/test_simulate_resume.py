@@ -143,3 +143,29 @@ def test_a_checkpoint_may_move_but_not_change(cli, checkpoint):
     )
     shutil.copy(next(Path("on").rglob("last.ckpt")), "b.ckpt")
     assert "other weights" in run(cli, again, status=2).err
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: f"My run\n{text}",
+        lambda text: f"{text}Total,,,,100\n",
+        lambda text: text.replace("\n", ",remark\n"),
+    ],
+)
+def test_a_file_with_the_users_notes_is_resumed_and_kept(cli, edit):
+    options = "--decoders ml --max_frames 100 --ebno_db 1"
+    run(cli, options)
+    Path("r.csv").write_text(edited := edit(Path("r.csv").read_text()))
+    run(cli, f"{options} 2 --resume")
+    run(cli, f"{options} 2", "whole.csv")
+    assert read_results("r.csv") == read_results("whole.csv")
+    assert Path("r.1.csv").read_text() == edited
+
+
+def test_joined_files_of_two_channels_are_not_resumed_as_one(cli):
+    options = "--decoders ml --max_frames 100"
+    run(cli, f"{options} --ebno_db 1", "a.csv")
+    run(cli, f"{options} --ebno_db 2 --channel dicode", "b.csv")
+    Path("r.csv").write_text(Path("a.csv").read_text() + Path("b.csv").read_text())
+    assert "channel dicode" in run(cli, f"{options} --ebno_db 2 --resume", status=2).err

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from onn_polar.errors import InputError
+from onn_polar.evaluation.gaps import is_reference
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.outputs import adopt, remove
 from onn_polar.files.paths import PathLike
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 _SAVE_SECONDS = 30.0
 # What decides the frames and the counts, with its value in files that do not say.
 _FIXED = {"code": None, "channel": "awgn", "seed": None, "systematic": False}
+_RESUMED = ("frames", "bler", "bler_low", "bler_high")
 
 
 def _by_place(rows: Iterable[Row]) -> dict[tuple[int, str], Row]:
@@ -34,7 +36,16 @@ def _unlike(own: Any, other: Any) -> Any:
 def _read(path: Path) -> Results:
     rows = read_results(path)
     if not all("stopped_by" in row and row.get("ebno_db") is not None for row in rows):
-        raise InputError(f"{path} was not written by simulate, so it cannot be resumed")
+        raise InputError(
+            f"{path} cannot be resumed: each row from simulate has an ebno_db and a stopped_by"
+        )
+    for row in rows:
+        needed = ["bler"] if is_reference(row) else _RESUMED
+        if lacking := [name for name in ("decoder", *needed) if row.get(name) is None]:
+            raise InputError(
+                f"a row of {path} at Eb/N0 = {row['ebno_db']:g} dB has no {lacking[0]}, "
+                "so it cannot be resumed"
+            )
     if len(_by_place(rows)) < len(rows):
         raise InputError(f"{path} has two rows for one decoder and level, so it cannot be resumed")
     return rows
@@ -60,6 +71,7 @@ class SimulationFile:
             log.info("There is no %s to resume yet, so it starts afresh.", output)
         self._found = {path: _read(path) for path in paths}
         self._rows = [row for rows in self._found.values() for row in rows]
+        self._may_replace = False
         self._saved_at = time.monotonic()
         self.about: dict[str, Any] = {}
 
@@ -77,7 +89,11 @@ class SimulationFile:
         """Refuse earlier rows that are of other frames or other decoders than this run's."""
         for path, rows in self._found.items():
             for name, default in _FIXED.items():
-                if (saved := rows.about.get(name, default)) != about[name]:
+                # In files that were joined, each row has its own.
+                own = (row.get(name, rows.about.get(name, default)) for row in rows)
+                if (saved := next((v for v in own if v != about[name]), about[name])) != about[
+                    name
+                ]:
                     raise InputError(
                         f"{path} was made with {name} {_unlike(saved, about[name])}, and cannot "
                         f"be resumed with {name} {_unlike(about[name], saved)}"
@@ -95,8 +111,10 @@ class SimulationFile:
                     "QPSK symbol: to go on with them, add 3.0103 to the old `esno_db`.",
                     path,
                 )
-            else:
+            elif path == self.beside:
                 adopt(path)
+            else:
+                self._may_replace = rows.is_whole
         saved = [rows.about.get("command") or "" for rows in self._found.values()]
         commands = [part for text in [*saved, about["command"]] for part in text.split("; ")]
         self.about = {**about, "command": "; ".join(filter(None, dict.fromkeys(commands)))}
@@ -113,9 +131,15 @@ class SimulationFile:
         kept = [row for place, row in _by_place(old).items() if place not in new]
         return sorted([*kept, *finished], key=lambda row: row["ebno_db"]) if kept else [*finished]
 
-    def write(self, rows: Sequence[Row], **extra: Any) -> None:
-        if self.output:
-            write_rows(self.output, rows, self.about, **extra)
+    def write(self, rows: Sequence[Row], finished: Sequence[Row], **extra: Any) -> None:
+        """A resumed file is kept under a number only if it has something that would be lost."""
+        if not self.output:
+            return
+        columns = set().union(*finished)
+        if self._may_replace and set().union(*self._found[self.output]) <= columns:
+            adopt(self.output)
+        self._may_replace = False
+        write_rows(self.output, rows, self.about, **extra)
 
     def note(self, finished: Sequence[Row], running: Sequence[Row], at_once: bool) -> None:
         """Keep the counts of unfinished levels, twice a minute or `at_once`."""
