@@ -8,7 +8,7 @@ def main(args: list[str]) -> None:
     parser.add_argument("--ebno_db", type=float, required=True, help="the noise level")
     parser.add_argument("--frames", type=count, default=1000, help="how many (default: 1000)")
     parser.add_argument("--output", required=True, help="the samples: .npy, .csv, .txt, .mat or -")
-    parser.add_argument("--messages", help="where to write the messages")
+    parser.add_argument("--messages", help="the messages: those, .hex or .bin (packed bytes)")
     parser.add_argument("--seed", type=count, default=0)
     parser.add_argument("--ckpt_path", help="a checkpoint whose code and channel to use")
     parser.add_channel()

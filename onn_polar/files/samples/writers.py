@@ -19,6 +19,7 @@ from onn_polar.files.paths import PathLike, check_suffix
 Append: TypeAlias = Callable[[NDArray[Any]], object]
 
 SUFFIXES = (".npy", ".csv", ".txt", ".mat")
+_BIT_SUFFIXES = (".hex", ".bin")
 _MAX_MAT_BYTES = 2**31 - 2**10
 
 
@@ -32,6 +33,31 @@ def _text(rows: NDArray[Any], separator: str) -> bytes:
     characters[:, ::2] = rows + ord("0")
     characters[:, -1] = ord("\n")
     return characters.tobytes()
+
+
+def _hex(rows: NDArray[Any]) -> bytes:
+    """A line for each row, with its first bit highest, and zeros up to a whole byte.
+
+    >>> _hex(np.array([[1, 0, 1, 0, 0, 1, 0, 1, 1]]))
+    b'0xA580\\n'
+    """
+    packed = np.packbits(rows.reshape(len(rows), -1), axis=1)
+    return "".join(f"0x{row.tobytes().hex().upper()}\n" for row in packed).encode()
+
+
+@contextmanager
+def _packed(stream: IO[bytes]) -> Iterator[Append]:
+    """All bits without gaps, the first highest. Only the last byte is filled up with zeros."""
+    waiting: NDArray[Any] = np.zeros(0, np.int8)
+
+    def append(rows: NDArray[Any]) -> None:
+        nonlocal waiting
+        bits = np.concatenate([waiting, rows.ravel()])
+        whole, waiting = np.split(bits, [len(bits) // 8 * 8])
+        stream.write(np.packbits(whole).tobytes())
+
+    yield append
+    stream.write(np.packbits(waiting).tobytes())
 
 
 @contextmanager
@@ -79,10 +105,15 @@ def row_writer(
             shutil.copyfileobj(io.TextIOWrapper(spool, "ascii"), sys.stdout)
             sys.stdout.flush()
         return
-    suffix = check_suffix(path, SUFFIXES)
+    suffix = check_suffix(path, SUFFIXES + (() if np.dtype(dtype).kind == "f" else _BIT_SUFFIXES))
     with replacing(path) as stream:
         if suffix in (".csv", ".txt"):
             yield lambda rows: stream.write(_text(rows, "," if suffix == ".csv" else " "))
+        elif suffix == ".hex":
+            yield lambda rows: stream.write(_hex(rows))
+        elif suffix == ".bin":
+            with _packed(stream) as append:
+                yield append
         else:
             with _npy(stream, shape, dtype) if suffix == ".npy" else _mat(stream, name) as append:
                 yield append
