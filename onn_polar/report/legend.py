@@ -14,7 +14,17 @@ log = logging.getLogger(__name__)
 _PATH = re.compile(r"(?P<path>.*)\.ckpt(?P<mode>@\w+)?", re.DOTALL)
 _COMMON_PARTS = re.compile(r"last|runs|checkpoints|version_\d+|[/.~]+")
 # Rows of one name that differ in one of these are of different curves.
-_APART = ("n", "k", "info_set", "bit_reversed", "channel", "recording", "systematic", "identity")
+_APART = (
+    "n",
+    "k",
+    "info_set",
+    "bit_reversed",
+    "channel",
+    "recording",
+    "systematic",
+    "identity",
+    "checkpoint",
+)
 
 
 def short_names(names: Sequence[str]) -> list[str]:
@@ -59,15 +69,14 @@ def _one_per_level(name: str, rows: list[Row], column: str) -> list[Row]:
     levels: dict[float, list[Row]] = {}
     for row in rows:
         levels.setdefault(round(row[column], 6), []).append(row)
-    for level, same in levels.items():
+    drawn: list[Row] = []
+    for level, same in sorted(levels.items()):
         if max(r.get("bler_low") or 0 for r in same) > min(r.get("bler_high") or 1 for r in same):
-            log.warning(
-                "rows of %s at %g dB disagree; the surest is drawn. "
-                "If they are of different decoders, rename one.",
-                name,
-                level,
-            )
-    return [min(levels[level], key=_width) for level in sorted(levels)]
+            log.warning("rows of %s at %g dB disagree, so each of them is drawn", name, level)
+            drawn += same
+        else:
+            drawn.append(min(same, key=_width))
+    return drawn
 
 
 def _apart(rows: list[Row]) -> dict[str, list[Row]]:
@@ -79,6 +88,9 @@ def _apart(rows: list[Row]) -> dict[str, list[Row]]:
     for row in rows:
         groups.setdefault(tuple(str(row.get(column)) for column in differing), []).append(row)
 
+    paths = list(dict.fromkeys(row.get("checkpoint") or "" for row in rows))
+    checkpoints = dict(zip(paths, short_names(paths), strict=True))
+
     def tag(row: Row) -> str:
         code = f" ({row['n']},{row['k']})" if {"n", "k"} & {*differing} and "n" in row else ""
         shown = {
@@ -87,6 +99,7 @@ def _apart(rows: list[Row]) -> dict[str, list[Row]]:
             "convolution": f" PAC {row.get('convolution')}",
             "systematic": " systematic",
             "channel": f" on {row.get('channel')}",
+            "checkpoint": f" of {checkpoints[row.get('checkpoint') or '']}",
         }
         return code + "".join(text for c, text in shown.items() if c in differing and row.get(c))
 

@@ -2,9 +2,10 @@
 
 import logging
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, cycle, repeat
 from typing import Any
+from unicodedata import east_asian_width
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -24,6 +25,7 @@ from onn_polar.report.curves import (
     finish_rate_axes,
     marks,
 )
+from onn_polar.report.fonts import fonts_for
 from onn_polar.report.legend import named_curves
 
 log = logging.getLogger(__name__)
@@ -145,12 +147,23 @@ def plot(
         del curves[name]
     if len(curves) > MAX_CURVES:
         raise InputError(f"a figure takes up to {MAX_CURVES} curves, not {len(curves)}")
-    with rc_context(PRINT_STYLE):
-        return _figure(curves, rates, axis, width, title)
+    with rc_context(PRINT_STYLE), fonts_for([*curves, title or ""]) as spelled:
+        return _figure(curves, rates, axis, width, title, spelled)
+
+
+def _wrapped(text: str, letters: int) -> str:
+    """A Chinese, Japanese or Korean character is about as wide as two letters."""
+    wide = sum(east_asian_width(each) in "WF" for each in text)
+    return textwrap.fill(text, letters * len(text) // (len(text) + wide) if wide else letters)
 
 
 def _figure(
-    curves: dict[str, list[Row]], rates: Sequence[str], axis: str, width: float, title: str | None
+    curves: dict[str, list[Row]],
+    rates: Sequence[str],
+    axis: str,
+    width: float,
+    title: str | None,
+    spelled: Callable[[str], str],
 ) -> Figure:
     columns = len(rates) if width >= 6 else 1
     lines, letters = len(rates) // columns, int(_LETTERS_PER_INCH * width)
@@ -159,7 +172,8 @@ def _figure(
     styles, entries = _styles(curves.values()), {}
     for axes, rate in zip(figure.subplots(lines, columns, squeeze=False).flat, rates, strict=True):
         for (name, curve), style in zip(curves.items(), styles, strict=True):
-            entries[textwrap.fill(name, letters)] = draw_rate(axes, curve, rate, axis, **style)
+            line = draw_rate(axes, curve, rate, axis, **style)
+            entries[_wrapped(spelled(name), letters)] = line
         finish_rate_axes(axes, rate, axis)
         # A formula may fall far below anything measured.
         lowest = [
@@ -172,7 +186,7 @@ def _figure(
             axes.set_ylim(max(axes.get_ylim()[0], floor / 30), min(axes.get_ylim()[1], 1.5))
     figure.add_legend(entries | marks((r for curve in curves.values() for r in curve), rates[0]))
     if title:
-        figure.suptitle(textwrap.fill(title, letters), parse_math=False)
+        figure.suptitle(_wrapped(spelled(title), letters), parse_math=False)
     return figure
 
 

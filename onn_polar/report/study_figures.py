@@ -1,7 +1,7 @@
 """The paper's Figures 2 to 10 and two checks of theory, one column wide, each with its rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import cycle
 from typing import Any, NamedTuple, TypedDict
 
@@ -69,8 +69,9 @@ def _sheet(
 class StudyFigures:
     """Draws `study.json`. A width has one colour and marker throughout; further seeds are thin."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, spelled: Callable[[str], str] = str) -> None:
         self.study, self.settings = study, study["settings"]
+        self.spelled = spelled  # gives a recipe's name in characters that can be drawn
         self.recipes: dict[str, list[Row]] = {}
         for run in study["runs"]:
             self.recipes.setdefault(run["recipe"], []).append(run)
@@ -93,8 +94,8 @@ class StudyFigures:
         """One row of axes per recipe, titled with its training budget."""
         figure, grid = _sheet(len(self.recipes), columns, height, sharex="col", sharey=sharey)
         for axes, (name, runs) in zip(grid[:, 0], self.recipes.items(), strict=True):
-            title = axes.set_title(f"{name}: {_budget(runs)}", loc="left", size=7, parse_math=False)
-            title.set_wrap(True)
+            title = f"{self.spelled(name)}: {_budget(runs)}"
+            axes.set_title(title, loc="left", size=7, parse_math=False).set_wrap(True)
         return figure, list(zip(grid.tolist(), self.recipes.values(), strict=True))
 
     def _legend(self, figure: PrintFigure, others: dict[str, Any]) -> None:

@@ -12,6 +12,7 @@ from onn_polar.files.outputs import write_text
 from onn_polar.files.results.rows import write_csv
 from onn_polar.report.certificates import limit_text
 from onn_polar.report.curves import PRINT_STYLE, save_figure
+from onn_polar.report.fonts import fonts_for
 from onn_polar.report.study_figures import Sheet, Study, StudyFigures
 
 _PAGE = Template("""<!doctype html>
@@ -106,8 +107,9 @@ def write_report(study: Study, output: Path) -> None:
     title = f"Width study of the ({code['n']},{code['k']}) polar code"
     body = [_tag("h1", title), _tag("pre", study["command"])]
     body.append(_tag("p", "Thin lines are further seeds. Open markers are rare-event estimates."))
-    with rc_context(PRINT_STYLE):
-        body += [_written(sheet, output / "figures") for sheet in StudyFigures(study).sheets()]
+    with rc_context(PRINT_STYLE), fonts_for(run["recipe"] for run in study["runs"]) as spelled:
+        sheets = StudyFigures(study, spelled).sheets()
+        body += [_written(sheet, output / "figures") for sheet in sheets]
     question, *answers = advice(study)
     body += [
         _tag("h2", f"Certificates at {settings['advice']['ebno_db']:g} dB"),

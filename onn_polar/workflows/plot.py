@@ -1,5 +1,6 @@
 """`plot`: draw result files and published curves, without simulating."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from onn_polar.report.curves import RATE_LABELS, SUFFIXES, save_figure
 from onn_polar.theory.references import reference_rows
 
 _REFERENCE_POINTS = 41
+_CHECKPOINT = re.compile(r"--ckpt_path[= ]('[^']*'|\S+)")
 
 
 def _rows(path: PathLike, axis: str, rate: str | None) -> list[Row]:
@@ -37,6 +39,10 @@ def _rows(path: PathLike, axis: str, rate: str | None) -> list[Row]:
             "test or validate, and the CSVs of a study's error rates"
         )
     about = {name: rows.about.get(name) for name in ("channel", "recording", "systematic")}
+    # `test` and `validate` give every checkpoint's curves the same names.
+    if "stopped_by" not in rows[0]:
+        given = _CHECKPOINT.search(rows.about.get("command") or "")
+        about["checkpoint"] = given[1].strip("'") if given else file.stem
     seeds = {row.get("seed") for row in rows if row.get("recipe")}
     for row in rows:
         if row.get("recipe"):  # a study's nets all go by the name of their mode

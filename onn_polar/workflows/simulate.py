@@ -176,11 +176,13 @@ class _Records:
     def draw(self) -> None:
         state = self.state
         where = "" if is_awgn(self.setup.link.channel) else f" on {state.channel}"
-        plots, title = self.plots if self.finished else [], f"{state.code} polar code{where}"
+        if not self.finished or not self.plots:
+            return
+        figure = error_figure(state.rows, f"{state.code} polar code{where}", state.axis)
         with together():
-            for path in plots:
-                save_figure(error_figure(state.rows, title, state.axis), path)
-        state.written += [path for path in plots if path not in state.written]
+            for path in self.plots:
+                save_figure(figure, path)
+        state.written[bool(self.output) :] = self.plots
 
 
 def simulate(
@@ -232,7 +234,9 @@ def simulate(
             if named.is_checkpoint(name)
         }
         if list_size is not None and not trained:
-            log.warning("`list_size` is for checkpoints; a baseline's is in its name, as in scl8")
+            raise InputError(
+                "`list_size` is for checkpoints; a baseline's is in its name, as in scl8"
+            )
         checkpoints = [*([read_checkpoint(ckpt_path)] if ckpt_path else []), *trained.values()]
         check_outputs(outputs, [*(c.path for c in checkpoints), *named_code.files])
         # Of the checkpoints, one that is tied to its code has the say.

@@ -45,7 +45,7 @@ def test_the_surest_row_of_a_level_is_drawn(caplog):
     rows = [row(level=2, bler=0), row(), row(level=2, bler=1e-5, method="rare")]
     assert points(plot(rows))[0] == [[1, 0.1], [2, 1e-5]]
     assert not caplog.text
-    plot([row(), row(bler=1e-3)])
+    assert points(plot([row(), row(bler=1e-3)])) == [[[1, 0.1], [1, 1e-3]]]
     assert "disagree" in caplog.text
 
 

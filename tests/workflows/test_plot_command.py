@@ -70,3 +70,13 @@ def test_a_studys_csv_has_a_curve_for_each_net(cli, drawn):
     assert legend(drawn[0]) == ["SC", "ML", "tuned B=8 sequential", "tuned B=16 sequential"]
     counted = [[r["ebno_db"], r["bler"]] for r in run["curves"] if r["decoder"] == "sequential"]
     assert points(drawn[0])[2] == counted
+
+
+def test_the_tests_of_two_checkpoints_are_two_curves(cli, drawn):
+    text = (ROOT / "tests/released/76eed52/results/test.csv").read_text()
+    Path("a.csv").write_text(text)
+    Path("b.csv").write_text(text.replace("bank.ckpt", "runs/wide/version_0/last.ckpt"))
+    Path("c.csv").write_text(text.replace(",2.0,", ",3.0,"))
+    cli("plot a.csv b.csv c.csv --only sequential --output f.pdf")
+    assert legend(drawn[0]) == ["sequential of bank", "sequential of wide"]
+    assert [[level for level, _ in line] for line in points(drawn[0])] == [[2, 3], [2]]

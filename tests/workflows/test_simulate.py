@@ -84,3 +84,7 @@ def test_the_command_marks_estimates_and_its_file_reads_back(cli, code, suffix):
     [row] = read_results(f"r.{suffix}")
     [expected] = simulate(code, {"ml": MLDecoder(code)}, 8, method="rare", max_frames=100_000)
     assert row.items() >= expected.items()
+
+
+def test_a_list_size_that_no_decoder_takes_is_refused(cli):
+    assert "scl8" in cli("simulate --decoders sc --n 16 --ebno_db 1 --list_size 8", status=2).err

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -55,7 +56,7 @@ class Table:
         own = lines[index]
         if not index or max(Counter(filter(None, own)).values()) == 1:
             return own
-        groups = accumulate(lines[index - 1], lambda before, cell: cell or before)
+        groups: Iterator[str] = accumulate(lines[index - 1], lambda before, cell: cell or before)
         return [
             f"{cell} {group}".strip() if cell and not level_named(cell) else cell
             for cell, group in zip(own, groups, strict=False)
