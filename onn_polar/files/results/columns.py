@@ -52,7 +52,7 @@ def _value(column: str, text: str, decimal_comma: bool) -> Any:
         return {"true": True, "false": False}[text.lower()]
     if column in _COUNTS or column.endswith(("_errors", "_squares")):
         return _whole(text, decimal_comma)
-    if column.endswith(("_db", "_low", "_high", "precision", *_RATES)):
+    if column.endswith(("_db", "_low", "_high", "precision", "_ber", "_bler")) or column in _RATES:
         value = number(text)
         if value is None or not math.isfinite(value) or (column in _RATES and not 0 <= value <= 1):
             raise ValueError

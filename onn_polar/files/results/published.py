@@ -18,7 +18,7 @@ from onn_polar.files.text import read_text
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 2**20
-_MAX_COLUMNS = 256
+_MAX_COLUMNS = _MAX_TABLES = 256
 _RATES = ("bler", "ber")
 _NO_POINT = ("", "-", "nan", "\N{EN DASH}", "\N{EM DASH}")
 _NAME = re.compile("decoder|curve|name|label|method|algorithm|scheme|series", re.IGNORECASE)
@@ -63,6 +63,7 @@ class _Columns:
         if named := [i for i in self.cells if self.kinds[i] in _RATES]:
             return named
         others = [i for i in self.numeric if i not in levels and not self.kinds[i]]
+        others = [i for i in others if not headings.is_other_quantity(self.names[i])]
         are_rates = all(0 <= (number(cell) or 0) <= 1 for i in others for cell in self.cells[i])
         if len(others) == 1 or (others and are_rates and all(self.names[i] for i in others)):
             return others
@@ -145,6 +146,8 @@ def _columns(path: PathLike) -> list[_Columns]:
         tables = read_tables(read_text(file))
     except csv.Error as error:
         raise InputError(f"cannot read {path}: {error}") from error
+    if len(tables) > _MAX_TABLES:
+        raise InputError(f"{path} has more than {_MAX_TABLES} tables between lines of text")
     own = [table.headings() for table in tables]
     # Numbers above the first headings are part of the title.
     first = next((i for i, names in enumerate(own) if any(map(headings.kind, names))), 0)

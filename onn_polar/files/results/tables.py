@@ -33,7 +33,7 @@ class Table:
             return None
         if not self.is_spaced:
             return cells if len(cells) >= self.width and sum(map(bool, cells)) > 1 else None
-        words = re.findall(r"\S+(?: [(\[][^)\]]*[)\]])*", " ".join(cells))
+        words = re.findall(r"\S+(?: [(\[][^)\]]{0,80}[)\]])*", " ".join(cells))
         if len(words) != self.width:
             starts = [i for i, word in enumerate(words) if not i or (kind(word) and word != "dB")]
             words = [
