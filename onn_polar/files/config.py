@@ -1,6 +1,7 @@
 """YAML configs, read strictly, from disk or from the presets that ship with the package."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,16 @@ from onn_polar.files.text import read_text
 _PACKAGE = Path(__file__).parents[1]
 _TAG = "tag:yaml.org,2002:"
 _OCTAL = ("convolution", "model.convolution")  # keys whose digits are kept as they are written
+# Settings whose values are names in lower case, unless they name a class of the user's own.
+_CHOICES = (
+    "class_path",
+    "construction",
+    "features",
+    "info_set_format",
+    "labels",
+    "loss",
+    "schedule",
+)
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**20, 32, 20_000
 
 
@@ -106,13 +117,29 @@ def find_config(name: str) -> Path:
     return existing_file("config", name)
 
 
+def _as_typed(text: str) -> str:
+    """Without what a web page or an editor adds: a fence, no-break spaces and tabs that indent."""
+    text = re.sub(r"(?m)^```\w* *$", "", text)
+    text = re.sub(r"(?m)(?:^|(?<=:))[ \xa0]+", lambda match: " " * len(match[0]), text)
+    level = min(re.findall(r"(?m)^ +(?=[^\s#])", text), default="  ")
+    return re.sub(r"(?m)^\t+", lambda match: level * len(match[0]), text)
+
+
+def _spell_choices(settings: object) -> None:
+    if isinstance(settings, dict) and "." not in str(settings.get("class_path")):
+        for key in _CHOICES:
+            if isinstance(name := settings.get(key), str) and name.replace("_", "").isalnum():
+                settings[key] = unicodedata.normalize("NFKC", name).lower()
+
+
 def read_config(name: str) -> dict[str, Any]:
     path = find_config(name)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{name}: a config is limited to {MAX_BYTES:,} bytes")
-    text = read_text(path)
+    if not (text := read_text(path)).strip():
+        raise InputError(f"{name} is empty")
     try:
-        config = load_yaml(text)
+        config = load_yaml(_as_typed(text))
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     except yaml.MarkedYAMLError as error:
@@ -122,7 +149,10 @@ def read_config(name: str) -> dict[str, Any]:
         raise InputError(f"{name} is not a YAML text file") from error
     if config is not None and not isinstance(config, dict):
         raise InputError(f"{name} must hold `key: value` settings")
-    return config or {}
+    config = config or {}
+    for settings in (config, config.get("model"), config.get("data")):
+        _spell_choices(settings)
+    return config
 
 
 def check_configs(names: Iterable[str]) -> None:

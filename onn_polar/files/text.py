@@ -1,26 +1,30 @@
 """From bytes to text."""
 
 import io
-import json
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import chardet
 
 from onn_polar.errors import InputError
 
 
-def as_text(stream: io.BufferedReader) -> IO[str]:
-    """A stream of numbers as text. Only they matter, so an 8-bit title may lose its accents."""
-    encoding = json.detect_encoding(stream.peek(4)[:4])
-    return io.TextIOWrapper(stream, encoding, errors="replace")
+def as_text(stream: Any, judged: int = 2**16, errors: str = "replace") -> IO[str]:
+    """A stream in the encoding that its first `judged` bytes appear to have.
+
+    By default a letter of a title may be lost, since only a table's numbers matter.
+    """
+    buffered = io.BufferedReader(stream, judged)
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(buffered.peek(), encoding_era=era, max_bytes=judged)["encoding"]
+    # Plain letters say nothing of the bytes that follow them.
+    return io.TextIOWrapper(buffered, "utf-8" if found in (None, "ascii") else found, errors)
 
 
 def read_text(path: Path) -> str:
-    """A whole file whose words matter, in the encoding that it appears to have."""
+    """A whole file whose words matter."""
     data = path.read_bytes()
     try:
-        text = data.decode(chardet.detect(data)["encoding"] or "")
-    except (LookupError, UnicodeDecodeError):
+        return as_text(io.BytesIO(data), len(data) + 1, "strict").read()
+    except UnicodeError:
         raise InputError(f"{path} is not text in any known encoding; save it as UTF-8") from None
-    return io.StringIO(text, newline=None).read()

@@ -77,7 +77,7 @@ def test_a_file_of_positions_is_looked_for_beside_the_code_file():
         ("model:\n  n: 16", "has the key 'model'"),
         ("k: 8", "must give the code's length"),
         ("nr: uci\nk: 30", "must give the code's length"),
-        ("", "must give the code's length"),
+        ("", "is empty"),
         ("n: 16\nn: 32", "repeated"),
         ("- 16\n- 8", "key: value"),
         ("n: 12", "power of two"),

@@ -63,7 +63,8 @@ def test_a_configs_letters_survive_its_encoding(word, encoding):
         ("model:\n  widht: 8\n", "widht"),
         ("modle:\n  width: 8\n", "modle"),
         ("model:\n  width: null\n", "width"),
-        ("model:\n\twidth: 8\n", "line 2"),
+        ("model:\n  n: 8\n width: 8\n", "line 3"),
+        ("\n", "is empty"),
         ("- a list\n", "key: value"),
     ],
 )
@@ -71,6 +72,25 @@ def test_a_wrong_config_file(cli, text, cause):
     Path("mine.yaml").write_text(text)
     [line] = cli("fit", "--config", "mine.yaml", status=2).err.splitlines()
     assert cause in line
+
+
+def test_letters_far_into_a_long_config():
+    Path("c.yaml").write_text("# a note\n" * 40_000 + "name: été\n", "utf-8")
+    assert read_config("c.yaml") == {"name": "été"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```yaml\nmodel:\n  width: 8\n  features: coset\n```\n",
+        "model:\n\xa0\xa0width:\xa08\n  features: coset\n",
+        "model:\n\twidth: 8\n    features: coset\n",
+        "model:\n\twidth: 8\n\tfeatures: COSET\n",
+    ],
+)
+def test_a_config_as_it_is_pasted_or_typed(text):
+    Path("c.yaml").write_text(text, "utf-8")
+    assert read_config("c.yaml") == {"model": {"width": 8, "features": "coset"}}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

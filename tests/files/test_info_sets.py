@@ -47,6 +47,8 @@ def lines(rows):
         ("Polar code, N = 8, K = 4\n3\n5\n6\n7", "indices"),
         (",0\n0,3\n1,5\n2,6\n3,7\n", "indices"),
         ("rank,position\n0,3\n1,5\n2,6\n3,7\n", "indices"),
+        ("position,rank,note\n3,0,ok\n5,1,ok\n6,2,ok\n7,3,ok\n", "indices"),
+        ("0.0e0 3.0e0\n1.0e0 5.0e0\n2.0e0 6.0e0\n3.0e0 7.0e0\n", "indices"),
         ("0,1,2,3\n3,5,6,7\n", "indices"),
         ('{"n": 8, "info_set": [3, 5, 6, 7]}', "indices"),
         ("# positions\nindex\n4\n6\n7\n8\n", "indices1"),
@@ -109,10 +111,14 @@ def test_a_parity_check_matrix_in_any_basis_and_either_bit_order(write, bit_reve
     )
     matrix = (mixing @ checks % 2)[:, bit_reversal(64) if bit_reversed else range(64)]
     assert not (code.generator().numpy() @ matrix.T % 2).any()
-    assert read(write(matrix), 64) == read(write(matrix), 64, bit_reversed=bit_reversed) == code
+    assert (
+        read(write(matrix), 64, 40)
+        == read(write(matrix), 64, 40, bit_reversed=bit_reversed)
+        == code
+    )
     savemat("h.mat", {"H": csc_matrix(matrix.astype(float))})
-    assert code_from_settings(64, info_set="h.mat") == code
-    other = read(write(matrix), 64, bit_reversed=not bit_reversed)
+    assert code_from_settings(64, 40, info_set="h.mat") == code
+    other = read(write(matrix), 64, 40, bit_reversed=not bit_reversed)
     assert other.bit_reversed != bit_reversed
     assert not (other.generator().numpy() @ matrix.T % 2).any()
 
@@ -124,7 +130,7 @@ def test_a_parity_check_matrix_in_any_basis_and_either_bit_order(write, bit_reve
         ("0 1 2 7", "cannot tell"),
         ("n/a,5,6,7", "line 1, column 1"),
         ("about 3,5,6,7", "whole|line 1"),
-        ("position\n3a\n5\n6\n7", "line 2: '3a'"),
+        ("position\n3a\n5\n6\n7", "line 2, column 1: '3a'"),
         ("position\n#DIV/0!\n5\n6\n7", "line 2"),
         ("3 5 b 7", "column 3: 'b'"),
         ("A: 3,\n5,\n6,\n7", "line 1"),
@@ -167,11 +173,17 @@ def test_a_long_list_on_the_command_line_is_no_file_name(cli):
     assert np.load("y.npy").shape == (1000, 256)
 
 
-def test_a_generator_is_known_by_its_rows_and_else_suspected(caplog):
-    code = PolarCode.construct(64, 32, "5g")
+@pytest.mark.parametrize("k", [32, 40])
+def test_a_generator_in_another_basis_is_settled_by_k_or_refused(k):
+    code = PolarCode.construct(64, k, "5g")
     plain = code.generator().numpy().astype(int)
     assert read(lines(plain.T), 64) == code
-    assert "could also be" not in caplog.text
     systematic = lines(plain[:, code.info_set] @ plain % 2)
-    assert read(systematic, 64) != code == read(systematic, 64, info_set_format="generator")
-    assert "could also be a generator" in caplog.text
+    assert read(systematic, 64, info_set_format="generator") == code
+    with pytest.raises(InputError, match="could be the generator of one polar code"):
+        read(systematic, 64)
+    if k == 40:
+        assert read(systematic, 64, k) == code
+    else:  # its dual has as many bits
+        with pytest.raises(InputError, match="Give `info_set_format=generator`"):
+            read(systematic, 64, k)

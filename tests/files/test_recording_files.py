@@ -9,6 +9,7 @@ import torch
 from scipy.io import savemat
 from support.recordings import CODE, coded, read, through
 
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.samples.codecs import CODECS, through_codec
 
 WRITERS = {
@@ -33,7 +34,8 @@ def test_every_format_gives_the_same_frames(name, values, frames):
     y = np.stack([y, -2 * y, y**2][:values], axis=2)
     WRITERS[name](y)
     layout = "rows" if name == "y.mat" and frames == 64 else None
-    recording = read(received=name, messages=messages, layout=layout)
+    columns = f"1:{values}" if name.startswith("time") and values > 1 else None
+    recording = read(received=name, messages=messages, layout=layout, columns=columns)
     found = recording.take([frames - 1, 3])
     assert (len(recording), recording.values, found.scrambler) == (frames, values, None)
     assert np.array_equal(found.y.view(2, 64, values), y[[-1, 3]])
@@ -88,3 +90,15 @@ def test_one_table_holds_both_ends_of_the_link():
     found = recording.take([39, 3])
     assert np.array_equal(found.y, y[[39, 3]])
     assert np.array_equal(found.messages, messages[[39, 3]])
+
+
+def test_columns_as_a_setting_of_fit(cli):
+    y, messages = coded(40)
+    np.save("both.npy", np.c_[CODE.encode(messages).ravel(), y.ravel()])
+    args = ["fit", "-c", "configs/receiver.yaml", "--model.n=64", "--model.k=32"]
+    args += ["--model.construction=5g", "--trainer.max_steps=1", "--trainer.accelerator=cpu"]
+    args += ["--data.received=both.npy", "--data.sent=both.npy", "--data.bits_columns", 1]
+    assert "as in --data.columns 2" in cli(*args, status=2).err
+    cli(*args, "--data.columns", 2)
+    [path] = Path().glob("runs/**/last.ckpt")
+    assert read_checkpoint(path).data["columns"] in (2, "2")

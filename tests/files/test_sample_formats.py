@@ -155,17 +155,20 @@ def test_messages_as_one_byte_a_bit(name):
 
 
 def test_columns_and_sheets_can_be_chosen(cli):
-    np.save("wide.npy", np.c_[np.arange(16), Y[:16]])
-    assert "or --columns 2:17" in cli(*ML, "--input", "wide.npy", status=2).err
+    np.save("wide.npy", np.c_[np.arange(16) % 3, Y[:16]])
+    assert "or pick --columns" in cli(*ML, "--input", "wide.npy", status=2).err
     assert np.array_equal(bits_of(cli(*ML, "--input", "wide.npy", "--columns", "2:17")), BITS[:16])
     save_sheets("two.xlsx", a=Y[:3], b=Y[3:5])
     assert "choose one with --key" in cli(*ML, "--input", "two.xlsx", status=2).err
     assert np.array_equal(bits_of(cli(*ML, "--input", "two.xlsx", "--key", "b")), BITS[3:5])
 
 
-def test_what_was_passed_over_or_is_empty_gets_a_warning(cli):
+def test_a_truncated_array_is_not_passed_over_for_another(cli):
     np.savez("near.npz", y=Y.ravel()[:-3], x=np.sign(Y))
-    assert "'y' [9597] has no whole frames" in cli(*ML, "--input", "near.npz").err
+    assert "'y' [9597] of near.npz is truncated" in cli(*ML, "--input", "near.npz", status=2).err
+
+
+def test_empty_frames_get_a_warning(cli):
     with h5py.File("part.h5", "w") as file:
         file.create_dataset("run/y", (200, 16), "f4")[:20] = Y[:20]
     assert "180 frames are all zeros" in cli(*ML, "--input", "part.h5", "--key", "/run/y").err

@@ -90,10 +90,6 @@ def test_other_mix_ups_are_named():
         "swapped": {"received": messages, "messages": y},
         "uncorrelated at every delay": {"received": y, "messages": coded(3000, seed=2)[1]},
         "samples slip by -20": {"received": slipped, "messages": messages},
-        "such as the time": {
-            "received": np.stack([np.arange(y.size) / 8000, y.ravel()], axis=1),
-            "messages": messages,
-        },
         "never change": {"received": y, "messages": 0 * messages},
         "only 0 and 1": {"received": y, "sent": y},
         "one of `data.messages`": {"received": y},

@@ -105,7 +105,7 @@ def test_complex_frames_with_two_values_for_each_bit(cli):
         in cli("predict", "--ckpt_path", path, "--input", "real.npy", status=2).err
     )
     np.savetxt("iq.csv", both.reshape(-1, 1).view(np.float32), delimiter=",", header="I,Q")
-    assert np.array_equal(read_frames("iq.csv", 64, values=4), both.view(np.float32))
+    assert np.array_equal(read_frames("iq.csv", 64, values=4, columns="1,2"), both.view(np.float32))
     assert "trained on arrays" in cli("fit", "--ckpt_path", path, status=2).err
 
 

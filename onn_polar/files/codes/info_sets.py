@@ -59,9 +59,14 @@ def _likeliest(path: PathLike, values: Integers, n: int, k: int | None) -> str:
     if len(likely) > 1:
         likely = [name for name in likely if 0 not in found[name] or len(found[name]) == n]
     if likely == ["parity_check", "generator"]:  # a code's generator checks its dual
-        likely = [(plain := plain_matrix(values, n)) or "parity_check"]
+        likely = [plain] if (plain := plain_matrix(values, n)) else likely
         if not plain and found["parity_check"] != found["generator"]:
-            log.warning("%s could also be a generator: if so, set info_set_format to that", path)
+            counts = {len(found[name]) for name in likely}
+            raise InputError(
+                f"{path} could be the generator of one polar code, or the parity checks of "
+                f"another. Give {'`k`, or ' if len(counts) > 1 else ''}`info_set_format=generator` "
+                "or `info_set_format=parity_check`."
+            )
     if len({tuple(found[name]) for name in likely}) != 1:
         choices = ", ".join(sized)
         raise InputError(f"cannot tell how to read {path}; set info_set_format to one of {choices}")
@@ -115,6 +120,6 @@ def plain_code(
     if name in MATRICES:
         # A matrix gives the codewords, which are those of the mirrored set in the other order.
         if bit_reversed is None and (bit_reversed := _looks_reversed(n, positions)):
-            log.warning("the matrix is of a bit-reversed code, so bit_reversed is taken as true")
+            log.info("the matrix is of a bit-reversed code, so bit_reversed is taken as true")
         positions = _mirrored(n, positions) if bit_reversed else positions
     return PolarCode(n, positions, bit_reversed or False)

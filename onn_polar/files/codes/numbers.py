@@ -1,8 +1,9 @@
 """The whole numbers in a file that describes a code. Each one counts, so none is passed over."""
 
-import logging
 import re
-from itertools import takewhile
+from collections import Counter
+from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,105 +17,88 @@ from onn_polar.files.samples.formats import RAW, format_of
 from onn_polar.files.samples.printed import is_printed, printed_arrays
 from onn_polar.files.text import read_text
 
-log = logging.getLogger(__name__)
-
 _MAX_BYTES = 2**25  # a matrix of 1024 x 1024, as np.savetxt writes it, is 26 MB
 _MAX_VALUES = 2**22
 _AFF3CT = re.compile(r"\s*(?:(\d+)\s+)?(?:awgn|bec|bsc)\s+\S+\s+([\d\s]+)", re.IGNORECASE)
 _BRACES = str.maketrans("{}", "[]")  # those of C and of a set, not those of JSON
-_NAME = re.compile(r"(?!NA$|(?i:true|false)$)[^\d/]+")
-# Little more than a number, or a spreadsheet's failed cell, or a letter that looks like a digit.
-_SPOILT = re.compile(r"\W*\d+\w?\W*|#.*|[Nn]/?[Aa]|[lO]+")
-_LAST_NUMBER = re.compile(r"(?<![\w./:-])(\d+)\s*([,;]?)$")
+_NAME = re.compile(r"(?!NA$|(?i:true|false)$)[^\d/#]*")
+_BITS = re.compile(r"\s*[01]{5,}\s*")
+# A title that ends in a number other than K, or letters that look like digits.
+_DOUBTFUL = re.compile(r"(?!.*\b[Kk]\W+\d+$).*(?<![\w./:-])(\d+) *([,;]?)|[lO]+")
 
-_Rows: TypeAlias = list[tuple[int, list[str]]]  # line numbers and cells
-
-
-def _hides_a_position(title: str, rows: _Rows, n: int) -> bool:
-    """A title may end in a number if that is a size, or could not go on with the list."""
-    if last := _LAST_NUMBER.search(title):
-        goes_on = last[2] or all(len(cells) == 1 for _, cells in rows)
-        return bool(goes_on) and int(last[1]) < n and not re.search(r"\b[Kk]\W+\d+$", title)
-    return bool(_SPOILT.fullmatch(title))
+_Rows: TypeAlias = dict[int, list[str]]  # the cells of each line, by its number
 
 
-def _rows(
-    path: Path, lines: list[str], dialect: Dialect, n: int, knows_k: bool
-) -> tuple[_Rows, list[str]]:
-    """The rows without the titles above and below, and the cells of the line that heads them."""
-    rows = [(line, cells) for line, text in enumerate(lines, 1) if (cells := dialect.cells(text))]
-    if not (widths := [len(cells) for _, cells in rows if dialect.is_data(cells)]):
+def _run(path: Path, lines: list[str], dialect: Dialect, n: int, knows_k: bool) -> _Rows:
+    """The rows from the first to the last that is mostly numbers. No title may hide a position."""
+    rows = {line: cells for line, text in enumerate(lines, 1) if (cells := dialect.cells(text))}
+    kinds = {line: dialect.kinds(cells) for line, cells in rows.items()}
+    forms = Counter(kinds.values())
+    data = [
+        line
+        for line, form in kinds.items()
+        if form.count("v") > form.count("w") or ("v" in form and forms[form] > 2)
+    ]
+    if not data:
         raise InputError(f"{path} holds no rows of numbers")
-    data = [i for i, (_, cells) in enumerate(rows) if not dialect.is_title(cells, max(widths))]
-    above, kept, below = rows[: data[0]], rows[data[0] : data[-1] + 1], rows[data[-1] + 1 :]
-    for line, _ in [] if knows_k else above[-1:] + below[:1]:
-        is_adjacent, text = line in (kept[0][0] - 1, kept[-1][0] + 1), lines[line - 1].strip()
-        if is_adjacent and _hides_a_position(text, kept, n):
+    for line in {data[0] - 1, data[-1] + 1} & rows.keys() if not knows_k else ():
+        found = _DOUBTFUL.fullmatch(text := lines[line - 1].strip())
+        if found and int(found[1] or 0) < n and (found[2] or len(rows[data[0]]) == 1):
             raise InputError(
                 f"{path}, line {line}: {text[:40]!r} is not a number. If it is a title, start it "
                 "with #, or give k."
             )
-    if skipped := [str(line) for line, _ in above + below]:
-        log.info("%s: skipped the text on line %s", path, ", ".join(skipped[:9]))
-    return kept, above[-1][1] if above else []
+    return {line: cells for line, cells in rows.items() if data[0] <= line <= data[-1]}
 
 
-def _numbers_columns(first: list[str], second: list[str], dialect: Dialect, n: int) -> bool:
-    """Frozen positions also start 0, 1, 2, but repeat none and go on without the last."""
-    is_named = dialect.number(first[0]) is None and dialect.number(second[0]) is not None
-    has_corner = is_named or not first[0] or len(second) > len(first)
-    numbers = [cell for cell in first if dialect.number(cell) is not None]
-    if not numbers or dialect.number(numbers[0]) not in (0, 1) or not dialect.counts_up(numbers):
-        return False
-    telling = {*map(dialect.number, numbers), n - 1, n}
-    return has_corner or (len(numbers) > 2 and not telling.isdisjoint(map(dialect.number, second)))
+def _counts(dialect: Dialect, cells: Sequence[str]) -> bool:
+    numbers = list(map(dialect.number, cells))
+    return bool(cells) and numbers in ([*range(len(cells))], [*range(1, len(cells) + 1)])
 
 
-def _without_labels(rows: _Rows, header: list[str], dialect: Dialect, n: int) -> tuple[_Rows, int]:
-    """The rows below any numbering of the columns, and the number of cells that label each."""
-    (_, first), *rest = rows
-    is_aligned = rest and len(rest[0][1]) - len(first) in (0, 1)
-    if is_aligned and _numbers_columns(first, rest[0][1], dialect, n):
-        header, rows = first, rest
-    margin = min(next(i for i, cell in enumerate(cells) if cell) for _, cells in rows)
-    first, leading = rows[0][1], [cells[margin] for _, cells in rows]
-    names = ([""] * len(first) + header)[margin - len(first) :] if header else []
-    numbered = [name[-1:].isdigit() for name in names]
-    if (
-        len(numbered) > 1
-        and all(numbered[1:])
-        and not numbered[0]
-        and len(header) >= len(first) - 1
-    ):
-        return rows, margin + 1
-    if len(rows) == 1:
-        return rows, margin + len(list(takewhile(_NAME.fullmatch, first[margin:])))
-    are_pairs = all(len(cells) == margin + 2 for _, cells in rows)
-    are_names = all(dialect.number(cell) is None for cell in leading)
-    return rows, margin + (
-        are_pairs and (are_names or (len(rows) > 2 and dialect.counts_up(leading)))
-    )
+def _without_labels(rows: _Rows, above: list[str], dialect: Dialect, n: int) -> _Rows:
+    """Without a numbering of the columns or the rows, and without columns of words."""
+    (_, first), *rest = rows.items()
+    if rest and len(rest[0][1]) - len(first) in (0, 1):
+        second = rest[0][1]
+        has_corner = dialect.kind(first[0]) != dialect.kind(second[0]) or len(second) > len(first)
+        # Frozen positions also start 0, 1, 2, but repeat none and go on without the last.
+        is_met_again = len(first) > 2 and not {*first, str(n - 1), str(n)}.isdisjoint(second)
+        if (has_corner or is_met_again) and _counts(
+            dialect, first[dialect.kind(first[0]) != "v" :]
+        ):
+            above, rows = first, dict(rest)
+    if len({*map(len, rows.values())}) > 1:  # a wrapped list
+        return rows
+    columns = list(zip(*rows.values(), strict=True))
+    if len(rows) > 1:
+        kept = [cells for cells in columns if "v" in dialect.kinds(cells)]
+    else:
+        kept = list(dropwhile(lambda cells: _NAME.fullmatch(cells[0]), columns))
+    names = [name[-1:].isdigit() for name in ([""] * len(columns) + above)[-len(columns) :]]
+    if len(names) > 1 and all(names[1:]) and not names[0] and columns[0] in kept:
+        kept = kept[1:]
+    elif len(kept) == 2 < len(rows) and any(are_ranks := [_counts(dialect, c) for c in kept]):
+        kept = [kept[are_ranks[0]]]
+    return dict(zip(rows, map(list, zip(*kept, strict=True)), strict=True))
 
 
 def _from_table(path: Path, lines: list[str], n: int, knows_k: bool) -> NDArray[Any]:
-    dialect = sniff([line[:2000] for line in lines[:60]], None, bits=True)
-    if dialect.decimal_comma and any(re.fullmatch(r"\d+,0*[1-9]\d*\s*", line) for line in lines):
-        dialect = Dialect(",", False)  # no position has a fraction
-    rows, labels = _without_labels(*_rows(path, lines, dialect, n, knows_k), dialect, n)
+    lines = [" ".join(line) if _BITS.fullmatch(line) else line for line in lines]
+    dialect = sniff(lines)
+    rows = _run(path, lines, dialect, n, knows_k)
+    above = dialect.cells(["", *lines][min(rows) - 1])
     values = []
-    for line, cells in rows:
-        values.append(row := [dialect.number(cell) for cell in cells[labels:]])
+    for line, cells in _without_labels(rows, above, dialect, n).items():
+        values.append(row := list(map(dialect.number, cells)))
         if None in row:
-            column = labels + row.index(None)
-            cause = f"{cells[column][:40]!r} is not a number"
-            raise InputError(f"{path}, line {line}, column {column + 1}: {cause}")
-    if len(values) > 1 and len(values[1]) > 1 and values[0] == [sum(map(len, values[1:]))]:
-        log.info("%s: the first line is the count of the numbers below", path)
-        del values[0]
-    # Pandas heads a lone column with 0, which shows as one too many.
+            cell = cells[row.index(None)]
+            column = rows[line].index(cell) + 1
+            raise InputError(f"{path}, line {line}, column {column}: {cell[:40]!r} is not a number")
+    # The first line may count the numbers below it. Pandas heads a lone column with a 0 too many.
+    is_count = len(values) > 1 < len(values[1]) and values[0] == [sum(map(len, values[1:]))]
     is_mask = all(row in ([0], [1]) for row in values)
-    if values[0] == [0] and (len(values) == n + 1 if is_mask else [0] in values[1:]):
-        log.info("%s: the first 0 is a header", path)
+    if is_count or (values[0] == [0] and (len(values) == n + 1 if is_mask else [0] in values[1:])):
         del values[0]
     is_wrapped = len(set(map(len, values))) > 1
     return np.array([value for row in values for value in row] if is_wrapped else values)

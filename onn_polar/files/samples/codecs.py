@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onn_polar.errors import InputError, check_choice
+from onn_polar.errors import check_choice
 
 SAMPLE_RATE = 8000
 # A name to show for each, and soundfile's options. The last two come to about 10 kbit/s.
@@ -19,11 +19,9 @@ CODECS: dict[str, tuple[str, dict[str, Any]]] = {
 
 def through_codec(samples: NDArray[np.int16], codec: str) -> NDArray[Any]:
     """What is left of a run of samples, at 8,000 a second, as int16 of the same length."""
+    import soundfile
+
     _, options = CODECS[check_choice("`codec`", codec, CODECS)]
-    try:
-        import soundfile
-    except ImportError as error:
-        raise InputError("the codecs need soundfile: pip install 'onn-polar[audio]'") from error
     packed = io.BytesIO()
     soundfile.write(packed, samples, SAMPLE_RATE, **options)
     packed.seek(0)

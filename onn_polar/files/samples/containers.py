@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,8 @@ from onn_polar.files.tensors import load_tensors
 
 _NUMERIC = "biufc"
 _PIECE = 2**20
+_COMPLEX_FIELDS = [("real", "imag"), ("re", "im"), ("r", "i"), ("i", "q")]
+_MATLAB_NUMBERS = re.compile(r"double|single|logical|u?int\d+")
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,18 @@ def _stacked(cells: NDArray[Any]) -> NDArray[Any] | list[Any]:
     return np.stack(items).reshape(*cells.shape, *items[0].shape)
 
 
+def _parts(dtype: np.dtype[Any]) -> tuple[str, str] | None:
+    """The fields of a compound type that are a complex number's. Unsigned ones have no sign."""
+    names = {name.lower(): name for name in dtype.names or () if dtype[name].kind in "if"}
+    pair = next((pair for pair in _COMPLEX_FIELDS if {*pair} <= names.keys()), None)
+    return pair and (names[pair[0]], names[pair[1]])
+
+
+def _joined(values: NDArray[Any]) -> NDArray[Any]:
+    parts = _parts(values.dtype)
+    return values[parts[0]] + 1j * values[parts[1]] if parts else values
+
+
 def flatten(value: Any, name: str = "") -> Iterator[tuple[str, Stored]]:
     """The numeric arrays in nested dicts, lists and cell arrays, under dotted names."""
     if isinstance(value, torch.Tensor):
@@ -66,8 +81,8 @@ def flatten(value: Any, name: str = "") -> Iterator[tuple[str, Stored]]:
         value = (value.float() if value.dtype == torch.bfloat16 else value).numpy()
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = _stacked(value)
-    if isinstance(value, np.ndarray) and value.dtype.kind in _NUMERIC:
-        value = Stored.of(value)
+    if isinstance(value, np.ndarray) and (value.dtype.kind in _NUMERIC or _parts(value.dtype)):
+        value = Stored.of(_joined(value))
     if isinstance(value, Stored):
         yield name, value
     elif isinstance(value, dict | list | tuple):
@@ -127,17 +142,20 @@ def _hdf5(path: Path, files: ExitStack, matlab: bool = False) -> Any:
 
     file, arrays = files.enter_context(h5py.File(path, "r")), {}
 
+    def matlab_class(item: Any) -> str:
+        name = item.attrs.get("MATLAB_class", "double")
+        return name.decode() if isinstance(name, bytes) else str(name)
+
     def load(item: Any) -> NDArray[Any]:
-        values = np.asarray(item[()])
-        if values.dtype.names:
-            values = values["real"] + 1j * values["imag"]
+        values = _joined(np.asarray(item[()]))
         return values.T if matlab else values
 
     def stored(name: str, item: Any) -> Stored | None:
-        is_text = item.attrs.get("MATLAB_class") in (b"char", "char")
-        if not isinstance(item, h5py.Dataset) or is_text or item.external or not item.shape:
+        if not isinstance(item, h5py.Dataset) or item.external or not item.shape:
             return None
-        if item.dtype.kind not in _NUMERIC and item.dtype.names != ("real", "imag"):
+        # A string, a table or a date is stored as integers that point to it.
+        is_numeric = _MATLAB_NUMBERS.fullmatch(matlab_class(item))
+        if not is_numeric or not (item.dtype.kind in _NUMERIC or _parts(item.dtype)):
             return None
         shape = item.shape[::-1] if matlab else item.shape
         return _limited(path, name, shape, item.dtype.itemsize, partial(load, item))
@@ -147,8 +165,7 @@ def _hdf5(path: Path, files: ExitStack, matlab: bool = False) -> Any:
 
     def visit(name: str, item: Any) -> None:
         if not name.startswith("#"):
-            is_cell = item.attrs.get("MATLAB_class") in (b"cell", "cell")
-            is_cell = is_cell and item.dtype == h5py.ref_dtype
+            is_cell = matlab_class(item) == "cell" and item.dtype == h5py.ref_dtype
             cells = np.vectorize(partial(cell, name), [object])
             arrays[name.replace("/", ".")] = cells(load(item)) if is_cell else stored(name, item)
 
@@ -159,6 +176,7 @@ def _hdf5(path: Path, files: ExitStack, matlab: bool = False) -> Any:
 def _mat(path: Path, files: ExitStack) -> Any:
     import h5py
     from scipy.io import loadmat, whosmat
+    from scipy.io.matlab import matfile_version, varmats_from_mat
     from scipy.sparse import issparse
 
     if h5py.is_hdf5(path):
@@ -170,13 +188,23 @@ def _mat(path: Path, files: ExitStack) -> Any:
     def dense(name: str) -> NDArray[Any]:
         return np.asarray(values.toarray() if issparse(values := load(name)) else values)
 
+    def listed(source: Any) -> list[Any]:
+        try:
+            return list(whosmat(source))
+        except TypeError:  # an object, such as a string, a table or a date, has no shape
+            return []
+
+    with path.open("rb") as stream:  # so each variable is listed on its own
+        sources = varmats_from_mat(stream) if matfile_version(stream)[0] else [("", path)]
     arrays = {}
-    for name, shape, kind in whosmat(path):
+    for name, shape, kind in [each for _, source in sources for each in listed(source)]:
+        if name.startswith("__"):  # the contents of those objects
+            continue
         if kind in ("struct", "cell"):
             arrays[name] = load(name)
         elif kind == "sparse":
             arrays[name] = _limited(path, name, shape, 8, partial(dense, name))
-        elif kind in ("double", "single", "logical") or "int" in kind:
+        elif _MATLAB_NUMBERS.fullmatch(kind):
             size = np.dtype("bool" if kind == "logical" else kind).itemsize
             arrays[name] = _limited(path, name, shape, size, partial(dense, name))
     return arrays

@@ -1,151 +1,116 @@
-"""How a text file separates and spells its numbers, inferred from its first lines."""
+"""How a line of text is cut into cells, and how a cell spells a number."""
 
 import csv
 import re
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
-from statistics import multimode
+from dataclasses import dataclass
 
+LAST_ROWS = 12  # a table is judged by this many rows, since titles come first
+_SEPARATORS = ";\t|, :"
+_ENDS = 2048  # cells at each end of a row, which are enough to judge it by
 # A spreadsheet's #DIV/0!, #N/A or ##### stands for a value, and must not hide its row.
 _FAILED_CELL = r"[^\Wa-z][^\sa-z,;]*[!?]|N/?[AVD]\b|#+[,;\t][-+]?\d"
 _COMMENT = re.compile(rf"(^|\s)(#(?!{_FAILED_CELL})|%|//).*", re.DOTALL)
-_UNSIGNED = r"(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)"
-_REAL = re.compile(rf"[-+]?{_UNSIGNED}", re.ASCII)
-_COMPLEX = re.compile(rf"\(?[-+]?(?:{_UNSIGNED}[-+])?{_UNSIGNED}[ij]\)?", re.ASCII)
-_BLANK_ROW = re.compile(r"[\s,;|:]*")
-_BIT_STRING = re.compile(r"\s*[01]+")
-_BITS = re.compile(r"(?<![\w.])[01]{2,}(?![\w.])")
-_LIST = re.compile(r" *(?=[-+(.\d]|inf)(?:[^\s,\]]++[\s,]++){3}[^\]]++\]")
-_SPACE = re.compile(r"\s")
-_JUDGED = 40
-# What a line counts for, with a 1 for each number and a 0 for each other cell. The last is little,
-# and enough to find a spoilt cell.
-_SHARES = {"1+": 1.0, "0+1+": 0.5, "0*1+0+": 0.4, "[01]+": 0.02}
-_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
-_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])d(?=[-+]?\d)")
+_LIST = re.compile(r"\[ *((?=[-+(.\d]|inf)(?:[^\s,\]]++[\s,]++){3}[^\[\]]++)\]")
 _TIDY = str.maketrans({"\N{MINUS SIGN}": "-", "[": None, "]": None, "\ufeff": None, "\x1a": None})
-_NAMES = {
-    ";": "semicolons",
-    "\t": "tabs",
-    "|": "bars",
-    None: "spaces",
-    ",": "commas",
-    ":": "colons",
-    "": "nothing",
-}
+_UNSIGNED = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_IMAGINARY = re.compile(rf"(?<=[\d.]) *\+? *([-+]) *({_UNSIGNED})[ij]\b", re.IGNORECASE)
+# What was meant as a number: a missing one, or one with a typing error or a unit. A date is not.
+_SPOILT = re.compile(
+    r"#\S*|n/?a|none|null|(?!\d\d?\.\d\d\.\d\d)[-+(]*\.?\d[\d., ]*+(e[-+]?\d*)?[^\s:]?",
+    re.IGNORECASE,
+)
+_HUNDREDS = re.compile(r"(?<![\d,.])\d{3}(?![\d.]|,\d)")
+_TIME_OF_DAY = re.compile(r"(?<![\d.:])\d\d?(:\d\d){1,2}(?![\d:])")
 
 
-def labelled_list(line: str) -> str | None:
-    """The list of a line such as `y[3] = [1, 2, 3, 4]`, if it has one such list and a label."""
-    label, bracket, rest = line.rpartition("[")
-    if not bracket or not label.strip(" [") or _LIST.match(label.rpartition("[")[2]):
-        return None
-    return rest.partition("]")[0] if _LIST.fullmatch(rest.rstrip("\"';, \n")) else None
+def uncommented(line: str) -> str:
+    return _COMMENT.sub("", line) if "#" in line or "%" in line or "//" in line else line
+
+
+def with_complex_joined(text: str) -> str:
+    """Complex numbers as Python spells them, with no spaces inside.
+
+    >>> with_complex_joined("1.0 - 2.5i   3+-4i")
+    '1.0-2.5j   3-4j'
+    """
+    return _IMAGINARY.sub(r"\1\2j", text) if "i" in text or "j" in text else text
 
 
 @dataclass(frozen=True)
 class Dialect:
-    separator: str | None  # None is any run of white space; '' is none, for strings of bits
-    decimal_comma: bool
-    packed: int = 0  # a cell of this many zeros and ones, as in `id,0110`, is that many cells
+    separator: str  # a space stands for any run of white space
+    decimal_comma: bool = False
 
     def cells(self, line: str) -> list[str]:
-        """The cells of a line, without its comment and trailing empty cells."""
-        has_comment = any(mark in line for mark in ("#", "%", "//"))
-        text = _COMMENT.sub("", line) if has_comment else line
-        text = (labelled_list(text) or text).translate(_TIDY).rstrip().removesuffix(";")
-        if _BLANK_ROW.fullmatch(text):
-            return []
-        if self.separator is None:
-            cells = text.split()
-        elif not self.separator:
-            cells = list(text.strip()) if _BIT_STRING.fullmatch(text) else [text]
-        elif '"' in text:
+        """The cells of a line, or of the one list in it, without a comment and empty last cells."""
+        lists = _LIST.findall(text := uncommented(line))
+        text = (lists[0] if len(lists) == 1 else text).translate(_TIDY).rstrip().removesuffix(";")
+        text = " ".join(with_complex_joined(text).split()) if self.separator == " " else text
+        try:
             cells = next(csv.reader([text], delimiter=self.separator, skipinitialspace=True))
-        else:
-            cells = text.split(self.separator)
-        if any(mark in text for mark in "\"'") or (self.separator and _SPACE.search(text)):
-            cells = [cell.strip().strip("\"'") for cell in cells]
-        while cells and not cells[-1]:
+        except csv.Error:  # a cell is too long for it
+            cells = [text]
+        cells = [cell.strip().strip("'") for cell in cells]
+        while cells and not cells[-1].strip(",;|: \t"):
             cells.pop()
-        return self._unpacked(cells) if self.packed else cells
-
-    def _unpacked(self, cells: list[str]) -> list[str]:
-        """Only the last string of a line holds bits, unless all do: `10` may be an id."""
-        places = [i for i, c in enumerate(cells) if len(c) == self.packed and _BITS.fullmatch(c)]
-        if self.packed > 2 and len(places) == len(cells):
-            return list("".join(cells))
-        return [part for i, c in enumerate(cells) for part in (c if i in places[-1:] else [c])]
+        return cells
 
     def number(self, cell: str) -> float | complex | None:
         """The value of a cell, or None if it is not a number."""
-        text = _FORTRAN_EXPONENT.sub("e", cell.lower())
-        if self.decimal_comma:
-            text = _DECIMAL_COMMA.sub(".", text)
-        if _REAL.fullmatch(text):
+        text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
+        text = text.lower().replace("d", "e").replace("_", "?")  # Fortran's exponent; a name
+        text = text.replace(",", ".") if self.decimal_comma and text[-1:] != "," else text
+        try:
             return float(text)
-        if _COMPLEX.fullmatch(text := re.sub(r" ?([-+]) ?", r"\1", text)):
-            return complex(text.strip("()")[:-1] + "j")
-        return {"true": 1.0, "false": 0.0}.get(text)
+        except ValueError:
+            if not re.search(r"[\d.][ij]\)?$", text):
+                return {"true": 1.0, "false": 0.0}.get(text)
+        try:
+            return complex(with_complex_joined(text).replace("i", "j"))
+        except ValueError:
+            return None
 
-    def _are_numbers(self, cells: Sequence[str]) -> list[bool]:
-        """For the filled cells at the start of a line, which are enough to judge it by."""
-        return [self.number(cell) is not None for cell in islice(filter(None, cells), _JUDGED)]
+    def kind(self, cell: str) -> str:
+        """`v` for a value, even a spoilt one, `w` for words and `_` for an empty cell."""
+        if not cell:
+            return "_"
+        return "v" if self.number(cell) is not None or _SPOILT.fullmatch(cell) else "w"
 
-    def is_data(self, cells: Sequence[str]) -> bool:
-        """Whether at least half of the filled cells are numbers."""
-        numeric = self._are_numbers(cells)
-        return bool(numeric) and 2 * sum(numeric) >= len(numeric)
-
-    def is_title(self, cells: Sequence[str], width: int) -> bool:
-        """`Eb/N0;3` is a title to rows of `width` cells, and a row with a typing error is not."""
-        has_text = not all(self._are_numbers(cells))
-        return has_text and (not self.is_data(cells) or 2 * len(cells) <= width + 1)
-
-    def counts_up(self, cells: Sequence[str]) -> bool:
-        """Whether the cells are consecutive whole numbers, however they are spelled."""
-        first = self.number(cells[0])
-        if not isinstance(first, float) or first < 0 or not first.is_integer():
-            return False
-        return all(self.number(cell) == first + index for index, cell in enumerate(cells))
-
-    def __str__(self) -> str:
-        if self.packed:
-            return "strings of bits"
-        text = f"separated by {_NAMES[self.separator]}"
-        return f"{text}, decimal commas" if self.decimal_comma else text
+    def kinds(self, cells: Sequence[str]) -> str:
+        """The `kind` of each cell. An empty one between two values is a missing value."""
+        inner = max(0, len(cells) - 2 * _ENDS)
+        ends = ("".join(map(self.kind, end)) for end in (cells[:_ENDS], cells[_ENDS + inner :]))
+        return re.sub("(?<=v)_(?=v)", "v", ("v" * inner).join(ends))
 
 
-def sniff(lines: Sequence[str], length: int | None, bits: bool) -> Dialect:
-    """The dialect under which most lines are runs of numbers, with labels at the ends at most.
+def _are_fractions(lines: Sequence[str]) -> bool:
+    """Whether lines such as `179,149` each hold one number, and not two whole ones."""
+    rows = [line for line in lines if re.fullmatch(r"\s*[-+]?\d[-+\d,eE]*[\s;]*", line)]
+    if any(re.search(r"-0,|,0\d|\d[eE]", row) for row in rows):
+        return True
+    above = [line for line in lines[: lines.index(rows[0])] if line.strip()] if rows else []
+    if not rows or (above and above[-1].count(",") == 1):
+        return False
+    return any("-" in row or "," not in row for row in rows) or all(",0" in row for row in rows)
 
-    Ties go to one that gives rows of `length`, and then to the fewest cells: `1,5` on each line
-    is a column of numbers with decimal commas.
-    """
 
-    def merit(dialect: Dialect) -> tuple[float, int, int]:
-        rows = []  # the width of each, and what it counts for
-        for cells in filter(dialect.is_data, map(dialect.cells, lines)):
-            pattern = "".join("01"[each] for each in dialect._are_numbers(cells))
-            share = next(s for kind, s in _SHARES.items() if re.fullmatch(kind, pattern))
-            # A cell with another separator in it is no label.
-            share /= 1 + any("\t" in cell or ";" in cell for cell in (cells[0], cells[-1]))
-            rows.append((sum(map(bool, cells)), share))
-        width = max(multimode(size for size, _ in rows), default=0)
-        # A line with text counts only if it is as wide as the rest, which a title is not.
-        share = sum(each for size, each in rows if each == 1 or size == width)
-        is_unpacked = dialect.packed and width >= dialect.packed and width % dialect.packed < 3
-        fits = 2 if is_unpacked else width == length
-        return share, fits, -width
+def sniff(lines: Sequence[str], length: int | None = None) -> Dialect:
+    """The dialect under which most digits of the last lines are in numbers."""
+    lines = [line[:2000] for line in lines]
+    filled = [line for line in lines if re.search(r"(?i)\d|inf|true|false", uncommented(line))]
+    last = [_TIME_OF_DAY.sub("time", line) for line in filled[-LAST_ROWS:]]
 
-    dialects = [Dialect(separator, comma) for comma in (False, True) for separator in _NAMES]
-    dialects = [dialect for dialect in dialects if dialect.separator != ""]
-    # `0110` is four bits where bits are expected, but `10` may be a position.
-    strings = [text for line in lines if bits for text in _BITS.findall(line)]
-    if length and length > 1 and any(len(text) == length for text in strings):
-        dialects += [replace(each, packed=length) for each in dialects if not each.decimal_comma]
-    best = max(dialects, key=merit)
-    is_packed = any(len(text) > 4 for text in strings) and not best.packed
-    unspaced = Dialect("", False)
-    return unspaced if is_packed and merit(unspaced)[0] >= merit(best)[0] else best
+    def digits(dialect: Dialect) -> int:
+        cells = (cell for line in last for cell in dialect.cells(line))
+        return sum(sum(map(str.isalnum, c)) for c in cells if dialect.number(c) is not None)
+
+    # Commas that always have three digits after them, beside whole hundreds, may mark thousands.
+    text = "".join(last)
+    may_group = not re.search(r"\b0,|\d,(?!\d{3}\b)", text) and _HUNDREDS.search(text)
+    dialects = [Dialect(s, comma) for comma in (False, not may_group) for s in _SEPARATORS]
+    merits = {dialect: digits(dialect) for dialect in dialects}
+    best, one_column = max(merits, key=merits.__getitem__), Dialect(";", True)
+    is_tied = best.separator == "," and merits[best] == merits.get(one_column) and length != 2
+    return one_column if is_tied and _are_fractions(lines) else best

@@ -14,7 +14,7 @@ import numpy as np
 
 from onn_polar.errors import InputError
 
-# Little-endian values with no header, by NumPy's name for them.
+# Little-endian values with no header, by NumPy's name for them or else by the radios'.
 RAW = {
     "float32": ".f32 .float32 .rf32 .float",
     "float64": ".f64 .float64 .rf64 .double",
@@ -23,6 +23,10 @@ RAW = {
     "int16": ".i16 .s16 .int16 .ri16",
     "int32": ".i32 .s32 .int32 .ri32",
     "uint8": ".u8 .uint8 .ru8",
+    "complex128": ".cf64 .fc64 .c128 .complex128",
+    "cu8": ".cu8",
+    "cs8": ".cs8 .sc8 .ci8",
+    "cs16": ".cs16 .sc16 .ci16",
 }
 _SUFFIXES = RAW | {
     "sigmf": ".sigmf .sigmf-meta .sigmf-data",
@@ -32,15 +36,18 @@ _SUFFIXES = RAW | {
     "mat": ".mat",
     "hdf5": ".h5 .hdf5",
     "xlsx": ".xlsx",
+    "wav": ".wav .wave .w64 .flac",
+    "hex": ".hex",
 }
-FORMATS = ("text", "aff3ct", *_SUFFIXES)
+FORMATS = ("text", "aff3ct", "packed", *_SUFFIXES)
 
-_SIGNATURES = {b"\x93NUMPY": "npy", b"MATLAB ": "mat", b"\x89HDF\r\n": "hdf5"}
+_SIGNATURES = {b"\x93NUMPY": "npy", b"MATLAB ": "mat", b"\x89HDF\r\n": "hdf5", b"fLaC": "wav"}
 _UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
     b"BZh9": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_PACKED = (".gz", ".bz2", ".xz")
 _FREE_BYTES, _MAX_RATIO = 2**30, 100
 _PIECE_BYTES = 2**22
 
@@ -63,11 +70,13 @@ def _start(path: Path) -> bytes:
 
 
 @contextmanager
-def unpacked(path: Path) -> Iterator[Path]:
+def unpacked(path: Path, kind: str | None = None) -> Iterator[Path]:
     """The file itself or, for gzip, bzip2 and xz, a temporary copy without the last suffix."""
     start = _start(path)
     unpack = next((each for mark, each in _UNPACKERS.items() if start.startswith(mark)), None)
-    if unpack is None or _by_name(path) in RAW:  # raw values can begin with anything
+    # Raw values can begin with anything.
+    is_raw = (kind or _by_name(path)) in (*RAW, "packed") and path.suffix.lower() not in _PACKED
+    if unpack is None or is_raw:
         yield path
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -99,6 +108,8 @@ def _of_archive(path: Path) -> str:
         return "xlsx"
     if any(name.endswith("data.pkl") for name in names):
         return "pt"
+    if any(name.endswith(".sigmf-meta") for name in names):
+        return "sigmf"
     if any(name.endswith(".npy") for name in names):
         return "npz"
     raise InputError(f"{path} is a zip archive of another kind; unpack it, or save it as CSV")
@@ -118,6 +129,8 @@ def format_of(path: Path, length: int | None = None, bits: bool = False) -> str:
     for signature, kind in _SIGNATURES.items():
         if start.startswith(signature) and (b"MAT-file" in start or kind != "mat"):
             return kind
+    if start[8:12] == b"WAVE" and start[:4] in (b"RIFF", b"RIFX", b"RF64", b"BW64"):
+        return "wav"
     if start.startswith(b"PK\3\4") and zipfile.is_zipfile(path):
         return _of_archive(path)
     if start.startswith(b"\xd0\xcf\x11\xe0"):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count, pairwise
 from typing import Any
 
@@ -11,61 +12,39 @@ from numpy.typing import NDArray
 
 from onn_polar.errors import InputError
 from onn_polar.files.samples.containers import Named, flatten, reading_as
-from onn_polar.files.samples.dialect import Dialect
+from onn_polar.files.samples.dialect import Dialect, uncommented, with_complex_joined
 
 _OCTAVE = re.compile(r"^# name: (\S+) *\n# type: (.*?) *\n((?:#.*\n)*)([^#]*)", re.MULTILINE)
 _JSON = re.compile(r"[\s\[]*\{")
-_NESTED = re.compile(r"\s*\[\s*\[")
+# Brackets that have a name, or hold more than the one row of a table that `[1, 2]` is.
 _OPENING = re.compile(
-    r"\s*(?:[A-Za-z_][\w.]*\s*[=:]\s*)?(?:[\w.]+\(|-)?\[[\s\[]*(?:[\w.]+\([\[ ]*)?"
-    r"(?:$|[#%]|[\"']?(?:[-+(.\d]|inf|n/?a|null|none|true|false))",
-    re.IGNORECASE,
+    r"\s*(?:(?:[A-Za-z_][\w.]*\s*[=:]\s*(?:[\w.]+\(|-)?|[\w.]+\()\[(?! *[^\W\d]+\])"
+    r"|\[(?:[^\]]*(?:\[|\w\(|$)|[^\];]*\d[ ,]+[-+.\d][^\]]*;))"
 )
-# `[1, 2]`, `[1; 2]` and R's `[1,] 2 3` are rows of a table.
-_ONE_ROW = re.compile(r"\s*\[(?:[^\[\];(]*|(?: *[^\[\];(, ]+;)+ *[^\[\];(, ]+)\]")
-_ROW = re.compile(r"(?![#%])(?:[^\W\d]\d+\W)?(?:(?![^\W\d]{2}).)*\d(?:(?![^\W\d]{2}).)*$")
-_HEADING = re.compile(r"(?m)\A\s*\[[^\W\d][\w ]*\] *$")
-_WRAPPER = re.compile(r"[\w.]*\(|\)|\w+=\S+")  # of `np.float32(1)` and `array(..., dtype=int8)`
+_WRAPPER = re.compile(r"[\w.]*\(|\)|\w+=[^\s\])]+")  # of `np.float32(1)`, `array(..., dtype=int8)`
 _NAME = re.compile(r"\b([A-Za-z_][\w.]*)\s*[=:]\s*(?:[\w.]+\()?$")
 _BEFORE = re.compile(r"(?:[-*]|(?<!array)(?<!tensor)(?<!matrix)(?<![\W\d])\()$")
 _AFTER = re.compile(r"(?:(?:,[^)\n]*)?\))? *(?:['*/]|\.\D)")
-_CONTINUED = re.compile(r"(?:\.\.\.|,)[ \t]*\n")
-_SPACED = str.maketrans(",\"'", "   ")
-_PLAIN = Dialect(None, False)
+_INNERMOST = re.compile(r"\[([^\[\]]*)\]")
 
 
 def is_printed(head: Sequence[str]) -> bool:
-    """Whether these first lines open such an array before any row of a table."""
-    has_list = False  # such as `snr = [1, 2]`, which may also be the title of a table
-    for line in head:
-        if line.startswith("# name: ") and _OCTAVE.search(
-            "".join(each[:200] for each in head[:99])
-        ):
-            return True
-        opens = _OPENING.match(line) and not _ONE_ROW.match(line)
-        if (
-            _JSON.match(line)
-            or _NESTED.match(line)
-            or (opens and not _ONE_ROW.match(line, line.find("[")))
-        ):
-            return True
-        if not opens and _ROW.match(line[:200]):
-            return False
-        has_list |= bool(opens)
-    return has_list
+    """Whether these first lines hold such arrays, unless only as titles above a table's rows."""
+    lines = [line for line in map(uncommented, head) if line.strip()]
+    if _OCTAVE.search("".join(line[:200] for line in head[:99])) or _JSON.match("".join(lines[:3])):
+        return True
+    opening = [line for line in lines if _OPENING.match(line)]
+    are_titles = all(line.count("[") == line.count("]") == 1 for line in opening)
+    return bool(opening) and not (are_titles and re.fullmatch(r"[^\]=]*\d[^\]=]*", lines[-1]))
 
 
 def _numbers(text: str) -> NDArray[Any]:
-    if "j" in text:  # NumPy pads a real part with spaces
-        text = re.sub(r" +(?=[-+][\d.]+(e[-+]?\d+)?j)", "", text)
-    cells = text.translate(_SPACED).split()
-    try:
+    cells = re.sub("[,\"']", " ", with_complex_joined(text)).split()
+    with suppress(ValueError):
         return np.array(cells, float)
-    except ValueError:
-        values = [_PLAIN.number(cell) for cell in cells]
     if "..." in cells:
         raise ValueError("it was printed with `...` in place of most values; save the array")
-    if None in values:
+    if None in (values := list(map(Dialect(" ").number, cells))):
         raise ValueError(f"{cells[values.index(None)][:40]!r} is not a number")
     return np.array(values)
 
@@ -77,35 +56,30 @@ def _joined(rows: list[NDArray[Any]]) -> NDArray[Any]:
     return np.array(rows)
 
 
-def _closed(parts: list[Any], is_matlab: bool) -> NDArray[Any]:
-    """What one pair of brackets holds: pieces of text, with the arrays of inner pairs between."""
-    text = " ".join(parts[::2])
-    text = _WRAPPER.sub(" ", text) if "(" in text or ")" in text else text
-    if len(parts) > 1:
-        if _numbers(text.replace(";", " ")).size:
-            raise ValueError("it has numbers between the brackets of its rows")
-        return _joined(parts[1::2])
-    # A line break ends a row in MATLAB, which its semicolons give away, and nowhere else.
-    lines = re.split("[;\n]", _CONTINUED.sub(" ", text)) if is_matlab else [text]
-    rows = [row for row in map(_numbers, lines) if row.size]
-    return rows[0] if len(rows) == 1 else _joined(rows)
+def _array(text: str, is_matlab: bool) -> NDArray[Any]:
+    """What a pair of brackets holds. With a 0 for each row, that is JSON which gives the shape."""
+    text = _WRAPPER.sub(" ", text) if "(" in text else text
+    if is_matlab and text.count("[") == 1:  # where a line break ends a row too
+        lines = re.split("[;\n]", re.sub(r"(?:\.\.\.|,)[ \t]*\n", " ", text[1:-1]))
+        return _joined([row for row in map(_numbers, lines) if row.size]).squeeze()
+    outline = _INNERMOST.sub("|", text)
+    if _numbers(re.sub(r"[][|;]", " ", outline)).size:
+        raise ValueError("it has numbers between the brackets of its rows")
+    outline = re.sub(r"(?<=[]0])(?=[\[0])", ",", re.sub(r"[^][|]", "", outline).replace("|", "0"))
+    rows = _joined(list(map(_numbers, _INNERMOST.findall(text))))
+    return rows.reshape(*np.shape(json.loads(outline)), -1)
 
 
 def _bracketed(text: str) -> dict[str, NDArray[Any]]:
-    text = _HEADING.sub("", re.sub(r"(?:[#%]|//).*", "", text))
-    is_matlab = ";" in text
-    stack: list[list[Any]] = [[]]
-    for piece in re.split(r"([\[\]])", text):
-        if piece == "[":
-            stack.append([])
-        elif piece == "]" and len(stack) == 1:
-            raise ValueError("a bracket is closed that was never opened")
-        else:
-            part = _closed(stack.pop(), is_matlab) if piece == "]" else piece
-            stack[-1].append(part)
-    if len(stack) > 1:
-        raise ValueError("it is truncated: a bracket is never closed")
-    outside, found = stack[0][::2], stack[0][1::2]
+    text = re.sub(r"(?:[#%]|//).*|\A\s*\[[^\W\d]\w*\]", "", text)  # comments, and a heading
+    depth, edges = 0, [0]  # of the outermost pairs of brackets
+    for mark in re.finditer(r"[][]", text):
+        if (depth := depth + (1 if mark[0] == "[" else -1)) == (mark[0] == "["):
+            edges.append(mark.start() if depth else mark.end())
+    if depth:
+        raise ValueError("it is truncated: its brackets do not match")
+    parts = [text[start:end] for start, end in pairwise([*edges, len(text)])]
+    outside, found = parts[::2], [_array(part, ";" in text) for part in parts[1::2]]
     if stray := re.search(r"(?m)^[^\w\n]*\d[-+\d.,;e \t]*$", "\n".join(outside)):
         raise ValueError(f"{stray[0].strip()[:40]!r} stands outside the brackets")
     for before, after in pairwise(outside):

@@ -1,9 +1,9 @@
 """From arrays and runs of values to frames. Nothing is transposed that could be meant as it is."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files.samples import containers
+from onn_polar.files.samples.columns import JUDGED_ROWS, Columns, outer, parse_columns
 from onn_polar.files.samples.formats import FORMATS
 
 Blocks: TypeAlias = Iterator[NDArray[Any]]
 
 PIECE = 2**20  # values read at a time
-_PLACE = re.compile(r"(?:^|\.|arr_|frame_?)(\d+)(?![^.])")  # of an item of a list, in its name
+_MAX_SIGNALS = 16  # of a scope or a sound; longer rows are taken for parts of one signal
+_SIGNAL = re.compile(r"\D+|(?i:c|ch|channel) ?\d\D*")  # a name that is not a frame's
 
 
 def regroup(blocks: Iterable[NDArray[Any]], size: int) -> Blocks:
@@ -35,18 +37,25 @@ def regroup(blocks: Iterable[NDArray[Any]], size: int) -> Blocks:
         yield np.concatenate(held)
 
 
-def _has_odd_edge(table: NDArray[Any], bits: bool) -> bool:
-    """Whether the first or the last column is unlike the rest, as times and labels are."""
-    inner, edges = table[:, 1:-1].astype(float), table[:, [0, -1]].astype(float).T
-    if bits:
-        return bool(edges.max() > 1)
-    size = np.median(np.abs(inner))
-    return any(
-        (edge[1:] >= edge[:-1]).all()
-        or ((edge == edge.round()).all() and (inner != inner.round()).any())
-        or (abs(np.sign(edge).sum()) == len(edge) and not 0.6 < np.abs(edge).mean() / size < 1.6)
-        for edge in edges
+def pieces(array: NDArray[Any]) -> Blocks:
+    """Copies of the rows, a few at a time, so that a mapped file does not fill the memory."""
+    size = max(1, PIECE // max(1, array[:1].size))
+    for start in range(0, len(array), size):
+        yield np.array(array[start : start + size])
+        containers.release_pages(array)
+
+
+def _has_odd_edge(table: NDArray[Any]) -> bool:
+    """Whether the first or the last column is unlike the middle one, as labels are."""
+    first, middle, last = (
+        (
+            (column % 1 == 0).all(),
+            np.ptp(np.sign(column)) < 2,
+            (column > 1).any() > (table < 0).any(),
+        )
+        for column in np.nan_to_num(table.T[[0, len(table) // 2, -1]].astype(float))
     )
+    return not first == middle == last
 
 
 @dataclass
@@ -56,10 +65,11 @@ class Framing:
     `prefix` is how the caller's names for its settings start, for error messages. `bits` says that
     the values are messages, which helps to tell them from samples in the same file. `values` of
     a frame's `length` belong to each bit, and an array may have them on a last axis of their own.
-    `columns` is `first:last`, counted from 1, of a table whose rows hold other things too.
+    `columns` picks from a table, a matrix or the channels of a sound, counted from 1.
 
     With `flat`, the file is one run of values in rows of any length, and the last block is filled
-    up with zeros. `count` is the number of values read so far.
+    up with zeros. `count` is the number of values read so far. Of packed bits, the last `spare`
+    frames may only be the zeros that fill up a byte.
     """
 
     path: Any
@@ -74,6 +84,7 @@ class Framing:
     flat: bool = False
     columns: int | str | None = None
     count: int = 0
+    spare: int = 0
 
     def __post_init__(self) -> None:
         self.length = check_integer("n", self.length, 1, PIECE)
@@ -81,13 +92,9 @@ class Framing:
         check_choice(f"{self.prefix}format", self.format or "text", FORMATS)
         check_choice(f"{self.prefix}layout", self.layout or "rows", ["rows", "columns"])
         self._filled = 0
-        self._passed_over: list[str] = []
-        self._columns: range | None = None
+        self.picked: list[int] | None = None
         if self.columns is not None:
-            ends = re.fullmatch(r"(\d+)(?::(\d+))?", str(self.columns))
-            if not ends or not 0 < int(ends[1]) <= int(ends[2] or ends[1]):
-                raise InputError(f"{self._flag('columns')} must be as in 5 or 2:17, from 1")
-            self._columns = range(int(ends[1]) - 1, int(ends[2] or ends[1]))
+            self.picked = parse_columns(self.flag("columns"), self.columns)
 
     @property
     def name(self) -> str:
@@ -95,7 +102,7 @@ class Framing:
             return "the array of " + ("bits" if self.bits else "samples")
         return "standard input" if self.path == "-" else self.path
 
-    def _flag(self, setting: str) -> str:
+    def flag(self, setting: str) -> str:
         return f"`{self.prefix}{setting}`"
 
     def _check_whole(self, values: int) -> None:
@@ -108,15 +115,12 @@ class Framing:
                 f"{frames:,} whole frames are followed by {extra} more values"
             )
 
-    def _from_stream(self, pieces: Iterable[NDArray[Any]], notes: list[str]) -> Blocks:
-        notes.append(
-            "one run of values" if self.flat else f"a flat stream cut into frames of {self.length}"
-        )
+    def _from_stream(self, parts: Iterable[NDArray[Any]]) -> Blocks:
         seen = 0
 
         def after_offset() -> Blocks:
             nonlocal seen
-            for piece in pieces:
+            for piece in parts:
                 yield piece.ravel()[max(0, self.offset - seen) :]
                 seen += piece.size
             self._check_whole(seen)
@@ -125,141 +129,99 @@ class Framing:
             self._filled = -len(values) % self.length
             yield np.pad(values, (0, self._filled)).reshape(-1, self.length)
 
-    def _could_hold_frames(self, stored: containers.Stored) -> bool:
-        shape, size = [axis for axis in stored.shape if axis != 1], math.prod(stored.shape)
-        if self.flat or self.columns:
-            return size >= self.length
-        if len(shape) > 1 and shape[-1] == self.values:
-            return size % self.length == 0
-        if len(shape) > 1:
-            return self.length in (shape[0], shape[-1])
-        return size > self.offset and (size - self.offset) % self.length == 0
-
-    def _choose(self, arrays: containers.Named, notes: list[str]) -> NDArray[Any]:
-        if not arrays:
-            raise InputError(f"{self.name} holds no array of numbers")
-        listing = ", ".join(f"{name} {list(array.shape)}" for name, array in arrays.items())[:500]
-        key = self.key and self.key.strip("/").replace("/", ".")  # HDF5's own spelling
-        if key and key not in arrays:
-            raise InputError(f"{self.name} has no array {self.key!r}; it has {listing}")
-        names = [key] if key else list(arrays)
-        if len(names) > 1:
-            names = [name for name in names if self._could_hold_frames(arrays[name])]
-        if len(names) > 1:
-            names = [name for name in names if arrays[name].is_binary() == self.bits] or names
-            if self.flat:
-                names = [name for name in names if self.length in arrays[name].shape] or names
-        if not names:
-            raise InputError(f"no array in {self.name} has frames of {self.length}: {listing}")
-        places = {_PLACE.sub("#", name) for name in names}
-        sizes = {math.prod(arrays[name].shape) for name in names}
-        if len(names) > len(places) == 1 and sizes == {self.length}:
-            notes.append(f"one frame from each of {len(names):,} numbered arrays")
-            names.sort(key=lambda name: list(map(int, _PLACE.findall(name))))
-            return np.concatenate([arrays[name].load().ravel() for name in names])
-        if len(names) > 1:
-            raise InputError(
-                f"{self.name} has several arrays that could be the frames "
-                f"({', '.join(names)[:200]}); choose one with {self._flag('key')}"
-            )
-        size = math.prod(arrays[names[0]].shape)
-        for name, other in arrays.items() if not (key or self.bits) else ():
-            is_alike = name != names[0] and size / 2 < math.prod(other.shape) <= 2 * size
-            if is_alike and not self._could_hold_frames(other) and not other.is_binary():
-                self._passed_over.append(
-                    f"{name!r} {list(other.shape)} has no whole frames, so {names[0]!r} is read"
-                )
-        notes += [f"array {names[0]!r}"] * bool(names[0])
-        return arrays[names[0]].load()
-
-    def _as_run(self, array: NDArray[Any], matlab: bool) -> NDArray[Any] | None:
-        """An array that is not a table of frames, turned so that its values are in time order."""
-        bits = self.length // self.values
-        turned = array.T if self.layout == "columns" else array
-        if self.flat:
-            is_table = array.ndim == 2 and self.length in array.shape
-            # As many frames as a frame has bits, in rows that hold several values for each bit.
-            is_square = array.shape[1] in (2 * bits, 3 * bits, 4 * bits) and not matlab
-            return None if is_table and not (is_square or self.layout) else turned
-        is_series = turned.ndim == 2 and self.values % turned.shape[1] == 0
-        fits = is_series or turned.shape[-2:] == (bits, self.values)
-        return turned if fits else None
-
     def _from_array(self, array: NDArray[Any], notes: list[str], matlab: bool = False) -> Blocks:
-        if self._columns:
-            if array.ndim != 2 or array.shape[1] < self._columns.stop:
-                raise InputError(f"`columns` does not fit {self.name}, {list(array.shape)}")
-            array = array[:, self._columns.start : self._columns.stop]
-        yield from self._from_matrix(array, notes, matlab)
-
-    def _columns_advice(self, width: int) -> str:
-        if width < self.length or self.prefix or self.columns:
-            return ""
-        first = width - self.length + 1
-        ends = f"`columns=1:{self.length}` or `columns={first}:{width}`"
-        return f". If a row holds a frame, say where, as in {ends}"
-
-    def _check_transposed(self, array: NDArray[Any], is_text: bool) -> None:
-        """As many rows as a frame has values may also be frames, with more beside them."""
-        width = array.shape[1]
-        if self.layout or array.ndim > 2 or not self.length < width <= 2 * self.length:
-            return
-        if (is_text and width == self.length + 1) or _has_odd_edge(array.real, self.bits):
-            raise InputError(
-                f"{self.name}, {list(array.shape)}, could be {self.length} frames with other "
-                f"columns beside them. If a frame is a column, give {self._flag('layout=columns')}"
-                + self._columns_advice(width)
-            )
-
-    def _from_matrix(
-        self, array: NDArray[Any], notes: list[str], matlab: bool = False, is_text: bool = False
-    ) -> Blocks:
         notes.append(f"shape {list(array.shape)}")
-        is_plain = self.values == 1 and not self.flat and not self.layout
+        is_plain = self.values == 1 and not (self.flat or self.layout)
         if is_plain and array.ndim > 2 and array.shape[-2:] == (self.length, 2) != (2, 2):
             raise InputError(
                 f"{self.name}, {list(array.shape)}, has two values for each bit, such as I and Q. "
                 "Save them as complex numbers or, for BPSK, one of them."
             )
-        array = array.squeeze()
-        if array.ndim <= 1 or self.length == 1 or not array.size:
-            self._check_whole(array.size)
-            yield from self._from_stream(self._pieces(array.reshape(-1), PIECE), notes)
-            return
-        if (in_order := self._as_run(array, matlab)) is not None:
-            rows = max(1, PIECE // in_order[0].size)
-            yield from self._from_stream(self._pieces(in_order, rows), notes)
-            return
-        if self.offset:
-            raise InputError(f"`offset` applies to a flat stream, and {self.name} holds a table")
-        ends = {"rows": array.shape[-1], "columns": array.shape[0]}
-        layouts = [
-            name for name in ends if ends[name] == self.length and self.layout in (None, name)
-        ]
-        if not layouts:
-            is_qpsk = array.dtype.kind == "c" and self.length / 2 in ends.values()
-            raise InputError(
-                f"{self.name} has shape {list(array.shape)}, but its "
-                f"{self.layout or 'rows or columns'} must have the frame length {self.length}"
-                + self._columns_advice(array.shape[-1]) * (array.ndim == 2)
-                + (". For QPSK symbols, give `input_type=qpsk`" if is_qpsk else "")
-            )
-        if matlab and len(layouts) > 1:
-            raise InputError(
-                f"the frames of {self.name}, {list(array.shape)}, could be rows or columns; "
-                f"say which with `{self.prefix}layout=rows` or `{self.prefix}layout=columns`"
-            )
-        notes.append(f"one frame per {layouts[0][:-1]}")
-        if layouts[0] == "columns":
-            self._check_transposed(array, is_text)
-            array = np.moveaxis(array, 0, -1)
-        if matlab and array.ndim > 2:
-            notes.append("counted along the first axis first, as in MATLAB")
-            array = np.moveaxis(array.T, 0, -1)
-        yield from self._pieces(array.reshape(-1, self.length), PIECE // self.length)
+        array, layout = array if array.ndim == 2 and self.columns else array.squeeze(), self.layout
+        if array.ndim > 2 or not array.size:
+            return self._from_stream(pieces(self._in_order(array, matlab)) if array.size else [])
+        if array.ndim < 2:
+            array, layout = array.reshape(-1, 1), None
+        if layout == "columns" and len(array) != self.length:  # so each signal is a row
+            array, layout = array.T, "rows"
+        blocks = iter([array]) if len(array) <= self.length else pieces(array)
+        return self._from_matrix(blocks, notes, layout, matlab)
 
-    @staticmethod
-    def _pieces(array: NDArray[Any], size: int) -> Blocks:
-        for start in range(0, len(array), size):
-            yield np.array(array[start : start + size])
-            containers.release_pages(array)
+    def _in_order(self, array: NDArray[Any], matlab: bool) -> NDArray[Any]:
+        """An array with batch axes, turned so that its values are in the order of time."""
+        if self.columns:
+            raise InputError(f"{self.flag('columns')} is for a matrix, not {list(array.shape)}")
+        turned = array.T if self.layout == "columns" else array
+        if self.flat or turned.shape[-2:] == (self.length // self.values, self.values):
+            return turned
+        if self._are_columns(len(array), array.shape[-1], self.layout, matlab):
+            array = np.moveaxis(array, 0, -1)
+        self._check_width(array.shape[-1])
+        return np.moveaxis(array.T, 0, -1) if matlab else array  # MATLAB's first axis runs fastest
+
+    def _from_matrix(
+        self, blocks: Blocks, notes: list[str], layout: str | None, matlab: bool = False
+    ) -> Blocks:
+        """From the rows of an array, or the samples of each channel."""
+        width = (first := next(blocks)).shape[1]
+        judged = outer(range(width)) if 1 < width != self.length else []
+        opening = {column: first[:JUDGED_ROWS, column].real.astype(float) for column in judged}
+        columns = Columns(self.name, self.length, self.picked, range(width), opening)
+        blocks = map(columns.take, chain([first], blocks))
+        return self._from_rows(blocks, columns, notes, layout, matlab)
+
+    def _either_layout(self) -> InputError:
+        return InputError(
+            f"{self.name} could be read along its rows or down its columns. Give "
+            f"{self.flag('layout=rows')} or {self.flag('layout=columns')}, or pick "
+            f"{self.flag('columns')} if only some of them belong to the frames."
+        )
+
+    def _are_columns(self, rows: int, width: int, layout: str | None, matlab: bool) -> bool:
+        """Whether each frame is a column. Else the values are read row after row."""
+        if layout == "columns" and rows != self.length:
+            raise InputError(f"the columns of {self.name} must have the frame length {self.length}")
+        are_signals = self.flat and rows <= min(_MAX_SIGNALS, self.length - 1, width / 1024)
+        if not layout and (are_signals or (matlab and rows == width == self.length)):
+            raise self._either_layout()
+        # A row of a recording may hold several values for each bit.
+        widths = [self.length * each for each in range(1, 5 if self.flat and not matlab else 2)]
+        return layout == "columns" or (not layout and rows == self.length and width not in widths)
+
+    def _check_width(self, width: int, columns: Columns | None = None) -> None:
+        """A row is a frame, a value, or the values of one bit if those were asked for."""
+        if self.offset and width == self.length > 1:
+            raise InputError(f"`offset` applies to a flat stream, and {self.name} holds a table")
+        is_bit = self.columns and (self.flat or self.values % width == 0)
+        is_run = self.flat and (width > _MAX_SIGNALS or width % self.length == 0)
+        if is_bit or is_run or 1 in (width, self.length) or width == self.length:
+            return
+        cause = f"{self.name} has rows of {width} values, not of the frame length {self.length}"
+        if 2 * width == self.length and not self.prefix:
+            cause += ". For QPSK symbols, give `input_type=qpsk`"
+        if columns and not self.columns:
+            last, names = columns.kept[-1] + 1, ", ".join(filter(None, columns.names))
+            span = f"{last - self.length + 1}:" if width > self.length else ""
+            cause += f". If the signal is in one or more of its columns{names and f' ({names})'}, "
+            cause += f"pick those, as in {self.flag(f'columns={span}{last}')}"
+        raise InputError(cause)
+
+    def _from_rows(
+        self, blocks: Blocks, columns: Columns, notes: list[str], layout: str | None, matlab: bool
+    ) -> Blocks:
+        """From blocks of the columns that are kept."""
+        notes += columns.notes
+        held, width = [next(blocks)], len(columns.kept)
+        while (rows := sum(map(len, held))) <= self.length and (more := list(islice(blocks, 1))):
+            held += more
+        if width == 1 or rows == 1 or not self._are_columns(rows, width, layout, matlab):
+            self._check_width(width if rows > 1 or width == self.length else 1, columns)
+            notes.append("one frame per row" if width == self.length else "one run of values")
+            return self._from_stream(chain(held, blocks))
+        table = np.concatenate(held) if len(held) > 1 else held[0]
+        has_labels = self.length < width <= 2 * self.length and _has_odd_edge(table.real)
+        if not layout and (has_labels or all(map(_SIGNAL.fullmatch, columns.names))):
+            raise self._either_layout()
+        self._check_width(self.length)
+        notes.append("one frame per column")
+        return self._from_stream(pieces(table.T))

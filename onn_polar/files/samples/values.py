@@ -39,6 +39,14 @@ def _hard_bits(name: str) -> HardBits:
     )
 
 
+def _has_two_positive_levels(block: NDArray[Any]) -> bool:
+    """As a converter's counts have. The all-zero word has one level, with a kurtosis of 3."""
+    if not 0 <= block.min() < block.max() < MAX_SAMPLE:
+        return False
+    squares = (block - block.mean(dtype=float)) ** 2
+    return bool((squares**2).mean() / squares.mean() ** 2 < min(2.2, 3 - 15 / block.size**0.5))
+
+
 def values_in_file(n: int, input_type: str) -> int:
     """The numbers that hold n samples."""
     if input_type == "qpsk" and n % 2:
@@ -63,9 +71,10 @@ def read_samples(
             # A capture may begin with silence, so zeros alone settle nothing yet.
             if block.any() and not block.all():
                 raise _hard_bits(reader.name)
-        if signed and block.dtype.kind == "u" and not only_bits:
+        is_lifted = not before and input_type == "symbols" and _has_two_positive_levels(block.real)
+        if signed and (block.dtype.kind == "u" or is_lifted) and not only_bits:
             raise InputError(
-                f"{reader.name} holds unsigned integers, and the sign of a value gives its bit. "
+                f"{reader.name} holds unsigned values, and the sign of a value gives its bit. "
                 "Subtract their midpoint, or if they are raw and signed give that `format`."
             )
         is_complex = block.dtype.kind == "c"
@@ -111,7 +120,7 @@ def read_frames(
     layout: str | None = None,
     offset: int = 0,
     values: int = 1,
-    columns: str | None = None,
+    columns: int | str | None = None,
 ) -> NDArray[Any]:
     """A whole file as an array [frames, n], read and checked as `predict` does.
 
@@ -128,4 +137,10 @@ def read_frames(
     )
     size = max(1, 2**19 // length)
     blocks = read_messages(reader, size) if bits else read_samples(reader, size, input_type, 1.0)
-    return np.concatenate(list(blocks)).reshape((-1, n) if values == 1 else (-1, n, values))
+    frames = np.concatenate(list(blocks))
+    if reader.spare:
+        raise InputError(
+            f"{reader.name} ends in zeros that could be a frame of {n} bits, or only fill up its "
+            "last byte. Save frames this short as hex or as a table."
+        )
+    return frames.reshape((-1, n) if values == 1 else (-1, n, values))
