@@ -45,7 +45,7 @@ class Dialect:
 
     def cells(self, line: str) -> list[str]:
         """The cells of a line, or of the one list in it, without a comment and empty last cells."""
-        lists = _LIST.findall(text := uncommented(line))
+        lists = _LIST.findall(text := uncommented(line).replace(",]", "]"))
         text = (lists[0] if len(lists) == 1 else text).translate(_TIDY).rstrip().removesuffix(";")
         text = " ".join(with_complex_joined(text).split()) if self.separator == " " else text
         try:
@@ -61,7 +61,7 @@ class Dialect:
         """The value of a cell, or None if it is not a number."""
         text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
         text = text.lower().replace("d", "e").replace("_", "?")  # Fortran's exponent; a name
-        text = text.replace(",", ".") if self.decimal_comma and text[-1:] != "," else text
+        text = text.replace(",", ".") if self.decimal_comma and text == text.strip(",") else text
         try:
             return float(text)
         except ValueError:

@@ -87,14 +87,17 @@ class Table:
         most = most if kinds.lstrip("_")[0] == "w" else 0
         return ("w" in kinds and self._values(kinds) <= most) or bool(_PROSE.match(line))
 
-    def _is_header(self, cells: list[str], kinds: str, below: list[str]) -> bool:
-        """Whether these numbers rise in equal steps, as pandas's names of columns and times do."""
+    def _is_header(self, cells: list[str], kinds: str, after: str) -> bool:
+        """Whether these numbers rise in equal steps, as pandas's names of columns and times do.
+
+        `0,1` does so only as the first line, and if the cell `after` it has a fraction.
+        """
         values = np.sort(self._reals(cells[kinds[0] != "v" : 2**11]))
         if not np.isfinite(values).all():
             return False
         if len(steps := np.diff(values)) >= 7 and np.ptp(steps) < 0.01 * steps[0]:
             return True
-        is_pair = cells == ["0", "1"] and bool(re.search(r"[.,]\d*[1-9]", below[0]))
+        is_pair = cells == ["0", "1"] and bool(re.search(r"[.,]\d*[1-9]", after))
         counts = values[:1].tolist() in ([0], [1]) and bool((steps == 1).all())
         return counts and (len(values) > 2 or is_pair or not (values[0] or self._fits(kinds)))
 
@@ -110,7 +113,8 @@ class Table:
         for place in (start, start - 1)[: start + 1]:
             line, below = lines[place], lines[place + 1]
             is_title = place < start and self._is_text(kinds[line], self._head[line - 1])
-            if is_title or self._is_header(rows[line], kinds[line], rows.get(below, [""])):
+            after = "" if place else rows.get(below, [""])[0]
+            if is_title or self._is_header(rows[line], kinds[line], after):
                 return below
         return line
 
