@@ -130,8 +130,20 @@ def test_signals_in_rows():
     both = np.stack([1.0 - 2 * CODE.encode(messages).ravel(), y.ravel()])
     with pytest.raises(InputError, match="layout=columns"):
         read(received=both, messages=messages)
-    found = read(received=both, messages=messages, layout="columns", columns=2)
-    assert np.array_equal(found.take([7]).y, y[[7]])
+    np.savetxt("both.txt", both)
+    for received in (both, "both.txt"):
+        found = read(received=received, messages=messages, layout="columns", columns=2)
+        assert np.array_equal(found.take([7]).y, y[[7]])
+
+
+def test_frames_in_columns_or_rows_with_labels():
+    frames = np.r_[np.abs(Y[:1]), Y[1:20]]  # the first is the all-zero word
+    np.save("y.npy", frames.T)
+    assert_frames("y.npy", frames)
+    for labels in (Q[:16, :8] > 0, 5.5 + Q[:16, :2]):
+        np.save("y.npy", np.c_[Y[:16], labels])
+        with pytest.raises(InputError, match="along its rows or down its columns"):
+            read_frames("y.npy", 16)
 
 
 def test_a_column_that_is_not_picked_may_be_damaged():

@@ -97,7 +97,7 @@ def test_unclear_strings_are_refused(text, k, cause):
 
 
 @pytest.mark.parametrize("k", [5, 8, 11, 12, 45])
-@pytest.mark.parametrize("frames", [3, 51, 5000])
+@pytest.mark.parametrize("frames", [3, 51, 4100])
 def test_packed_bytes(k, frames):
     bits = messages(k, frames)
     bits[-1, -1] = 1

@@ -1,5 +1,6 @@
 """Reading a recording, in every format and in bounded memory."""
 
+import io
 import tracemalloc
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from support.recordings import CODE, coded, read, through
 
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.samples.codecs import CODECS, through_codec
+from onn_polar.files.samples.frames import FrameReader
 
 WRITERS = {
     "y.npy": lambda y: np.save("y.npy", y),
@@ -51,6 +53,20 @@ def test_columns_integers_complex_values_and_one_file_for_both():
     recording = read(received="y.cf32", sent=CODE.encode(messages).ravel())
     assert (recording.values, recording.capture.is_complex, recording.is_coded) == (2, True, True)
     np.testing.assert_allclose(recording.take([5]).y[0], np.outer(y[5], [0.6, -0.8]), atol=1e-6)
+
+
+def test_memory_does_not_grow_with_a_piped_table(monkeypatch):
+    monkeypatch.setattr("onn_polar.files.samples.shapes.PIECE", 2**12)
+    monkeypatch.setattr("onn_polar.files.samples.table._BLOCK_CHARACTERS", 2**14)
+    peaks = []
+    for rows in (2**13, 2**13, 2**16):
+        text = "".join(f"{row},{(-1) ** row}.5,\n" for row in range(rows)).encode()
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text)))
+        tracemalloc.start()
+        assert sum(block.size for block in FrameReader("-", 16)) == rows
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.2 * peaks[1]
 
 
 def test_bits_on_one_line():

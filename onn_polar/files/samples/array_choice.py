@@ -25,7 +25,7 @@ def _could_hold_frames(framing: Framing, stored: Stored) -> bool:
     return size > framing.offset and (size - framing.offset) % framing.length == 0
 
 
-def chosen_array(framing: Framing, arrays: Named, notes: list[str]) -> NDArray[Any]:
+def chosen_array(framing: Framing, arrays: Named) -> NDArray[Any]:
     """The one that the key names, or else the only one that could be the frames."""
     if not arrays:
         raise InputError(f"{framing.name} holds no array of numbers")
@@ -45,7 +45,7 @@ def chosen_array(framing: Framing, arrays: Named, notes: list[str]) -> NDArray[A
     places = {_PLACE.sub("#", name) for name in names}
     sizes = {math.prod(arrays[name].shape) for name in names}
     if len(names) > len(places) == 1 and sizes == {framing.length}:
-        notes.append(f"one frame from each of {len(names):,} numbered arrays")
+        framing.notes.append(f"one frame from each of {len(names):,} numbered arrays")
         names.sort(key=lambda name: list(map(int, _PLACE.findall(name))))
         return np.concatenate([arrays[name].load().ravel() for name in names])
     if len(names) > 1:
@@ -62,5 +62,5 @@ def chosen_array(framing: Framing, arrays: Named, notes: list[str]) -> NDArray[A
                 f"are in {names[0]!r}; choose one with {framing.flag('key')}"
             )
     if names[0]:
-        notes.append(f"array {names[0]!r}")
+        framing.notes.append(f"array {names[0]!r}")
     return arrays[names[0]].load()

@@ -115,7 +115,7 @@ class BitStrings:
                 short = (number, len(string)) if len(string) < width else None
                 yield string
 
-    def frames(self, head: list[str], rest: Iterable[str], notes: list[str]) -> Blocks:
+    def frames(self, head: list[str], rest: Iterable[str]) -> Blocks:
         framing, length = self.framing, self.framing.length
         if _ADDRESSED.match("".join(head[:3])):
             raise InputError(f"{framing.name} has addresses. Save its bytes alone, as by xxd -p.")
@@ -129,10 +129,10 @@ class BitStrings:
         texts = iter(lambda: "".join(islice(digits, _LINES)), "")
         values = (_VALUES[np.frombuffer(text.encode(), np.uint8)][:, None] for text in texts)
         bits = (np.unpackbits(each, axis=1)[:, -self.depth :].ravel() for each in values)
-        notes.append("hex" if self.depth == 4 else "strings of bits")
+        framing.notes.append("hex" if self.depth == 4 else "strings of bits")
         if self.depth == 1 or size == length:
             return bits
         for each in (size, size * len(rows[0])):
             if length < each < length + 8:
                 return padded_frames(framing, bits, each)
-        return packed_frames(framing, bits, notes)
+        return packed_frames(framing, bits)

@@ -32,11 +32,11 @@ class FrameReader(Framing):
     """Iterates over blocks [frames, length] of a file, or of standard input if `path` is `-`."""
 
     def __iter__(self) -> Blocks:
-        notes: list[str] = []
+        self.notes.clear()
         frames = self.count = self._filled = 0
-        for block in self._read(notes):
+        for block in self._read():
             if not frames:
-                log.info("%s: read as %s", self.name, ", ".join(notes))
+                log.info("%s: read as %s", self.name, ", ".join(self.notes))
             frames += len(block)
             self.count = frames * self.length - self._filled
             yield block
@@ -48,46 +48,48 @@ class FrameReader(Framing):
         if self.path == "-":
             return self.format in RAW and is_complex(str(self.format))
         try:
-            return any(block.dtype.kind == "c" for block in islice(self._read([]), 1))
+            return any(block.dtype.kind == "c" for block in islice(self._read(), 1))
         except InputError:
             return False
 
-    def _read(self, notes: list[str]) -> Blocks:
+    def _read(self) -> Blocks:
         if not isinstance(self.path, str):
-            yield from self._from_array(containers.as_array(self.name, self.path), notes)
+            yield from self._from_array(containers.as_array(self.name, self.path))
             return
         if self.path == "-":
             if (kind := self.format or "text") not in _STREAMS:
                 raise InputError(f"standard input takes text or raw samples, not {kind}")
-            yield from self._from_bytes(sys.stdin.buffer, kind, notes)
+            yield from self._from_bytes(sys.stdin.buffer, kind)
             return
         with ExitStack() as files:
             given = existing_file("input", self.path)
             path = files.enter_context(unpacked(given, self.format))
             kind = self.format or format_of(path, self.length, self.bits)
             if kind in _STREAMS:
-                yield from self._from_bytes(files.enter_context(path.open("rb")), kind, notes)
+                yield from self._from_bytes(files.enter_context(path.open("rb")), kind)
                 return
-            notes.append(kind)
+            self.notes.append(kind)
             if kind in containers.READERS:
                 with containers.open_arrays(self.name, path, kind) as arrays:
-                    array = chosen_array(self, arrays, notes)
-                yield from self._from_array(array, notes, matlab=kind == "mat")
+                    array = chosen_array(self, arrays)
+                yield from self._from_array(array, matlab=kind == "mat")
             elif kind == "xlsx":
-                sheet = sheet_text(self.name, path, self.key, self.flag("key"), self.length, notes)
+                sheet = sheet_text(
+                    self.name, path, self.key, self.flag("key"), self.length, self.notes
+                )
                 text = files.enter_context(sheet)
-                yield from self._from_table(read_head(self.name, text, ""), text, notes)
+                yield from self._from_table(read_head(self.name, text, ""), text)
             elif kind == "aff3ct":
                 self._refuse_idle(kind)
                 values = aff3ct.binary_frames(self.name, path, self.length, self.bits)
                 if ".chn" in map(str.lower, given.suffixes) and not (self.format or self.bits):
-                    values = aff3ct.with_codewords(given, values, notes)
+                    values = aff3ct.with_codewords(given, values, self.notes)
                 yield from self._from_stream(values)
             else:
                 self._refuse_idle(kind, has_columns=True)
                 read = sigmf_channels if kind == "sigmf" else sound_channels
                 channels = read(self.name, path, shapes.PIECE, self.length)
-                yield from self._from_matrix(channels, notes, "rows")
+                yield from self._from_matrix(channels, "rows")
 
     def _refuse_idle(self, kind: str, has_columns: bool = False) -> None:
         """The settings that a file with no names, or no columns, has no use for."""
@@ -97,22 +99,22 @@ class FrameReader(Framing):
             setting = self.flag("layout" if self.layout == "columns" else "columns")
             raise InputError(f"{setting} is for a table, and {kind} is one run of values")
 
-    def _from_bytes(self, stream: IO[bytes], kind: str, notes: list[str]) -> Blocks:
-        notes.append("text" if kind == "hex" else kind)
+    def _from_bytes(self, stream: IO[bytes], kind: str) -> Blocks:
+        self.notes.append("text" if kind == "hex" else kind)
         if kind in ("hex", "packed") and not self.bits:
             raise InputError(f"{self.name} is read as {kind}, which holds bits and not samples")
         if kind in ("text", "hex"):
             with as_text(stream) as text:
-                yield from self._from_text(text, kind == "hex", notes)
+                yield from self._from_text(text, kind == "hex")
             return
         self._refuse_idle(kind)
         if kind == "packed":
             bits = map(np.unpackbits, raw_values(self.name, stream, "uint8"))
-            yield from self._from_stream(packed_frames(self, bits, notes))
+            yield from self._from_stream(packed_frames(self, bits))
         else:
             yield from self._from_stream(raw_values(self.name, stream, kind))
 
-    def _from_text(self, text: IO[str], is_hex: bool, notes: list[str]) -> Blocks:
+    def _from_text(self, text: IO[str], is_hex: bool) -> Blocks:
         kinds = ", ".join(["packed", *RAW] if self.bits else RAW)
         advice = f"For raw values give {self.flag('format')}: one of {kinds}."
         given = "Unpack it, or name its type if it is raw values."
@@ -120,32 +122,37 @@ class FrameReader(Framing):
         is_named = self.key and not is_hex
         if self.bits and not is_named and (strings := BitStrings.of(self, head, is_hex)):
             self._refuse_idle("a text of bits", has_columns=True)
-            yield from self._from_stream(strings.frames(head, text, notes))
+            yield from self._from_stream(strings.frames(head, text))
         elif is_printed(head):
-            arrays, notes[-1] = printed_arrays(self.name, "".join(head) + text.read())
-            is_octave = notes[-1] == "Octave text"
-            array = chosen_array(self, arrays, notes)
-            yield from self._from_array(array, notes, is_octave and array.ndim > 2)
+            arrays, self.notes[-1] = printed_arrays(self.name, "".join(head) + text.read())
+            is_octave = self.notes[-1] == "Octave text"
+            array = chosen_array(self, arrays)
+            yield from self._from_array(array, is_octave and array.ndim > 2)
         elif aff3ct.has_text_header(head, self.length):
             self._refuse_idle("AFF3CT's text")
-            notes.append("with AFF3CT's header")
+            self.notes.append("with AFF3CT's header")
             yield from self._from_stream(aff3ct.text_frames(self.name, head, text, self.length))
         elif self.key:
             raise InputError(f"{self.flag('key')} picks an array by name, and a table has none")
         else:
-            yield from self._from_table(head, text, notes)
+            yield from self._from_table(head, text)
 
-    def _from_table(self, head: list[str], text: IO[str], notes: list[str]) -> Blocks:
-        table = Table(self.name, head, text, self.length, self.picked)
-        notes += [f"from line {table.first_line}"]
+    def _from_table(self, head: list[str], text: IO[str]) -> Blocks:
+        is_turned = self.flat and self.layout == "columns"
+        table = Table(self.name, head, text, self.length, None if is_turned else self.picked)
+        self.notes.append(f"from line {table.first_line}")
         blocks = table.blocks()
         # Pandas heads a lone column with 0, and only the count tells that from a sample.
         if table.starts_with_zero and not (self.flat and self.bits):
             values = np.concatenate(list(blocks))
-            if (len(values) - self.offset) % self.length == 1:
-                notes.append("the first 0 skipped as a header")
+            has_fractions = (values != values.round()).any()
+            if (len(values) - self.offset) % self.length == 1 and (self.bits or has_fractions):
+                self.notes.append("the first 0 skipped as a header")
                 values = values[1:]
             blocks = iter([values])
-        yield from self._from_rows(blocks, table.columns, notes, self.layout, matlab=False)
+        if is_turned:
+            yield from self._from_array(np.concatenate(list(blocks)))
+        else:
+            yield from self._from_rows(blocks, table.columns, self.layout, matlab=False)
         if table.closing:
             log.info("%s: the text from line %d on was skipped", self.name, table.closing)

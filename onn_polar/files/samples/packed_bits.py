@@ -30,7 +30,7 @@ def padded_frames(framing: Framing, bits: Iterable[NDArray[Any]], size: int) -> 
         yield rows[:, : framing.length]
 
 
-def packed_frames(framing: Framing, bits: Iterable[NDArray[Any]], notes: list[str]) -> Blocks:
+def packed_frames(framing: Framing, bits: Iterable[NDArray[Any]]) -> Blocks:
     """Frames with no gaps, and zeros to fill up the last byte. This sets `framing.spare`.
 
     Frames that are each filled up, as by `packbits` along an axis, show that by their zeros.
@@ -45,7 +45,7 @@ def packed_frames(framing: Framing, bits: Iterable[NDArray[Any]], notes: list[st
                 f"{framing.name} has so few ones that it does not show whether each frame is "
                 "filled up to whole bytes. Save it as hex, with a frame on each line."
             )
-        notes.append("each frame filled up to whole bytes")
+        framing.notes.append("each frame filled up to whole bytes")
         yield from padded_frames(framing, chain([last], blocks), size)
         return
     for block in blocks:

@@ -45,17 +45,12 @@ def pieces(array: NDArray[Any]) -> Blocks:
         containers.release_pages(array)
 
 
-def _has_odd_edge(table: NDArray[Any]) -> bool:
-    """Whether the first or the last column is unlike the middle one, as labels are."""
-    first, middle, last = (
-        (
-            (column % 1 == 0).all(),
-            np.ptp(np.sign(column)) < 2,
-            (column > 1).any() > (table < 0).any(),
-        )
-        for column in np.nan_to_num(table.T[[0, len(table) // 2, -1]].astype(float))
-    )
-    return not first == middle == last
+def _may_have_labels(table: NDArray[Any]) -> bool:
+    """Whether the columns that a square table would not have could be labels beside its rows."""
+    sizes = np.abs(np.nan_to_num(table.real.astype(float)))
+    are_whole, means = (sizes % 1 == 0).all(axis=0), sizes.mean(axis=0)
+    is_odd = (are_whole != are_whole[len(table) // 2]) | (means > 2 * np.median(means) + 0.5)
+    return table.shape[1] == len(table) + 1 or bool(is_odd[[0, -1]].any())
 
 
 @dataclass
@@ -92,6 +87,7 @@ class Framing:
         check_choice(f"{self.prefix}format", self.format or "text", FORMATS)
         check_choice(f"{self.prefix}layout", self.layout or "rows", ["rows", "columns"])
         self._filled = 0
+        self.notes: list[str] = []  # on how it is read
         self.picked: list[int] | None = None
         if self.columns is not None:
             self.picked = parse_columns(self.flag("columns"), self.columns)
@@ -129,8 +125,8 @@ class Framing:
             self._filled = -len(values) % self.length
             yield np.pad(values, (0, self._filled)).reshape(-1, self.length)
 
-    def _from_array(self, array: NDArray[Any], notes: list[str], matlab: bool = False) -> Blocks:
-        notes.append(f"shape {list(array.shape)}")
+    def _from_array(self, array: NDArray[Any], matlab: bool = False) -> Blocks:
+        self.notes.append(f"shape {list(array.shape)}")
         is_plain = self.values == 1 and not (self.flat or self.layout)
         if is_plain and array.ndim > 2 and array.shape[-2:] == (self.length, 2) != (2, 2):
             raise InputError(
@@ -145,7 +141,7 @@ class Framing:
         if layout == "columns" and len(array) != self.length:  # so each signal is a row
             array, layout = array.T, "rows"
         blocks = iter([array]) if len(array) <= self.length else pieces(array)
-        return self._from_matrix(blocks, notes, layout, matlab)
+        return self._from_matrix(blocks, layout, matlab)
 
     def _in_order(self, array: NDArray[Any], matlab: bool) -> NDArray[Any]:
         """An array with batch axes, turned so that its values are in the order of time."""
@@ -159,16 +155,14 @@ class Framing:
         self._check_width(array.shape[-1])
         return np.moveaxis(array.T, 0, -1) if matlab else array  # MATLAB's first axis runs fastest
 
-    def _from_matrix(
-        self, blocks: Blocks, notes: list[str], layout: str | None, matlab: bool = False
-    ) -> Blocks:
+    def _from_matrix(self, blocks: Blocks, layout: str | None, matlab: bool = False) -> Blocks:
         """From the rows of an array, or the samples of each channel."""
         width = (first := next(blocks)).shape[1]
         judged = outer(range(width)) if 1 < width != self.length else []
         opening = {column: first[:JUDGED_ROWS, column].real.astype(float) for column in judged}
         columns = Columns(self.name, self.length, self.picked, range(width), opening)
         blocks = map(columns.take, chain([first], blocks))
-        return self._from_rows(blocks, columns, notes, layout, matlab)
+        return self._from_rows(blocks, columns, layout, matlab)
 
     def _either_layout(self) -> InputError:
         return InputError(
@@ -194,7 +188,7 @@ class Framing:
             raise InputError(f"`offset` applies to a flat stream, and {self.name} holds a table")
         is_bit = self.columns and (self.flat or self.values % width == 0)
         is_run = self.flat and (width > _MAX_SIGNALS or width % self.length == 0)
-        if is_bit or is_run or 1 in (width, self.length) or width == self.length:
+        if is_bit or is_run or width in (1, self.length) or self.length == 1:
             return
         cause = f"{self.name} has rows of {width} values, not of the frame length {self.length}"
         if 2 * width == self.length and not self.prefix:
@@ -207,21 +201,21 @@ class Framing:
         raise InputError(cause)
 
     def _from_rows(
-        self, blocks: Blocks, columns: Columns, notes: list[str], layout: str | None, matlab: bool
+        self, blocks: Blocks, columns: Columns, layout: str | None, matlab: bool
     ) -> Blocks:
         """From blocks of the columns that are kept."""
-        notes += columns.notes
+        self.notes += columns.notes
         held, width = [next(blocks)], len(columns.kept)
         while (rows := sum(map(len, held))) <= self.length and (more := list(islice(blocks, 1))):
             held += more
         if width == 1 or rows == 1 or not self._are_columns(rows, width, layout, matlab):
             self._check_width(width if rows > 1 or width == self.length else 1, columns)
-            notes.append("one frame per row" if width == self.length else "one run of values")
+            self.notes.append("one frame per row" if width == self.length else "one run of values")
             return self._from_stream(chain(held, blocks))
         table = np.concatenate(held) if len(held) > 1 else held[0]
-        has_labels = self.length < width <= 2 * self.length and _has_odd_edge(table.real)
+        has_labels = self.length < width <= 2 * self.length and _may_have_labels(table)
         if not layout and (has_labels or all(map(_SIGNAL.fullmatch, columns.names))):
             raise self._either_layout()
         self._check_width(self.length)
-        notes.append("one frame per column")
+        self.notes.append("one frame per column")
         return self._from_stream(pieces(table.T))
