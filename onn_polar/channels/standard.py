@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -113,9 +114,9 @@ class StandardChannel(Channel):
 
     def _signal(self, recent: Tensor) -> Tensor:
         """g(sum_d h_d s_(t-d)), from symbols [..., taps], the newest first."""
-        level = recent @ recent.new_tensor(self.taps)
-        powers = [c * level**power for power, c in enumerate(self.polynomial, 1)]
-        return torch.stack(powers).sum(dim=0)
+        # Autocast or TF32 would round a matrix product, and so change the channel.
+        level = reduce(torch.add, (h * recent[..., d] for d, h in enumerate(self.taps)))
+        return reduce(torch.add, (c * level**power for power, c in enumerate(self.polynomial, 1)))
 
     def _bursts(self, shape: torch.Size, rng: np.random.Generator) -> Any:
         chance, inside = rng.random(shape[::-1]), np.empty(shape[::-1], bool)
@@ -125,11 +126,11 @@ class StandardChannel(Channel):
         return inside.T
 
     def _shaped(self, noise: Tensor, rng: np.random.Generator) -> Tensor:
-        variance = np.ones(noise.shape)
+        variance: Any = np.ones(1)
         if self.burst_variance != 1:
-            variance[self._bursts(noise.shape, rng)] = self.burst_variance
+            variance = np.where(self._bursts(noise.shape, rng), self.burst_variance, 1.0)
         if freedom := self.degrees_of_freedom:
-            variance *= (freedom - 2) / rng.chisquare(freedom, noise.shape)
+            variance = variance * ((freedom - 2) / rng.chisquare(freedom, noise.shape))
         noise = noise * torch.from_numpy(np.sqrt(variance)).to(noise)
         if r := self.correlation:
             noise[:, 1:] *= math.sqrt(1 - r**2)
@@ -145,7 +146,7 @@ class StandardChannel(Channel):
         if not self.fading:
             return signal + noise
         gain = torch.from_numpy(rng.rayleigh(0.5**0.5, symbols.shape)).to(symbols)
-        return torch.stack([gain * signal + noise, gain], dim=2)
+        return torch.view_as_real(torch.complex(gain * signal + noise, gain))  # faster than a stack
 
     def _samples_and_gains(self, y: Tensor) -> tuple[Tensor, Tensor]:
         return (y[:, :, 0], y[:, :, 1]) if self.fading else (y, torch.ones_like(y))

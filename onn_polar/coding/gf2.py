@@ -11,7 +11,14 @@ Bits: TypeAlias = NDArray[np.uint8]
 
 
 def multiply_mod2(bits: Tensor, matrix: Tensor) -> Tensor:
-    """The GF(2) product of bits [..., rows] and a float32 0/1 matrix, as int8."""
+    """The GF(2) product of bits [..., rows] and a float32 0/1 matrix, as int8.
+
+    TF32 and bfloat16 products of float32 tensors are exact here, since they add up in float32.
+    Autocast is not: it rounds the sums.
+    """
+    if torch.is_autocast_enabled(kind := bits.device.type):
+        with torch.autocast(kind, enabled=False):
+            return multiply_mod2(bits, matrix)
     return ((bits.float() @ matrix).to(torch.int16) & 1).to(torch.int8)
 
 
