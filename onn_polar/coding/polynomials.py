@@ -1,6 +1,5 @@
 """The polynomials of CRCs and of PAC codes' convolutions, as people write them."""
 
-import logging
 import re
 from numbers import Integral
 from typing import Any
@@ -9,8 +8,6 @@ import numpy as np
 
 from onn_polar.coding.gf2 import Bits
 from onn_polar.errors import InputError
-
-log = logging.getLogger(__name__)
 
 # TS 38.212, clause 5.1. Bit i is the coefficient of x^i.
 CRCS = {
@@ -38,14 +35,19 @@ def _terms(polynomial: int) -> str:
     return "+".join({0: "1", 1: "x"}.get(i, f"x^{i}") for i in reversed(powers))
 
 
-def _from_number(given: object, number: int, has_padding: bool) -> int:
+def _from_number(given: object, number: int, looks_cut: bool) -> int:
     """Tables often leave out the highest term, and the rest is a valid CRC of another length."""
-    if has_padding or any(number == full ^ 1 << full.bit_length() - 1 for full in CRCS.values()):
+    if looks_cut or any(number == full ^ 1 << full.bit_length() - 1 for full in CRCS.values()):
         raise InputError(
             f"crc {given!r} seems to lack its highest term. Give that too, as in 0x107 for "
             f"x^8+x^2+x+1, or write {_terms(number)} if that is the whole of it."
         )
     return number
+
+
+def _fills_bytes(number: int) -> bool:
+    """As 0x8005 does, which is far more often a CRC-16 than the CRC-15 that it spells."""
+    return number.bit_length() % 8 == 0
 
 
 def _read_crc(given: Any) -> int | None:
@@ -55,10 +57,13 @@ def _read_crc(given: Any) -> int | None:
         return int("".join(str(int(each)) for each in given), 2) if is_bits else None
     if isinstance(given, Integral):
         # A small number is more likely meant as the length.
-        return _from_number(given, int(given), False) if int(given) > MAX_DEGREE else None
+        number = int(given)
+        return _from_number(given, number, _fills_bytes(number)) if number > MAX_DEGREE else None
     text = re.sub(r"[\s_-]", "", given.lower()) if isinstance(given, str) else ""
     if re.fullmatch(r"0x[\da-f]+|0b[01]+", text):
-        return _from_number(given, int(text, 0), text[2] == "0")
+        number = int(text, 0)
+        looks_cut = text[2] == "0" or (text[1] == "x" and _fills_bytes(number))
+        return _from_number(given, number, looks_cut)
     terms = [_TERM.fullmatch(term) for term in text.split("+")]
     powers = {int(term[1] or term[0] != "1") for term in terms if term}
     return sum(1 << power for power in powers) if len(powers) == len(terms) else CRCS.get(text)
@@ -89,12 +94,6 @@ def crc_name(given: object) -> str | None:
     if is_none(given):
         return None
     polynomial = crc_polynomial(given)
-    is_number = isinstance(given, Integral) or str(given).strip().lower().startswith("0x")
-    if is_number and polynomial.bit_length() % 8 == 0:
-        log.warning(
-            f"crc {polynomial:#x} is taken as {_terms(polynomial)}. Tables often leave out the "
-            f"highest term: for a CRC-{polynomial.bit_length()}, give 0x1{polynomial:x}."
-        )
     return next((name for name in CRCS if CRCS[name] == polynomial), _terms(polynomial))
 
 

@@ -89,11 +89,12 @@ def test_a_subclass_that_encodes_otherwise_is_refused(use):
     use(Counting.construct(16, 8))
 
 
-def test_polynomials_that_may_be_meant_otherwise(caplog):
+def test_polynomials_that_may_be_meant_otherwise():
     assert len(PolarCode.construct(64, 8, crc="0x18005").checks) == 16
-    assert not caplog.text
-    assert len(PolarCode.construct(64, 8, crc="0x8005").checks) == 15
-    assert "give 0x18005" in caplog.text
+    assert len(PolarCode.construct(64, 8, crc="x^15+x^2+1").checks) == 15
+    for crc in ("0x8005", 0x8005):
+        with pytest.raises(InputError, match=r"lack its highest term.* write x\^15\+x\^2\+1"):
+            PolarCode.construct(64, 8, crc=crc)
     with pytest.raises(InputError, match="Write 133"):
         PolarCode.construct(64, 8, convolution="1011011")
     octal = PolarCode.construct(64, 8, convolution="0o1011")
