@@ -9,11 +9,21 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from rich.console import Console
 
+from onn_polar.training.data import PolarDataModule
 from onn_polar.training.logs import logged_step
 
 _VARIANTS = ("oracle", "net-")  # rows that use the trained nets, and so are no baselines
 _REDRAW_SECONDS = 0.2
 _LOG_LINE_SECONDS = 15.0
+
+
+def _validated_on(data: PolarDataModule | None) -> str:
+    if data is None:
+        return ""
+    if data.training_ebno_db is None:
+        return " on held-out frames"
+    low, high = data.training_ebno_db
+    return f" at Eb/N0 {low:g} to {high:g} dB" if high > low else f" at Eb/N0 {low:g} dB"
 
 
 class StepProgress(ProgressBar):
@@ -58,7 +68,8 @@ class StepProgress(ProgressBar):
         rates = [row for row in pl_module.results if row["ebno_db"] is None]
         if len(rates := [row for row in rates if not row["decoder"].startswith(_VARIANTS)]) > 1:
             own, baseline = rates[0], min(rates[1:], key=lambda row: row["bler"])
-            line += f"  val BLER {own['bler']:.3g} ({baseline['decoder']} {baseline['bler']:.3g})"
+            line += f"  val BLER{_validated_on(pl_module.data)}: {own['bler']:.3g}"
+            line += f" ({baseline['decoder']} {baseline['bler']:.3g})"
         text = f"\r{line:<{self._open_width}}" if self._redraws else f"{line}\n"
         print(text, end="", file=sys.stderr, flush=True)
         self._shown, self._open_width = now, len(line) * self._redraws
