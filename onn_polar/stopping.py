@@ -12,6 +12,8 @@ from typing import IO, Any, cast
 from onn_polar.errors import LostRank
 
 CLOSED_PIPE = 13  # SIGPIPE's number, which Windows does not define
+# A write to a closed pipe, to one on Windows, and to a terminal that has hung up.
+_NO_READER = (errno.EPIPE, errno.EINVAL, errno.EIO)
 _TERMINATIONS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -106,7 +108,7 @@ class _Output:
         try:
             action()
         except OSError as error:
-            if error.errno not in (errno.EPIPE, errno.EIO):
+            if error.errno not in _NO_READER:
                 raise
             self.is_lost = True
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())

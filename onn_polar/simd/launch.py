@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import threading
 import zlib
 from collections.abc import Callable
@@ -98,6 +99,12 @@ def _spread(call: Any, team: int) -> None:
         call(member)
 
 
+def _choose_threading_layer() -> None:
+    """On macOS, numba's OpenMP is a second copy beside torch's, and the two crash each other."""
+    if sys.platform == "darwin" and numba.config.THREADING_LAYER == "default":
+        numba.config.THREADING_LAYER = "workqueue"
+
+
 def _on_threads(work: Callable[[int], None], team: int) -> None:
     """Run `work(member)` on OpenMP's threads, which torch leaves spinning, and others would fight.
 
@@ -115,6 +122,7 @@ def _on_threads(work: Callable[[int], None], team: int) -> None:
 
     with _one_launch_at_a_time:
         _has_launched, wanted = True, torch.get_num_threads()
+        _choose_threading_layer()
         numba.set_num_threads(team)
         try:
             _built(_spread, parallel=True)(_Callback(attempt), team)

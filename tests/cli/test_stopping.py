@@ -1,5 +1,6 @@
 """Every command keeps its finished work when it is stopped, and never replaces earlier work."""
 
+import errno
 import re
 import shutil
 import signal
@@ -126,6 +127,16 @@ def test_real_pipes():
 
 def test_help_into_a_closed_pipe(monkeypatch):
     with closed_pipe() as pipe, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", pipe)
+        assert main(["--help"]) == 141
+
+
+def test_a_closed_pipe_as_windows_reports_it(monkeypatch):
+    def invalid(_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    with closed_pipe() as pipe, monkeypatch.context() as patch:
+        patch.setattr(pipe, "write", invalid)
         patch.setattr("sys.stdout", pipe)
         assert main(["--help"]) == 141
 

@@ -18,6 +18,41 @@ def test_a_failure_on_one_thread_is_raised(failure):
         launch._on_threads(work, 2)
 
 
+@pytest.mark.parametrize(
+    ("platform", "given", "chosen"),
+    [("darwin", "default", "workqueue"), ("darwin", "tbb", "tbb"), ("linux", "default", "default")],
+)
+def test_macos_gets_no_second_openmp(monkeypatch, platform, given, chosen):
+    seen = []
+
+    def start(_):
+        seen.append(launch.numba.config.THREADING_LAYER)
+        raise MemoryError  # before this process is tied to a layer
+
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.platform", platform)
+        patch.setattr("numba.config.THREADING_LAYER", given)
+        patch.setattr("numba.set_num_threads", start)
+        with pytest.raises(MemoryError):
+            launch._on_threads(print, 2)
+    assert seen == [chosen]
+
+
+@pytest.mark.slow
+def test_kernels_run_on_the_threading_layer_of_macos():
+    script = """
+import numba, sys, torch
+from onn_polar import PolarCode, SCDecoder
+code = PolarCode.construct(16, 8)
+messages = torch.randint(2, (20_000, 8))
+sys.platform = "darwin"
+print(SCDecoder(code)(1 - 2 * code.encode(messages), 1.0).eq(messages).all().item())
+print(numba.threading_layer())
+"""
+    two = {"OMP_NUM_THREADS": "2", "NUMBA_NUM_THREADS": "2"}
+    assert run_python(script, **two).split() == ["True", "workqueue"]
+
+
 @pytest.mark.slow
 def test_a_processor_without_avx_and_with_no_folder_for_a_cache_decodes_the_same():
     """It has the shorter vectors and the generic shuffles of ARM."""
