@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from onn_polar.errors import LostRank, MachineError
+from onn_polar.errors import MachineError
+from onn_polar.parallel.failures import is_from_network, network_failure
 
-_NO_MEMORY = re.compile(r"can't allocate memory|out of memory|bad_alloc", re.IGNORECASE)
-_LOST_RANK = re.compile(r"gloo|NCCL|Connection (closed|reset)|Broken pipe|waiting for clients")
+# Torch's words on POSIX, on Windows and on a GPU, and C++'s with GCC and with MSVC.
+_NO_MEMORY = re.compile(
+    r"can't allocate memory|not enough memory|out of memory|bad[_ ]alloc", re.IGNORECASE
+)
 _SMALLER = "Try a smaller width, batch, list or file, or a machine with more."
 
 
@@ -18,8 +21,8 @@ def _cause(error: BaseException) -> str | None:
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
         return f"out of memory. {_SMALLER}"
-    if isinstance(error, RuntimeError) and _LOST_RANK.search(str(error)):
-        return str(LostRank())
+    if isinstance(error, RuntimeError) and is_from_network(error):
+        return str(network_failure(error))
     return None
 
 

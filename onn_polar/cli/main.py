@@ -9,6 +9,7 @@ from onn_polar import __version__
 from onn_polar.cli.failures import machine_failures
 from onn_polar.errors import InputError, MachineError
 from onn_polar.notices import is_first_rank
+from onn_polar.parallel.failures import is_shared, rank_name
 from onn_polar.stopping import Stopped, stopping_on_signals, surviving_closed_pipes
 
 COMMANDS = {
@@ -71,8 +72,8 @@ def main(args: Sequence[str] | None = None) -> int:
         return int(stop.code or 0)
     except KeyboardInterrupt:
         return _last_words("Interrupted.", 130) if is_first_rank() else 0
-    except MachineError as error:
-        return _last_words(f"error: {error}", 2)
-    except InputError as error:
-        return _last_words(f"error: {error}", 2) if is_first_rank() else 2
+    except (InputError, MachineError) as error:
+        if is_first_rank():
+            return _last_words(f"error: {error}", 2)
+        return 2 if is_shared(error) else _last_words(f"error: on {rank_name()}: {error}", 2)
     return 0

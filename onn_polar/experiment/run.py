@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jsonargparse import ArgumentError, get_loader, set_loader
+from lightning.fabric.plugins import CheckpointIO, ClusterEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
@@ -19,6 +20,7 @@ from lightning.pytorch.cli import (
     instantiate_class,
 )
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch.optim import Optimizer
 from yaml import YAMLError
@@ -26,7 +28,7 @@ from yaml import YAMLError
 from onn_polar.callbacks import SafeCheckpoint, StepProgress
 from onn_polar.channels.registry import is_users_own
 from onn_polar.errors import InputError, check_number
-from onn_polar.experiment.device_timing import faster_accelerator
+from onn_polar.experiment.device_timing import faster_accelerator, gpu_works
 from onn_polar.experiment.folder import RunStart, claim_folder
 from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.settings import UNNAMED, Config, concise, read_settings
@@ -36,6 +38,7 @@ from onn_polar.files.config import check_limits
 from onn_polar.files.outputs import check_outputs
 from onn_polar.network.registry import BUILT_IN
 from onn_polar.parallel.devices import check_job, usable_accelerator
+from onn_polar.parallel.slurm import slurm_plugins
 from onn_polar.seeds import check_seed
 from onn_polar.training.bank import BitwiseONNModule
 from onn_polar.training.base import DecoderModule
@@ -58,6 +61,12 @@ def _load_limited(text: str) -> Any:
 
 
 set_loader(_LIMITED_YAML, _load_limited, (YAMLError,))
+
+
+class _NamedCheckpointsOnly(_CheckpointConnector):
+    """Under SLURM, Lightning's own loads any `hpc_ckpt` file that it finds, even for a test."""
+
+    _hpc_resume_path = None
 
 
 class Experiment(LightningCLI):
@@ -168,7 +177,7 @@ class Experiment(LightningCLI):
         trainer = config.trainer
         # Ranks must agree on a device, so only a lone process chooses by the clock.
         is_alone = (trainer.devices, trainer.num_nodes) in ((1, 1), ("1", 1))
-        self._may_choose = trainer.accelerator == "auto" and is_alone and bool(self.root)
+        self._may_choose = trainer.accelerator == "auto" and is_alone
         if trainer.accelerator == "auto":
             trainer.accelerator = usable_accelerator()
         if trainer.max_steps == -1 and trainer.max_epochs is None:
@@ -232,11 +241,12 @@ class Experiment(LightningCLI):
                 is_list = name in ("callbacks", "plugins")
                 settings[name] = _listed(settings[name]) + value if is_list else value
         if self._may_choose and settings["accelerator"] == "cuda":
-            bank, frames = getattr(self.model, "bank", None), self.datamodule.frames_per_step
-            chosen = faster_accelerator(bank, frames)
+            chosen = "cuda" if gpu_works() else "cpu"
+            if self.root and chosen == "cuda":
+                chosen = faster_accelerator(self.model, self.datamodule.frames_per_step)
             settings["accelerator"] = self._recorded.trainer.accelerator = chosen
         settings["callbacks"] = _listed(settings["callbacks"])
-        settings["plugins"] = _listed(settings["plugins"]) or [AtomicCheckpointIO()]
+        settings["plugins"] = _plugins(_listed(settings["plugins"]), settings["strategy"])
         if self.root:
             self._keep_records(settings)
         else:
@@ -248,6 +258,7 @@ class Experiment(LightningCLI):
             check_number("a fraction as trainer.val_check_interval", interval, 0, 1)
             settings["val_check_interval"] = None
         trainer = Trainer(**settings)
+        trainer._checkpoint_connector = _NamedCheckpointsOnly(trainer)
         check_job(trainer.strategy)
         if self.root and isinstance(interval, float) and not trainer.fast_dev_run:  # type: ignore[attr-defined]
             # A fraction of the one endless epoch is taken as a fraction of the run.
@@ -269,6 +280,14 @@ class Experiment(LightningCLI):
             callbacks.append(StepProgress())
         if settings["enable_checkpointing"] is not False:
             callbacks.append(self.keeper)
+
+
+def _plugins(given: list[Any], strategy: Any) -> list[Any]:
+    """The user's, and ours of each kind that neither they nor the strategy have."""
+    taken = [*given, *getattr(strategy, "__dict__", {}).values()]
+    ours = {CheckpointIO: [AtomicCheckpointIO()], ClusterEnvironment: slurm_plugins()}
+    missing = [kind for kind in ours if not any(isinstance(each, kind) for each in taken)]
+    return [*given, *(plugin for kind in missing for plugin in ours[kind])]
 
 
 def _listed(value: Any) -> list[Any]:

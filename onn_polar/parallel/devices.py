@@ -53,6 +53,8 @@ def fabric_for(settings: Mapping[str, Any]) -> "Fabric":
     from lightning.fabric import Fabric
     from lightning.fabric.utilities.exceptions import MisconfigurationException
 
+    from onn_polar.parallel.slurm import slurm_plugins
+
     for name in ("lightning.fabric", "lightning.pytorch"):
         logging.getLogger(name).setLevel(logging.WARNING)
     if settings.get("accelerator") in ("cuda", "gpu") and not torch.cuda.is_available():
@@ -60,7 +62,9 @@ def fabric_for(settings: Mapping[str, Any]) -> "Fabric":
     if settings.get("devices") == 0:
         raise InputError("`trainer.devices` must be at least 1")
     try:
-        fabric = Fabric(**{"accelerator": "cpu", "devices": 1, **settings})
+        fabric = Fabric(
+            **{"accelerator": "cpu", "devices": 1, **settings}, plugins=[*slurm_plugins()]
+        )
         check_job(fabric.strategy)
     except (ValueError, RuntimeError, TypeError, MisconfigurationException) as error:
         raise InputError(str(error)) from error

@@ -13,6 +13,7 @@ import torch
 
 from onn_polar.errors import LostRank, check_choice
 from onn_polar.parallel.devices import device_settings, fabric_for
+from onn_polar.parallel.failures import network_failure
 from onn_polar.parallel.ranks import Ranks
 
 log = logging.getLogger(__name__)
@@ -24,10 +25,11 @@ def _joined(fabric: Any) -> Ranks:
     try:
         fabric.launch()
     except RuntimeError as error:
-        raise LostRank from error
-    # Lightning watches this list, and would kill the first rank as it saves if a child failed.
-    _children.extend(fabric.strategy.launcher.procs)
-    fabric.strategy.launcher.procs.clear()
+        raise network_failure(error) from error
+    finally:
+        # Lightning watches this list, and would kill the first rank as it saves if a child failed.
+        _children.extend(fabric.strategy.launcher.procs)
+        fabric.strategy.launcher.procs.clear()
     ranks = Ranks(fabric.global_rank, fabric.world_size)
     ranks.gather(None)  # the first exchange connects them
     return ranks
@@ -36,11 +38,14 @@ def _joined(fabric: Any) -> Ranks:
 @cache
 def _launched(**settings: Any) -> Ranks:
     """Processes are started once, and a script's later commands meet the same ones."""
+    from lightning.fabric.strategies.ddp import DDPStrategy
+
     check_choice("`trainer.strategy`", settings.get("strategy", "auto"), ("auto", "ddp"))
     cluster = getattr(fabric_for(settings).strategy, "cluster_environment", None)
     if not cluster or cluster.world_size() == 1:
         return Ranks()
-    fabric = fabric_for(settings | {"strategy": "ddp"})
+    # No tensor passes between GPUs, and gloo, unlike NCCL, notices at once that a rank is lost.
+    fabric = fabric_for(settings | {"strategy": DDPStrategy(process_group_backend="gloo")})
     # Joining blocks. On a thread that cannot hold up an exit, it leaves this one to hear signals.
     pool = ThreadPool(1)
     joining = pool.apply_async(_joined, [fabric])
@@ -58,14 +63,14 @@ def launched(trainer: Mapping[str, Any] | None) -> Iterator[Ranks]:
     They are `accelerator`, `devices`, `num_nodes` and `strategy`.
     """
     settings = device_settings(trainer)
-    ranks = _launched(**settings) if settings else Ranks()
     tasks = "WORLD_SIZE" if torch.distributed.is_torchelastic_launched() else "SLURM_STEP_NUM_TASKS"
-    if ranks.size == 1 and os.environ.get(tasks, "1") != "1":
-        log.warning(
-            "each process of this job does all of the work. To share it, give their numbers "
-            "as `trainer.devices` and `trainer.num_nodes`."
-        )
     try:
+        ranks = _launched(**settings) if settings else Ranks()
+        if ranks.size == 1 and os.environ.get(tasks, "1") != "1":
+            log.warning(
+                "each process of this job does all of the work. To share it, give their numbers "
+                "as `trainer.devices` and `trainer.num_nodes`."
+            )
         with ranks.together():
             yield ranks
     except (SystemExit, KeyboardInterrupt, LostRank):

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import torch.distributed as dist
 
 from onn_polar.errors import InputError, LostRank, MachineError
+from onn_polar.parallel.failures import mark_as_shared, network_failure
 from onn_polar.stopping import STOPS
 
 _Value = TypeVar("_Value")
@@ -75,7 +76,7 @@ class Ranks:
             barrier.wait()
             dist.all_gather_object(parts, value, group)
         except RuntimeError as error:
-            raise LostRank from error
+            raise network_failure(error) from error
         except STOPS:
             atexit.unregister(_disconnect)  # it would wait for the others to reach the barrier
             raise
@@ -103,10 +104,12 @@ class Ranks:
                 yield self
                 self.gather(None)
             except _Elsewhere as failure:
+                mark_as_shared(failure.args[0])
                 raise failure.args[0] from None
             except Exception as error:
                 if self.size > 1 and not isinstance(error, LostRank):
                     self._exchange(_Failure(self._portable(error)))
+                    mark_as_shared(error)
                 raise
 
     def _portable(self, error: Exception) -> Exception:

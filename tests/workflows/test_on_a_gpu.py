@@ -160,7 +160,7 @@ def test_predict_simulate_and_certify(cli, request, fixture, size):
 
 
 @pytest.mark.parametrize("faster", ["cpu", "cuda"])
-def test_guided_training_defaults_to_the_faster_device(gpu, cli, faster, monkeypatch):
+def test_guided_nets_and_receivers_default_to_the_faster_device(gpu, cli, faster, monkeypatch):
     def rigged(bank, frames, device, measure=device_timing._step_seconds):
         assert measure(bank, frames, device) > 0
         return 1.0 if device == faster else 2.0
@@ -175,6 +175,20 @@ def test_guided_training_defaults_to_the_faster_device(gpu, cli, faster, monkeyp
     other = "cpu" if faster == "cuda" else "cuda"
     assert device_of("given", *GUIDED, "--trainer.accelerator", other) == other
     assert device_of("signed", *BANK) == "cuda"
+    monkeypatch.setattr("onn_polar.training.base.FITTED_BITS", 2**11)
+    assert device_of("receiver", "--model=receiver", "--model.n=16", "--model.window=2") == faster
+
+
+def test_a_gpu_that_cannot_run_is_not_the_default(gpu, cli, monkeypatch):
+    def ones(*shape, real=torch.ones, **options):
+        if options.get("device") == "cuda":
+            raise RuntimeError("CUDA error: no kernel image is available\nand much advice")
+        return real(*shape, **options)
+
+    monkeypatch.setattr(torch, "ones", ones)
+    said = cli("fit", *BANK, *BRIEF, NO_VALIDATION).err
+    assert "(CUDA error: no kernel image is available)" in said
+    assert "Device: the CPU" in said
 
 
 @pytest.mark.slow
