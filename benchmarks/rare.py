@@ -3,8 +3,12 @@
 python benchmarks/rare.py [GUIDED_CHECKPOINT]
 """
 
+import math
 import sys
 import time
+from typing import Any
+
+from scipy.stats import nbinom
 
 from onn_polar import MLDecoder, PolarCode, SCDecoder, SCLDecoder, load_decoder, simulate, theory
 from onn_polar.coding.base import Code
@@ -30,17 +34,37 @@ def against_a_count(name: str, code: Code, decoder: Decoder, level: float) -> No
     )
 
 
-def coverage(level: float = 10, seeds: int = 600) -> None:
-    truth, ml = theory.union_bound(SHORT, level).value, {"ml": MLDecoder(SHORT)}
-    rows = [
-        simulate(SHORT, ml, level, method="rare", max_frames=100_000, seed=seed)[0]
-        for seed in range(seeds)
-    ]
-    covered = sum(row["bler_low"] <= truth <= row["bler_high"] for row in rows)
-    mean = sum(row["bler"] for row in rows) / seeds
+def _faded_error(code: Code, weight: int, level: float) -> float:
+    """That a word at this distance is likelier under Rayleigh fading, in closed form."""
+    esno = code.rate * 10 ** (level / 10)
+    return float(nbinom.cdf(weight - 1, weight, (1 - math.sqrt(esno / (1 + esno))) / 2))
+
+
+def coverage(
+    decoder: Decoder, channel: str, level: float, truth: float, frames: int, seeds: int
+) -> None:
+    code = decoder.code
+    options: dict[str, Any] = {"method": "rare", "channel": channel, "max_frames": frames}
+    rows = [simulate(code, {"it": decoder}, level, seed=s, **options)[0] for s in range(seeds)]
+    given = [row for row in rows if row["method"] == "rare"]
+    covered = sum(row["bler_low"] <= truth <= row["bler_high"] for row in given)
+    mean = sum(row["bler"] for row in given) / max(len(given), 1)
     print(
-        f"(16,8) ML, {level} dB: {covered} of {seeds} intervals cover {truth:.3e}; mean {mean:.3e}"
+        f"{code} on {channel}, {level} dB: {len(given)} of {seeds} estimates are given, and "
+        f"{covered} cover {truth:.3e}; mean {mean:.3e}",
+        flush=True,
     )
+
+
+def coverages() -> None:
+    """SC is ML for the long code, which is 64 repetition codes of length 16."""
+    ml, repeated = MLDecoder(SHORT), PolarCode(1024, range(960, 1024))
+    coverage(ml, "awgn", 10, theory.union_bound(SHORT, 10).value, 100_000, 200)
+    for level in (20, 30):
+        truth = 28 * _faded_error(SHORT, 4, level) + 198 * _faded_error(SHORT, 8, level)
+        coverage(ml, "rayleigh", level, truth, 300_000, 50)
+    truth = 64 * _faded_error(repeated, 16, 12)
+    coverage(SCDecoder(repeated, min_sum=True), "rayleigh", 12, truth, 300_000, 10)
 
 
 def main() -> None:
@@ -51,7 +75,7 @@ def main() -> None:
     against_a_count("min-sum SCL-8", LONG, SCLDecoder(LONG, 8, min_sum=True), 4.5)
     for decoder in map(load_decoder, sys.argv[1:]):
         against_a_count("bank", decoder.code, decoder, 6)
-    coverage()
+    coverages()
 
 
 if __name__ == "__main__":

@@ -32,7 +32,6 @@ class Repeats(NamedTuple):
 
     wrong: Tensor  # int8 [repeats, frames, k]: the message bits in error
     weights: NDArray[np.float64]  # [repeats, frames]; a run's sum is its estimate of the BLER
-    distinct: float  # the least share of different frames at any step
 
 
 class Annealer:
@@ -79,7 +78,7 @@ class Annealer:
     def errors_when_cleaner(self, frames: int) -> int:
         """Block errors in frames with any share of the noise, from none to all of it."""
         latent = self.link.draw(frames, self.rng)
-        latent.normals[:, :, 0] *= torch.from_numpy(self.rng.random((frames, 1), np.float32))
+        latent.normals[:, 0] *= torch.from_numpy(self.rng.random((frames, 1), np.float32))
         return int(self._wrong(latent, self.target).any(dim=1).sum())
 
     @property
@@ -108,11 +107,12 @@ class Annealer:
         return latent.messages[chosen], latent.normals[chosen], wrong[chosen], weights
 
     def _move(self, latent: LatentFrames, wrong: Tensor, variance: float) -> None:
+        now = Failures(self.link, latent, wrong, variance, self.rng)
         for index, move in enumerate(MOVES):
             # Sizes are spread, so that a way of failing with little room is served too.
             spread = torch.from_numpy(self.rng.lognormal(0, 0.3, len(wrong))).float()
             sizes = (self._sizes[index] * spread).clamp(max=1)
-            proposed = move.propose(Failures(self.link, latent, wrong, self.rng), sizes)
+            proposed = move.propose(now, sizes)
             errors = self._wrong(proposed, variance)
             kept = (errors == wrong).all(dim=1) if move.keeps_errors else errors.any(dim=1)
             for old, new in zip((*latent, wrong), (*proposed, errors), strict=True):
@@ -124,18 +124,17 @@ class Annealer:
         """Anneal `repeats` populations of `size` frames, side by side."""
         starts = zip(*(self._first_frames(size) for _ in range(repeats)), strict=True)
         messages, normals, wrong, log_weights = map(torch.cat, starts)
-        log_weights, distinct = log_weights.view(repeats, size), 1.0
+        log_weights = log_weights.view(repeats, size)
         for step, (old, new) in enumerate(pairwise(self.variances)):
             if step:
                 chosen = self._resampled(log_weights, size)
                 messages, normals, wrong = messages[chosen], normals[chosen], wrong[chosen]
                 log_weights = log_weights.logsumexp(dim=1, keepdim=True) - math.log(size)
                 self._move(LatentFrames(messages, normals), wrong, old)
-            energy = normals[:, :, 0].double().square().sum(dim=1).view(repeats, size)
-            distinct = min(distinct, len(energy.unique()) / energy.numel())
+            energy = normals[:, 0].double().square().sum(dim=1).view(repeats, size)
             ratio = old / new
             log_weights = (
-                log_weights + (normals.shape[1] * math.log(ratio) - (ratio - 1) * energy) / 2
+                log_weights + (normals.shape[2] * math.log(ratio) - (ratio - 1) * energy) / 2
             )
-            normals[:, :, 0] *= math.sqrt(ratio)  # the noise itself stays as it is
-        return Repeats(wrong.view(repeats, size, -1), log_weights.exp().numpy(), distinct)
+            normals[:, 0] *= math.sqrt(ratio)  # the noise itself stays as it is
+        return Repeats(wrong.view(repeats, size, -1), log_weights.exp().numpy())

@@ -19,9 +19,10 @@ from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.coding.systematic import systematic_data
 from onn_polar.decoders.base import Decoder, Trial
 from onn_polar.evaluation.counting import Job, count
-from onn_polar.evaluation.intervals import lower_limit, mean_interval, upper_limit
+from onn_polar.evaluation.intervals import lower_limit, upper_limit
 from onn_polar.evaluation.rare.annealing import Annealer, Repeats
 from onn_polar.evaluation.rare.latent_frames import GaussianLink
+from onn_polar.evaluation.rare.repeats import agree, interval
 from onn_polar.evaluation.tally import TOTALS, Row
 from onn_polar.link.simulated import level_key
 from onn_polar.parallel.sharing import by_rows, each
@@ -29,16 +30,16 @@ from onn_polar.seeds import Stream, random_source
 
 _CHECK_SHARE = 0.25  # of the budget, for the plain count and the cleaner frames
 _CLEANER_SHARE = 0.01
-_TELLING_ERRORS = 10  # a count of so many is worth more than an estimate in doubt
 _CHECK_MISS = 1e-4
 _FIRST_REPEATS, _MORE_REPEATS = 20, 5
-_SMALLEST, _USUAL, _LARGEST = 32, 256, 1024  # the frames of a population
-_LEAST_DISTINCT = 0.2
+_SMALLEST, _USUAL = 32, 256  # the frames of a population
+_GROWTH = 4  # of populations that disagree
+_SAMPLES_AT_ONCE, _MOST_SAMPLES = 2**20, 2**24  # of populations side by side, and of one
 _RATES = ("bler", "ber", "codeword_ber")
 
 
 class EstimateWarning(UserWarning):
-    """A rare-event estimate is doubtful, or a count stands in its place."""
+    """A count stands in the place of a rare-event estimate that could not be trusted."""
 
 
 def _rates(job: Job, found: Repeats) -> NDArray[np.float64]:
@@ -51,29 +52,46 @@ def _rates(job: Job, found: Repeats) -> NDArray[np.float64]:
     return np.asarray(np.einsum("rf,rfx->rx", found.weights, by_frame))
 
 
+def _repeated(job: Job, annealer: Annealer, repeats: int, size: int) -> NDArray[np.float64]:
+    together = max(_SAMPLES_AT_ONCE // (size * job.link.code.n), 1)
+    groups = [min(together, repeats - done) for done in range(0, repeats, together)]
+    return np.vstack([_rates(job, annealer.run(group, size)) for group in groups])
+
+
 def _is_precise(blers: NDArray[np.float64], precision: float) -> bool:
-    mean, _, high = mean_interval(blers)
+    mean, _, high = interval(blers)
     return high <= mean * (1 + precision)
 
 
-def _doubts(blers: NDArray[np.float64], distinct: float) -> list[str]:
-    doubts = []
-    if (blers / blers.mean()).std(ddof=1) > 1:
-        doubts.append(
-            f"its repeats disagree, from {blers.min():.1e} to {blers.max():.1e}, so it may be too "
-            "low and its interval too narrow"
-        )
-    if distinct < _LEAST_DISTINCT:
-        doubts.append(f"its population collapsed, to {distinct:.0%} distinct frames")
-    return doubts
+def _agreeing_rates(
+    job: Job, annealer: Annealer, budget: int, precision: float
+) -> NDArray[np.float64] | str:
+    """The `_rates` of repeats that agree, or why there are none."""
 
+    def affordable() -> int:
+        return (budget - annealer.frames) // annealer.cost
 
-def _doubts_from_cleaner_frames(annealer: Annealer, frames: int, bler_high: float) -> list[str]:
-    """A net that was trained on noisy frames may fail on clean ones, which no step holds."""
-    errors = annealer.errors_when_cleaner(frames)
-    if lower_limit(errors, frames, _CHECK_MISS) <= bler_high:
-        return []
-    return [f"{errors:,} of {frames:,} frames with less noise fail, so it may be too low"]
+    def size_near(wanted: int) -> int:
+        return min(wanted, affordable() // _FIRST_REPEATS, _MOST_SAMPLES // job.link.code.n)
+
+    # Each step adds to the repeats' spread, so a longer descent needs a larger population.
+    smallest = max(len(annealer.variances), _SMALLEST)
+    if (size := size_near(max(2 * annealer.cost, _USUAL))) < smallest:
+        needed = (annealer.frames + _FIRST_REPEATS * smallest * annealer.cost) / (1 - _CHECK_SHARE)
+        return f"an estimate needs max_frames of at least {math.ceil(needed / 1000 + 1) * 1000}"
+    while True:
+        rates = _repeated(job, annealer, _FIRST_REPEATS, size)
+        if rates[:, 0].mean() < 1e-300:
+            return "its error rate is too low for floating point"
+        while agree(rates[:, 0]):
+            more = min(_MORE_REPEATS, affordable() // size)
+            if not more or _is_precise(rates[:, 0], precision):
+                return rates
+            rates = np.vstack([rates, _repeated(job, annealer, more, size)])
+        # More repeats of this size would be just as far apart.
+        if (larger := size_near(_GROWTH * size)) <= size:
+            return "the repeats of its estimate disagree, and need several times the max_frames"
+        size = larger
 
 
 def _estimate(
@@ -82,33 +100,20 @@ def _estimate(
     """A row, or why there is none. It decodes `cleaner` frames beyond the budget."""
     if not annealer.find_start(budget):
         return "max_frames is too few to find a level at which its errors are common"
-    # A longer descent needs a larger population to keep its variety.
-    ample = min(max(2 * annealer.cost, _USUAL), _LARGEST)
-    size = min((budget - annealer.frames) // (_FIRST_REPEATS * annealer.cost), ample)
-    if size < _SMALLEST:
-        needed = (annealer.frames + _FIRST_REPEATS * _SMALLEST * annealer.cost) / (1 - _CHECK_SHARE)
-        return f"an estimate needs max_frames of at least {math.ceil(needed / 1000 + 1) * 1000}"
-    found = annealer.run(_FIRST_REPEATS, size)
-    rates, distinct = _rates(job, found), found.distinct
-    if rates[:, 0].mean() < 1e-300:
-        return "its error rate is too low for floating point"
-    while not (is_precise := _is_precise(rates[:, 0], precision)):
-        if not (
-            repeats := min(_MORE_REPEATS, (budget - annealer.frames) // (size * annealer.cost))
-        ):
-            break
-        found = annealer.run(repeats, size)
-        rates, distinct = np.vstack([rates, _rates(job, found)]), min(distinct, found.distinct)
+    if isinstance(rates := _agreeing_rates(job, annealer, budget, precision), str):
+        return rates
     row: Row = {}
     for name, column in zip(_RATES, rates.T, strict=True):
-        row |= zip((name, f"{name}_low", f"{name}_high"), mean_interval(column), strict=True)
-    doubts = _doubts(rates[:, 0], distinct)
-    doubts += _doubts_from_cleaner_frames(annealer, cleaner, row["bler_high"])
+        row |= zip((name, f"{name}_low", f"{name}_high"), interval(column), strict=True)
+    # A net that was trained on noisy frames may fail on clean ones, which no step holds.
+    errors = annealer.errors_when_cleaner(cleaner)
+    if lower_limit(errors, cleaner, _CHECK_MISS) > row["bler_high"]:
+        return f"{errors:,} of {cleaner:,} frames with less noise fail, which an estimate misses"
     return row | {
         "method": "rare",
-        "stopped_by": "precision" if is_precise else "frames",
+        "stopped_by": "precision" if _is_precise(rates[:, 0], precision) else "frames",
         "repeats": len(rates),
-        "warning": "; ".join(doubts) or None,
+        "warning": None,
     }
 
 
@@ -118,11 +123,8 @@ def reason_to_count(estimate: Row, counted: Row) -> str | None:
     # Twice the interval's width, since the interval misses once in 20.
     low, high = (estimate[e] * (estimate[e] / estimate["bler"]) for e in ("bler_low", "bler_high"))
     least, most = (limit(errors, frames, _CHECK_MISS) for limit in (lower_limit, upper_limit))
-    seen = f"{errors:,} errors in {frames:,} frames"
     if low > most or high < least:
-        return f"{seen} contradict the estimate {estimate['bler']:.1e}"
-    if estimate["warning"] and errors >= _TELLING_ERRORS:
-        return f"{seen} outweigh an estimate in doubt ({estimate['warning']})"
+        return f"{errors:,} errors in {frames:,} frames contradict the estimate"
     return None
 
 
@@ -183,7 +185,9 @@ def estimates(
         old = earlier[ebno_db].get(name, {})
         asked = old.get("precision", precision), old.get("max_frames", 0)
         task = _Task(ebno_db, name, min(precision, asked[0]), max(job.max_frames, asked[1]))
-        kept[task] = old if asked == (task.precision, task.max_frames) else None
+        is_in_doubt = old.get("method") == "rare" and old.get("warning")
+        is_enough = asked == (task.precision, task.max_frames)
+        kept[task] = old if is_enough and not is_in_doubt else None
     new = each(partial(_carried_out, job, decoders), [task for task in kept if not kept[task]])
     rows: dict[float, dict[str, Row]] = defaultdict(dict)
     for task, known in kept.items():

@@ -2,6 +2,9 @@
 
 Each proposal is reversible under the law of all frames. Keeping it only if the decoder still fails
 therefore leaves the law of the failing frames unchanged, whatever the decoder is.
+
+The weights depend on the energy of the noise alone, so that is what the moves have to renew, both
+in the part that causes the error and in the rest.
 """
 
 from collections.abc import Callable
@@ -11,7 +14,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from onn_polar.coding.gf2 import multiply_mod2
 from onn_polar.evaluation.rare.latent_frames import GaussianLink, LatentFrames, normals
 
 
@@ -21,6 +23,7 @@ class Failures(NamedTuple):
     link: GaussianLink
     latent: LatentFrames
     wrong: Tensor  # int8 [frames, k]: the message bits in error
+    variance: float
     rng: np.random.Generator
 
 
@@ -30,31 +33,52 @@ class Move(NamedTuple):
     keeps_errors: bool = False
 
 
+def _turned(old: Tensor, share: Tensor, rng: np.random.Generator) -> Tensor:
+    """Normal numbers rotated towards fresh ones (preconditioned Crank-Nicolson)."""
+    return normals(old.shape, rng).mul_(share).addcmul_((1 - share**2).sqrt(), old)
+
+
+def _stretches(energy: Tensor, count: Tensor, size: Tensor, rng: np.random.Generator) -> Tensor:
+    """The factors by which `_turned` would lengthen so many normal numbers of this energy."""
+    across = torch.from_numpy(2 * rng.standard_gamma((count.numpy() - 1) / 2, len(size))).float()
+    turned = _turned(energy.sqrt(), size, rng) ** 2 + size**2 * across
+    return (turned / energy.clamp(min=torch.finfo(energy.dtype).tiny)).sqrt()
+
+
 def _turn(now: Failures, size: Tensor) -> LatentFrames:
-    """Rotate all the numbers towards fresh ones (preconditioned Crank-Nicolson)."""
-    share, (messages, old) = size[:, None, None], now.latent
-    return LatentFrames(messages, (1 - share**2).sqrt() * old + share * normals(old.shape, now.rng))
-
-
-def _sidestep(now: Failures, size: Tensor) -> LatentFrames:
-    """Turn all but the noise along the line from the word sent to the word decoded.
-
-    That one component mostly decides the error, so the rest can often be drawn afresh. This cuts
-    the variance for a given number of decodings about tenfold.
-    """
+    """Turn all the numbers. A fade that causes an error is no larger than the noise."""
     messages, old = now.latent
-    quiet = old.clone()
-    quiet[:, :, 0] = 0
-    sent, decoded = (
-        now.link.receive(LatentFrames(words, quiet), 1.0, 1.0).reshape(*old.shape[:2], -1)[:, :, 0]
-        for words in (messages, messages ^ now.wrong)
-    )
-    line = torch.nn.functional.normalize(decoded - sent, dim=1)
-    new = _turn(now, size).normals
-    new[:, :, 0] += line * (line * (old - new)[:, :, 0]).sum(dim=1, keepdim=True)
-    # The line depends on the fades under it, so they stay.
-    new[:, :, 1:] = torch.where(line[:, :, None] == 0, new[:, :, 1:], old[:, :, 1:])
-    return LatentFrames(messages, new)
+    shares = size[:, None, None].repeat(1, old.shape[1], 1)
+    shares[:, 1:] *= min(now.variance, 1) ** 0.5
+    return LatentFrames(messages, _turned(old, shares, now.rng))
+
+
+def _stretch(now: Failures, size: Tensor) -> LatentFrames:
+    """Scale the noise. In a long frame, a turn that keeps the failure hardly changes its energy."""
+    new = now.latent.normals.clone()
+    noise = new[:, 0]
+    count = torch.tensor(noise.shape[1])
+    noise *= _stretches(noise.square().sum(dim=1), count, size, now.rng)[:, None]
+    return LatentFrames(now.latent.messages, new)
+
+
+def _sidestep(now: Failures, _size: Tensor) -> LatentFrames:
+    """Keep the cause of the error, and draw all the rest afresh."""
+    (messages, old), cause = now.latent, now.link.cause(now.latent, now.wrong)
+    new = normals(old.shape, now.rng)
+    return LatentFrames(messages, new.sub_(cause.part_of(new)).add_(cause.part_of(old)))
+
+
+def _slide(now: Failures, size: Tensor) -> LatentFrames:
+    """Scale the cause of the error, its noise and its fades by one factor.
+
+    Under fading, an error needs that noise to outweigh those fades, whatever the size of both. As
+    the noise is lowered the fades have to deepen with it, which steps that ignore this cannot do.
+    """
+    (messages, old), cause = now.latent, now.link.cause(now.latent, now.wrong)
+    part = cause.part_of(old)
+    factors = _stretches(part.square().sum(dim=(1, 2)), cause.dimensions(old), size, now.rng)
+    return LatentFrames(messages, (old - part).addcmul_(factors[:, None, None], part))
 
 
 def _change_message(now: Failures, size: Tensor) -> LatentFrames:
@@ -62,9 +86,17 @@ def _change_message(now: Failures, size: Tensor) -> LatentFrames:
     messages, old = now.latent
     chance = torch.from_numpy(now.rng.random(messages.shape, dtype=np.float32))
     flips, new = (chance < size[:, None] / 2).to(torch.int8), old.clone()
-    new[:, :, 0] *= 1 - 2 * multiply_mod2(flips, now.link.code.generator())
+    code = now.link.code
+    new[:, 0] *= 1 - 2 * (code.words(flips) ^ code.offset())
     return LatentFrames(messages ^ flips, new)
 
 
-_SIDESTEP = Move(_sidestep, keeps_errors=True)
-MOVES = (Move(_turn), _SIDESTEP, Move(_change_message), Move(_turn), _SIDESTEP)
+MOVES = (
+    Move(_turn),
+    Move(_sidestep, keeps_errors=True),
+    Move(_stretch),
+    Move(_change_message),
+    Move(_slide, keeps_errors=True),
+    Move(_turn),
+    Move(_stretch),
+)
