@@ -1,4 +1,4 @@
-# The (16,8) code in a minute and a half. At one level of noise, each frame has one log-odds.
+# The (16,8) code in about a minute. At one level of noise, each frame has one log-odds.
 model:
   width: 512
   features: coset

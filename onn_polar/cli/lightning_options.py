@@ -43,7 +43,13 @@ def lightning_options(command: str, args: list[str]) -> Iterator[dict[str, Any]]
         metavar="MODULE.CLASS",
         help="bank (default), receiver, or your own subclass",
     )
-    add("--model.code", dest="code", metavar="FILE", help="the code, as a YAML file of its options")
+    add(
+        "--model.code",
+        "--code",
+        dest="code",
+        metavar="FILE",
+        help="the code, as a YAML file of its options",
+    )
     if command == "fit":
         add("--ckpt_path", help="resume from this checkpoint, with its settings")
     else:
