@@ -115,8 +115,10 @@ def reference_rows(name: str, code: Code, ebno_db: Any, axis: str = "ebno") -> l
     return [
         {
             "decoder": name,
-            **level_columns(level, axis, code.rate),
-            "bler": curve(code, level - axis_offset_db(axis, code.rate)).value,
+            **level_columns(level, axis, code.rate, code.is_sent_as_qpsk),
+            "bler": curve(
+                code, level - axis_offset_db(axis, code.rate, code.is_sent_as_qpsk)
+            ).value,
             "method": method,
         }
         for level in parse_points("ebno_db", ebno_db)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from support.frames import frames
 
-from onn_polar import InputError, MLDecoder, PolarCode, SCDecoder, theory
+from onn_polar import InputError, MLDecoder, NRCode, PolarCode, SCDecoder, theory
 from onn_polar.decoders.codebook import message_bits
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.theory.prediction import boundary_mse, measured_excess
@@ -79,3 +79,9 @@ def test_the_measured_excess_equals_a_count(code):
     assert excess == pytest.approx(count[0] - count[1], rel=0.04)
     assert 0 < error < 0.01 * excess
     assert measured_excess(code, sample, best, best) == (0, 0)
+
+
+def test_a_5g_codes_references_have_es_n0_per_qpsk_symbol():
+    code = NRCode("uci", 20, 80)
+    [row] = theory.reference_rows("normal-approximation", code, 1.0, axis="esno")
+    assert row["ebno_db"] == pytest.approx(1.0 + 3.0103, abs=1e-4)
