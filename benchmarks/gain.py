@@ -1,60 +1,71 @@
-"""A bank's errors against the gain, with and without `predict`'s correction.
+"""Block errors of trained decoders on frames whose gain and offset are not those of training.
 
-python benchmarks/gain.py CHECKPOINT
+    python benchmarks/gain.py --bank CHECKPOINT --example runs/example
+
+`--example` is the folder that `python -m onn_polar example` leaves.
 """
 
-import logging
-import sys
-import tempfile
+import argparse
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from onn_polar import load_decoder
-from onn_polar.decoders.codebook import message_bits
+from onn_polar import MLDecoder, load_decoder
 from onn_polar.link.simulated import Link
-from onn_polar.network.decoding import BankDecoder, oracle_scores
+from onn_polar.report.tables import console, table
 from onn_polar.seeds import Stream, random_source
-from onn_polar.workflows.predict import predict
 
-FRAMES, SEED = 50_000, 2027
-GAINS = (0.01, 0.5, 0.9, 1, 1.04, 1.1, 1.2, 1.5, 3, 1000)
-LEVELS = (2.0, 4.0, 6.0, 10.0, 100.0)
+_BANK_FRAMES, _TRAINING_FRAMES, _SEED = 200_000, 8000, 2027
 
 
-def errors(checkpoint: str, values: Tensor, sent: Tensor, **options: Any) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        given, bits = Path(folder, "y.npy"), Path(folder, "bits.npy")
-        np.save(given, values)
-        predict(given, bits, ckpt_path=checkpoint, **options)
-        return f"{(np.load(bits) != sent.numpy()).any(axis=1).sum():,}"
+def _errors(bits: Tensor, sent: Tensor) -> str:
+    return f"{int((bits != sent).any(dim=1).sum()):,}"
 
 
-def main(checkpoint: str) -> None:
-    logging.disable(logging.WARNING)
-    decoder = load_decoder(checkpoint)
-    assert isinstance(decoder, BankDecoder)
-    code = decoder.code
-    words = message_bits(torch.arange(2 ** min(code.k, 10)), code.k)
-    for gain in (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2):
-        scores = oracle_scores(decoder.bank, gain * (1.0 - 2 * code.encode(words)), words)
-        print(f"first net's score at gain {gain}: {(scores * (2 * words - 1))[:, 0].mean():.2f}")
-    print("Eb/N0", *GAINS, "1.5 uncorrected", "25% infinite", "largest 25% infinite", sep=" | ")
-    for level in LEVELS:
-        y, sent, noise_var = Link(code).draw(FRAMES, level, random_source(SEED, Stream.TEST))
-        row = [errors(checkpoint, gain * y, sent) for gain in GAINS]
-        row.append(errors(checkpoint, 1.5 * y, sent, scale=1))
-        symbols = 1.0 - 2 * code.encode(sent)
-        for rank in (torch.rand(y.shape, generator=torch.manual_seed(SEED)), y * symbols):
-            llr = (2 * y / noise_var[:, None]).where(
-                rank < rank.quantile(0.75), symbols * torch.inf
-            )
-            row.append(errors(checkpoint, llr, sent, input_type="llr", ebno_db=level))
-        print(level, *row, sep=" | ", flush=True)
+def bank_rows(path: str) -> Iterator[list[str]]:
+    """Each frame has its own gain, from 0.01 to 100 and uniform in its logarithm."""
+    bank, raw = (load_decoder(path, normalize=choice) for choice in (True, False))
+    for ebno_db in (0.0, 4.0, 40.0):
+        rng = random_source(_SEED, Stream.TEST, int(ebno_db))
+        y, sent, _ = Link(bank.code).draw(_BANK_FRAMES, ebno_db, rng)
+        scaled = y * torch.from_numpy(10 ** rng.uniform(-2, 2, (len(y), 1))).float()
+        found = MLDecoder(bank.code)(y), bank(scaled), raw(y), raw(scaled)
+        yield [f"{ebno_db:g} dB", *(_errors(bits, sent) for bits in found)]
+
+
+def receiver_rows(folder: Path) -> Iterator[list[str]]:
+    receiver = load_decoder(folder / "version_0" / "last.ckpt")
+    y, sent = (
+        torch.from_numpy(np.load(folder / f"{name}.npy")[_TRAINING_FRAMES:])
+        for name in ("y", "messages")
+    )
+    time = torch.linspace(0, 1, len(y))[:, None]
+    captures = {
+        "as recorded": y,
+        **{f"a gain of {gain:g}": gain * y for gain in (0.1, 0.72, 40)},
+        "an offset of 0.15 deviations": y + 0.15 * y.std(),
+        "a gain that drifts from 0.5 to 1.5": (0.5 + time) * y,
+        "a gain that falls to 0.25 for the last tenth": torch.where(time > 0.9, 0.25, 1) * y,
+        "a gain that swings by 40% every 250 frames": y * (1 + 0.4 * (time * len(y) / 40).sin()),
+    }
+    for name, capture in captures.items():
+        yield [name, _errors(receiver(capture), sent), _errors(receiver.verdicts(capture)[0], sent)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bank")
+    parser.add_argument("--example", type=Path)
+    options = parser.parse_args()
+    if options.bank:
+        headers = ["Eb/N0", "ML", "any gain", "not scaled, unit gain", "not scaled, any gain"]
+        console().print(table(headers, bank_rows(options.bank)))
+    if options.example:
+        console().print(table(["capture", "followed", "as it is"], receiver_rows(options.example)))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

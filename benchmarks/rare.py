@@ -64,7 +64,7 @@ def coverages() -> None:
         truth = 28 * _faded_error(SHORT, 4, level) + 198 * _faded_error(SHORT, 8, level)
         coverage(ml, "rayleigh", level, truth, 300_000, 50)
     truth = 64 * _faded_error(repeated, 16, 12)
-    coverage(SCDecoder(repeated, min_sum=True), "rayleigh", 12, truth, 300_000, 10)
+    coverage(SCDecoder(repeated, min_sum=True), "rayleigh", 12, truth, 1_000_000, 8)
 
 
 def main() -> None:

@@ -71,7 +71,9 @@ def block_errors(channel: str, frames: int) -> Row:
     }
     decoders["scl"] = SCLDecoder(CODE, LIST)
     decoders["net-scl"] = module.decoder(LIST).without_rescoring()
-    decoders["receiver"] = module.decoder(LIST)
+    receiver = decoders["receiver"] = module.decoder(LIST)
+    # `simulate` knows that the gain has not changed. A call has to find that out.
+    decoders["receiver, called"] = lambda y, _: receiver(y)
     decoders |= {kind: channel_baseline(kind, link, LIST) for kind in KNOWN}
     rows = simulate(
         CODE,

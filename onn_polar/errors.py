@@ -28,9 +28,9 @@ def check_integer(name: str, value: object, low: int, high: int | None = None) -
     100000
     """
     if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
-        whole = math.floor(value)
+        whole = int(math.floor(value))  # noqa: RUF046
         if whole == value and low <= whole and (high is None or whole <= high):
-            return int(whole)
+            return whole
     span = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
     raise InputError(f"{name} must be a whole number {span}, not {value!r}")
 

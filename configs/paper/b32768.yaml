@@ -7,6 +7,7 @@ model:
   warmup_steps: 0
   init_scale: 1
   paired_init: false
+  normalize: false  # the paper's nets get each frame as it is
 data:
   ebno_db: [0, 10]
   batch_size: 256

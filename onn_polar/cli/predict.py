@@ -53,8 +53,8 @@ def main(args: list[str]) -> None:
     if found.passed is not None:
         say(f"CRC passed: {found.passed:,} of {found.frames:,}")
     if row := found.rates:
-        say(f"Block errors: {row['block_errors']:,} of {found.frames:,}, BLER {bler_text(row)}")
+        say(f"Block errors: {row['block_errors']:,} of {row['frames']:,}, BLER {bler_text(row)}")
         if found.passed is not None:
             say(f"Undetected, with the CRC passing: {row['undetected_errors']:,}")
-        bits = found.frames * found.code.k
+        bits = row["frames"] * found.code.k
         say(f"Bit errors: {row['bit_errors']:,} of {bits:,}, BER {row['ber']:.3e}")

@@ -7,7 +7,7 @@ from onn_polar.notices import is_first_rank
 
 def main(stage: str, args: list[str]) -> None:
     with lightning_options(stage, args) as options:
-        from onn_polar.report.tables import console, gain_text, rates_table
+        from onn_polar.report.tables import console, rates_table
         from onn_polar.workflows.score import Scores, score
 
         def show(scores: Scores) -> None:
@@ -17,8 +17,6 @@ def main(stage: str, args: list[str]) -> None:
             console().print(scores.description, table)
             if "val/mse_db" in scores.metrics:
                 print(f"Validation MSE: {scores.metrics['val/mse_db']:.2f} dB")
-            if scores.gain_range:
-                print(gain_text(scores.gain_range))
             if options["output"]:
                 print(f"Wrote {options['output']}")
 

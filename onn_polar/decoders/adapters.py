@@ -1,6 +1,5 @@
 """Whatever a user wants compared, as a `Decoder` that can meet a link's frames."""
 
-import logging
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeAlias
 
@@ -14,8 +13,6 @@ from onn_polar.coding.base import Code
 from onn_polar.decoders.base import Decoder, Trial, Verdicts, checked_messages
 from onn_polar.errors import InputError
 from onn_polar.link.simulated import Link
-
-log = logging.getLogger(__name__)
 
 DecodingFunction: TypeAlias = Callable[[Tensor, Any], Any]  # which every `Decoder` is
 
@@ -50,6 +47,7 @@ class OracleAided(_ForTrials):
         if not decoder.gives_estimates:
             raise InputError("@oracle is for a bank, which has a net for each bit")
         self.decoder, self.values, self.uses_device = decoder, decoder.values, decoder.uses_device
+        self.trained_on, self.normalizes = decoder.trained_on, decoder.normalizes
 
     def trial(self, frames: Trial) -> Verdicts:
         return Verdicts((self.decoder.estimates(frames.y, frames.sent) >= 0).to(torch.int8), None)
@@ -76,6 +74,10 @@ class AssumingAWGN(_ForTrials):
 def as_decoder(name: str, given: object, code: Code) -> Decoder:
     if not callable(given):
         raise InputError(f"decoder {name!r} is not callable")
+    if isinstance(given, type):
+        raise InputError(
+            f"decoder {name!r} is a class; give one of it, as in {given.__name__}(code)"
+        )
     own = getattr(given, "code", None)
     if isinstance(own, Code) and own != code:
         raise InputError(f"decoder {name!r} is for {own!r}, not for {code!r}")
@@ -83,10 +85,19 @@ def as_decoder(name: str, given: object, code: Code) -> Decoder:
 
 
 def channel_for(decoders: Iterable[Decoder], given: ChannelLike | None) -> Channel:
-    """AWGN is the default, but seldom what is meant for a decoder that has learned a channel."""
-    if given is None and any(decoder.values for decoder in decoders):
-        log.warning("these frames are AWGN's; give `channel` for the one that the decoder learned")
-    return as_channel("awgn" if given is None else given)
+    """By default the one that the decoders learned, and AWGN if none of them has learned one."""
+    if given is not None:
+        return as_channel(given)
+    learned = {decoder.trained_on.channel for decoder in decoders if decoder.values}
+    if None in learned:
+        raise InputError(
+            "a decoder learned its channel from a recording or from a class of your own, so no "
+            "frames of it can be simulated unless you name a `channel`"
+        )
+    names = sorted(filter(None, learned)) or ["awgn"]
+    if len(names) > 1:
+        raise InputError(f"the decoders learned {' and '.join(names)}; choose with `channel`")
+    return as_channel(names[0])
 
 
 def on_link(name: str, decoder: Decoder, link: Link) -> Decoder:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,13 +19,15 @@ from onn_polar.arrays import (
 )
 from onn_polar.coding.base import Code, check_code
 from onn_polar.decoders.candidates import Candidates
-from onn_polar.detectors.scaling import Scaling
+from onn_polar.decoders.following import Follower
+from onn_polar.detectors.net import ChannelNet
 from onn_polar.errors import InputError
-from onn_polar.link.frames import unchecked_received
+from onn_polar.link.frames import TrainingRecord, as_received, unchecked_received
 from onn_polar.link.simulated import Link
 from onn_polar.modulation.base import MAX_LLR
 from onn_polar.modulation.bpsk import BPSK
 
+_HARD_BITS = 128  # samples, at the start, that show it if they are bits
 _OVERWHELMING = 100.0  # an LLR that exceeds all others together by this much leaves no doubt
 # For each method that a user may override, what a class may have written in its stead for speed.
 _STAND_INS = {
@@ -75,6 +78,16 @@ def checked_messages(name: str, given: object, frames: int, k: int) -> Tensor:
     return bits
 
 
+def _refuse_hard_bits(y: Array) -> None:
+    """Read as samples, zeros and ones would all say that the bit is 0."""
+    start = (y.flatten() if isinstance(y, Tensor) else np.ravel(y))[:_HARD_BITS].tolist()
+    if len(start) == _HARD_BITS and set(start) == {0, 1}:
+        raise InputError(
+            "y holds only zeros and ones, and a decoder needs samples, about +1 for bit 0 and -1 "
+            "for bit 1. For hard decisions pass 1 - 2 * bits, and for erasures call decode_llr."
+        )
+
+
 class Decoder(ABC):
     """Maps received frames `[..., n]` to message bits `[..., k]`, as int8 zeros and ones.
 
@@ -85,16 +98,16 @@ class Decoder(ABC):
 
     # What it needs:
     needs_noise_var = True  # to make LLRs of samples
-    wants_samples = False  # so that LLRs have to be turned back into them
-    takes_unit_gain = False  # and goes wrong at another
     # If it models its channel, the real values received for each bit. It then takes frames
     # [..., n, values] as they come, where others take each sample for a symbol plus white noise.
     values: int | None = None
-    input_scaling: Scaling | None = None  # the level and offset of the channel that it learned
+    learned_channel: ChannelNet | None = None  # a model of it, which holds for one gain and offset
+    trained_on = TrainingRecord()
     modulation = BPSK
 
     # What it can do:
     list_size = 1
+    normalizes = False  # each frame, so that its gain does not matter to a net
     gives_llr = False  # see `llr`
     gives_estimates = False  # see `estimates`
     takes_scrambler = False
@@ -122,13 +135,17 @@ class Decoder(ABC):
         """Bits `[frames, k]` for the LLRs `[frames, n]` of at least one frame, already checked."""
 
     def __call__(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
-        """Decode samples y = (1 - 2x) + noise, or QPSK symbols `[..., n / 2]` of unit energy."""
-        return same_kind(self.verdicts(y, noise_var).bits, y)
+        """Decode samples y = (1 - 2x) + noise, or QPSK symbols `[..., n / 2]` of unit energy.
+
+        A decoder that learned its channel takes the frames to be in the order received, and
+        follows their gain and offset.
+        """
+        return same_kind(self.verdicts(self._followed(y), noise_var).bits, y)
 
     def decode_llr(self, llr: SameArray, noise_var: float | Array | None = None) -> SameArray:
         """Decode LLRs, log P(0)/P(1), of which an infinite one is a certain bit.
 
-        Only a bank uses `noise_var`, to turn them back into samples. It can estimate it instead.
+        No built-in decoder needs `noise_var` for them.
         """
         return same_kind(self.verdicts_of_llr(llr, noise_var).bits, llr)
 
@@ -136,7 +153,7 @@ class Decoder(ABC):
         self, y: SameArray, noise_var: float | Array | None = None
     ) -> tuple[SameArray, SameArray]:
         """The bits of a call, and for each frame whether its word passed the CRC."""
-        return self._with_crc(self.verdicts, y, noise_var)
+        return self._with_crc(lambda y, v: self.verdicts(self._followed(y), v), y, noise_var)
 
     def decode_llr_with_crc(
         self, llr: SameArray, noise_var: float | Array | None = None
@@ -145,7 +162,7 @@ class Decoder(ABC):
         return self._with_crc(self.verdicts_of_llr, llr, noise_var)
 
     def verdicts(self, y: Array, noise_var: float | Array | None = None) -> Verdicts:
-        """What all the calls on samples come down to."""
+        """What all the calls on samples come down to. Each frame is decoded by itself."""
         samples = unchecked_received(y, self.code.n, self.values)
         if samples.ndim != 2 or not self._checks_samples():
             as_samples(samples, samples.shape[-1])
@@ -172,12 +189,29 @@ class Decoder(ABC):
         name = f"the output of {type(self).__name__}"
         return Verdicts(checked_messages(name, bits, *frames.sent.shape), None)
 
+    def follower(self) -> Follower | None:
+        """What brings the blocks of one capture to the gain and offset that it learned, if any."""
+        model = self.learned_channel
+        return Follower(model, self.code) if model and model.scaling.fitted else None
+
+    def _followed(self, y: Array, scrambler: Tensor | None = None) -> Array:
+        if not self.values:
+            _refuse_hard_bits(y)
+        if not (follower := self.follower()):
+            return y
+        samples = as_received(y, self.code.n, self.values)
+        return follower(samples.reshape(-1, samples.shape[-1]), scrambler).view(samples.shape)
+
     def for_channel(self, link: Link) -> "Decoder | None":
         """Its counterpart on a channel other than AWGN, if it has one."""
         return None
 
     def llr(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
         """log P(0)/P(1) of each bit sent, float32 `[..., n]`, from the channel alone."""
+        return same_kind(self.soft_bits(self._followed(y), noise_var), y)
+
+    def soft_bits(self, y: Array, noise_var: float | Array | None = None) -> Tensor:
+        """What `llr` comes down to. Each frame is detected by itself."""
         raise InputError(f"{type(self).__name__} has no detector to give LLRs")
 
     def estimates(self, y: Tensor, messages: Tensor) -> Tensor:
@@ -215,10 +249,11 @@ class Decoder(ABC):
 
     def _read_llr(self, llr: Array, noise_var: float | Array | None) -> tuple[Tensor, torch.Size]:
         values = as_llr(llr, self.code.n)
-        levels = None if noise_var is None else as_noise_var(noise_var, values)
-        return self._from_llr(values.reshape(-1, self.code.n), levels), values.shape[:-1]
+        if noise_var is not None:
+            as_noise_var(noise_var, values)
+        return self._from_llr(values.reshape(-1, self.code.n)), values.shape[:-1]
 
-    def _from_llr(self, llr: Tensor, noise_var: Tensor | None) -> Tensor:
+    def _from_llr(self, llr: Tensor) -> Tensor:
         """What `decide` is given. Sums of infinities would be NaN, and of huge values inexact."""
         if not len(llr) or llr.abs().amax() < MAX_LLR:
             return llr

@@ -11,6 +11,7 @@ from onn_polar.channels.trellis import Trellis
 from onn_polar.decoders.base import Decoder, Trial, Verdicts
 from onn_polar.detectors.base import Detector
 from onn_polar.detectors.bcjr import bit_llr
+from onn_polar.detectors.net import ChannelNet
 from onn_polar.errors import InputError
 from onn_polar.link.frames import as_received
 
@@ -29,7 +30,7 @@ class DetectingDecoder(Decoder):
         super().__init__(inner.code)
         self.detector, self._inner, self.list_size = detector, inner, inner.list_size
         self.values, self.needs_noise_var = detector.values, detector.needs_noise_var
-        self.input_scaling = detector.input_scaling
+        self.learned_channel = detector if isinstance(detector, ChannelNet) else None
 
     @abstractmethod
     def search(self, trellis: Trellis, scrambler: Tensor) -> Verdicts:
@@ -48,7 +49,16 @@ class DetectingDecoder(Decoder):
         self, y: SameArray, noise_var: float | Array | None = None, scrambler: Array | None = None
     ) -> SameArray:
         """Decode frames. `scrambler` holds known bits `[..., n]` added to the codewords."""
-        return same_kind(self.verdicts(y, noise_var, scrambler).bits, y)
+        samples = as_received(y, self.code.n, self.values)
+        followed = self._followed(samples, self._by_frame(scrambler, samples.shape[:-1]))
+        return same_kind(self.verdicts(followed, noise_var, scrambler).bits, y)
+
+    def _by_frame(self, scrambler: Array | None, batch: torch.Size) -> Tensor:
+        n = self.code.n
+        added = as_bits("scrambler", torch.zeros(n) if scrambler is None else scrambler, n).cpu()
+        if added.shape[:-1] not in ((), batch):
+            raise InputError(f"scrambler must have shape {[n]} or {[*batch, n]}")
+        return added.expand(*batch, n).reshape(-1, n)
 
     def verdicts(
         self, y: Array, noise_var: float | Array | None = None, scrambler: Array | None = None
@@ -56,22 +66,23 @@ class DetectingDecoder(Decoder):
         n = self.code.n
         samples: Tensor = as_received(y, n, self.values).cpu()
         batch: torch.Size = samples.shape[:-1]
-        added = as_bits("scrambler", torch.zeros(n) if scrambler is None else scrambler, n).cpu()
-        if added.shape[:-1] not in ((), batch):
-            raise InputError(f"scrambler must have shape {[n]} or {[*batch, n]}")
-        by_piece = added.expand(*batch, n).reshape(-1, n).split(_BITS_PER_PIECE // n)
+        by_piece = self._by_frame(scrambler, batch).split(_BITS_PER_PIECE // n)
         found = map(self.search, self._trellises(samples, noise_var), by_piece)
-        return Verdicts.joined([Verdicts.empty(self.code), *found]).shaped(batch)
+        bits, passed = Verdicts.joined([Verdicts.empty(self.code), *found])
+        if passed is not None:
+            # A dead input decodes to zeros, whose CRC is right.
+            frames = samples.reshape(len(bits), n, samples.shape[-1] // n)
+            passed &= (frames != frames[:, :1]).flatten(1).any(dim=1)
+        return Verdicts(bits, passed).shaped(batch)
 
     def trial(self, frames: Trial) -> Verdicts:
         return self.verdicts(frames.y, frames.noise_var, frames.scrambler)
 
-    def llr(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
-        """log P(0)/P(1) of each bit sent, float32 `[..., n]`, from the channel alone."""
+    def soft_bits(self, y: Array, noise_var: float | Array | None = None) -> Tensor:
         n = self.code.n
         samples: Tensor = as_received(y, n, self.values).cpu()
         found = [torch.empty(0, n), *map(bit_llr, self._trellises(samples, noise_var))]
-        return same_kind(torch.cat(found).view(*samples.shape[:-1], n), y)
+        return torch.cat(found).view(*samples.shape[:-1], n)
 
     def decide(self, llr: Tensor) -> Tensor:
         return self._inner.decide(llr)

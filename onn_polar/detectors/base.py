@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from torch import Tensor
 
 from onn_polar.channels.trellis import Trellis
-from onn_polar.detectors.scaling import Scaling
 
 
 class Detector(ABC):
@@ -20,8 +19,3 @@ class Detector(ABC):
     @abstractmethod
     def trellis(self, y: Tensor, noise_var: Tensor | None) -> Trellis:
         """Of frames [frames, n * values], whose noise variances are `noise_var` [frames]."""
-
-    @property
-    def input_scaling(self) -> Scaling | None:
-        """The level and offset of the frames that it learned from, if it was fitted to some."""
-        return None

@@ -101,10 +101,6 @@ class ChannelNet(nn.Module, Detector):
         # log P(bit | history) in the training bits, which is no property of the channel.
         self.register_buffer("source", torch.zeros(2 << memory))
 
-    @property
-    def input_scaling(self) -> Scaling:
-        return self.scaling
-
     def _taper(self) -> Tensor:
         distance = torch.arange(-self.window, self.window + 1).abs().to(self.linear)
         taper = (1 / (1 + _TAPER * distance)).repeat_interleave(self.per_sample)

@@ -32,11 +32,3 @@ class Scaling(nn.Module):
         """Frames [frames, ...] as [frames, n, values]."""
         frames: Tensor = y.flatten(1).unflatten(1, (-1, self.values)).to(self.mean)
         return ((frames - self.mean) / self.deviation).clamp(-_LARGEST, _LARGEST)
-
-    def gain(self, y: Tensor) -> float:
-        """The size of these frames over that of the ones that it was fitted to."""
-        return float(self(y).flatten(0, 1).var(dim=0).max().sqrt())
-
-    def drift(self, y: Tensor) -> float:
-        """How many deviations their mean is from that of the ones that it was fitted to."""
-        return float(self(y).mean(dim=(0, 1)).abs().max())

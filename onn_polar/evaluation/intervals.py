@@ -21,14 +21,14 @@ def lower_limit(errors: float, trials: float, miss: float) -> float:
     return 0.0 if errors <= 0 else float(betaincinv(errors, trials - errors + 1, miss))
 
 
-def clopper_pearson(errors: int, trials: int, confidence: float = 0.95) -> tuple[float, float]:
+def clopper_pearson(errors: float, trials: float, confidence: float = 0.95) -> tuple[float, float]:
     """The exact two-sided interval for independent trials."""
     miss = (1 - confidence) / 2
     return lower_limit(errors, trials, miss), upper_limit(errors, trials, miss)
 
 
 def bit_error_interval(
-    errors: int, squares: int, frames: int, bits: int, confidence: float = 0.95
+    errors: float, squares: float, frames: float, bits: int, confidence: float = 0.95
 ) -> tuple[float, float]:
     """An approximate two-sided interval for a BER whose errors come in blocks.
 

@@ -12,6 +12,7 @@ from onn_polar.coding.packed import differences
 from onn_polar.coding.systematic import check_systematic, systematic_data
 from onn_polar.decoders.base import Decoder, Trial
 from onn_polar.errors import InputError
+from onn_polar.evaluation.bunching import Bunching, bunching
 from onn_polar.evaluation.intervals import bit_error_interval, clopper_pearson
 
 Row: TypeAlias = dict[str, Any]  # one line of a table, by column name
@@ -37,11 +38,16 @@ def as_rows(name: str, given: Any) -> list[Row]:
     return rows
 
 
-def block_rates(frames: int, errors: int) -> Row:
-    """The block error rate with its two-sided 95% interval."""
-    low, high = clopper_pearson(errors, frames)
+def block_rates(frames: int, errors: int, bunching: float = 1.0) -> Row:
+    """The block error rate with its two-sided 95% interval. `bunching` is a design effect."""
+    low, high = clopper_pearson(errors / bunching, frames / bunching)
     rates = {"bler": errors / frames, "bler_low": low, "bler_high": high}
     return {"frames": frames, "block_errors": errors, **rates}
+
+
+def _totals(frames: int, wrong: NDArray[np.int64]) -> list[int]:
+    """`TOTALS`, from the wrong message and code bits [wrong frames, 2]."""
+    return [frames, len(wrong), *(int((each**power).sum()) for each in wrong.T for power in (1, 2))]
 
 
 class Tally:
@@ -49,6 +55,9 @@ class Tally:
 
     With `systematic`, bit errors are those of the data that the codewords carry. A block error
     is undetected if its word passed the CRC.
+
+    `first` says that the frames are consecutive ones of a recording, from that number on. The
+    places of their errors are then kept, and the intervals allow for errors that come in bunches.
 
     >>> import torch
     >>> from onn_polar import PolarCode
@@ -59,9 +68,11 @@ class Tally:
     [4, 2, 4]
     """
 
-    def __init__(self, code: Code, systematic: bool = False) -> None:
+    def __init__(self, code: Code, systematic: bool = False, first: int | None = None) -> None:
         check_systematic(code, systematic)
-        self.code, self.systematic = code, systematic
+        self.code, self.systematic, self._first = code, systematic, first
+        # For each wrong frame: its number, its wrong message and code bits, and whether it passed.
+        self._failures: dict[str, list[NDArray[np.int64]]] = {}
         self._counts: dict[str, NDArray[np.int64]] = {}
         self._undetected: dict[str, int | None] = {}  # None unless all frames had a verdict
 
@@ -93,9 +104,30 @@ class Tally:
         if self.systematic:
             data = systematic_data(self.code, sent[failed] ^ decoded[failed]).cpu().numpy()
             wrong[:, 0], per_bit = data.sum(axis=1), data.sum(axis=0)
-        sums = [(each**power).sum() for each in wrong.T for power in (1, 2)]
-        counts = np.concatenate([[len(sent), len(failed), *sums], per_bit], dtype=np.int64)
-        self._include(name, counts, None if passed is None else int(passed.cpu()[failed].sum()))
+        undetected = np.zeros(len(failed)) if passed is None else passed.cpu().numpy()[failed]
+        if self._first is not None:
+            places = self._first + self.frames(name) + failed
+            failures = np.column_stack([places, wrong, undetected]).astype(np.int64)
+            self._failures.setdefault(name, []).append(failures)
+        counts = np.concatenate([_totals(len(sent), wrong), per_bit], dtype=np.int64)
+        self._include(name, counts, None if passed is None else int(undetected.sum()))
+
+    def part(self, rows: range) -> "Tally":
+        """Of some of a recording's frames, numbered anew. The errors of each bit read 0."""
+        part = Tally(self.code, self.systematic, first=0)
+        for name, pieces in self._failures.items():
+            failures = np.concatenate(pieces)
+            failures[:, 0] -= rows.start
+            failures = failures[(failures[:, 0] >= 0) & (failures[:, 0] < len(rows))]
+            counts = np.array(_totals(len(rows), failures[:, 1:3]) + [0] * self.code.k)
+            undetected = self._undetected[name] and int(failures[:, 3].sum())
+            part._failures[name] = [failures]
+            part._include(name, counts, undetected)
+        return part
+
+    def bunching(self, name: str) -> Bunching:
+        places = np.concatenate([np.empty((0, 4), int), *self._failures.get(name, [])])[:, 0]
+        return bunching(places, self.frames(name))
 
     def decode(self, name: str, decoder: Decoder, frames: Trial) -> Tensor:
         """Give a decoder these frames, count its errors, and return its messages."""
@@ -110,6 +142,8 @@ class Tally:
         for part in (self, other):
             for name, counts in part._counts.items():
                 total._include(name, counts, part._undetected[name])
+            for name, pieces in part._failures.items():
+                total._failures.setdefault(name, []).extend(pieces)
         return total
 
     def errors_per_bit(self, name: str) -> list[int]:
@@ -121,20 +155,23 @@ class Tally:
     def rates(self, name: str) -> Row:
         """Counts, rates and two-sided 95% intervals."""
         totals = self.totals(name)
-        frames = totals["frames"]
-        row = block_rates(frames, totals["block_errors"])
+        frames, effect = totals["frames"], self.bunching(name).design_effect
+        row = block_rates(frames, totals["block_errors"], effect)
         for prefix, bits in (("", self.code.k), ("codeword_", self.code.n)):
             errors = totals[f"{prefix}bit_errors"]
-            low, high = bit_error_interval(errors, totals[f"{prefix}bit_squares"], frames, bits)
+            squares = totals[f"{prefix}bit_squares"]
+            low, high = bit_error_interval(errors / effect, squares / effect, frames / effect, bits)
             row[f"{prefix}bit_errors"] = errors
             row[f"{prefix}ber"] = errors / (frames * bits)
             row[f"{prefix}ber_low"], row[f"{prefix}ber_high"] = low, min(high, row["bler_high"])
-        return row | self._undetected_rates(name)
+        if name in self._failures:
+            row["design_effect"] = effect
+        return row | self._undetected_rates(name, effect)
 
-    def _undetected_rates(self, name: str) -> Row:
+    def _undetected_rates(self, name: str, effect: float) -> Row:
         columns = (UNDETECTED, *(f"undetected_bler{end}" for end in ("", "_low", "_high")))
         if (errors := self._undetected[name]) is None:
             return dict.fromkeys(columns) if self.code.crc else {}
         frames = self.frames(name)
-        values = errors, errors / frames, *clopper_pearson(errors, frames)
+        values = errors, errors / frames, *clopper_pearson(errors / effect, frames / effect)
         return dict(zip(columns, values, strict=True))

@@ -3,6 +3,7 @@
 import copy
 import logging
 import time
+from typing import Any
 
 import torch
 
@@ -33,7 +34,7 @@ def gpu_works() -> bool:
 def _step_seconds(model: DecoderModule, frames: int, device: str) -> float:
     link, rng, times = Link(model.code), random_source(0, Stream.PROBE), []
     is_receiver = isinstance(model, ReceiverModule)
-    net = copy.deepcopy(model.get_submodule("net" if is_receiver else "bank")).to(device)
+    net: Any = copy.deepcopy(model.get_submodule("net" if is_receiver else "bank")).to(device)
     optimizer = torch.optim.AdamW(net.parameters(), lr=0, fused=True)
     for _ in range(_STEPS):
         start = time.perf_counter()

@@ -285,7 +285,10 @@ class Experiment(LightningCLI):
 def _plugins(given: list[Any], strategy: Any) -> list[Any]:
     """The user's, and ours of each kind that neither they nor the strategy have."""
     taken = [*given, *getattr(strategy, "__dict__", {}).values()]
-    ours = {CheckpointIO: [AtomicCheckpointIO()], ClusterEnvironment: slurm_plugins()}
+    ours: dict[type, list[Any]] = {
+        CheckpointIO: [AtomicCheckpointIO()],
+        ClusterEnvironment: slurm_plugins(),
+    }
     missing = [kind for kind in ours if not any(isinstance(each, kind) for each in taken)]
     return [*given, *(plugin for kind in missing for plugin in ours[kind])]
 

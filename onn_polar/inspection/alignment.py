@@ -1,12 +1,14 @@
 """Whether the bits of a recording line up with its samples, and what is wrong if not."""
 
+import logging
 from bisect import bisect
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from torch import Tensor
 
+from onn_polar.channels.registry import as_channel
 from onn_polar.coding.base import Code
 from onn_polar.coding.polar import PolarCode, bit_reversal
 from onn_polar.coding.systematic import systematic_messages
@@ -16,6 +18,7 @@ from onn_polar.link.correlation import (
     REACH,
     SURE,
     Floats,
+    Look,
     Match,
     Response,
     compare,
@@ -25,10 +28,17 @@ from onn_polar.link.correlation import (
     standard_samples,
     symbols_of,
 )
+from onn_polar.link.frames import TrainingRecord
 from onn_polar.link.recording import Recording
+from onn_polar.link.simulated import Link
+from onn_polar.seeds import Stream, random_source
+
+log = logging.getLogger(__name__)
 
 _MISALIGNED = "the bits do not line up with the samples"
 _PLACES = 5
+_CLOCK_BITS, _MODULATION_SYMBOLS = 2**11, 2**12
+_MODULATIONS = {2: "PAM4 or QPSK", 3: "PAM8", 4: "16-QAM", 6: "64-QAM"}
 _HARMLESS = 2  # a delay that a net's window covers, at a small loss at the end of each frame
 _ALIKE = 0.6  # the cosine of a phase error of 53 degrees
 
@@ -84,33 +94,116 @@ def _timing(advice: str, is_refusal: bool, doubt: str = "") -> Finding:
     return Finding(f"{_MISALIGNED}: {advice}." if is_refusal else f"{advice}{doubt}.", is_refusal)
 
 
+def _expected(trained: TrainingRecord, recording: Recording) -> Floats | None:
+    """The signature of the frames that a decoder was trained on, if it can be compared."""
+    like = np.array(trained.signature)
+    if trained.channel and trained.ebno_db:
+        link = Link(PolarCode(64, range(64)), as_channel(trained.channel))
+        y, messages, _ = link.draw(256, trained.ebno_db[1], random_source(0, Stream.PROBE))
+        like = signature(standard_samples(y.view(256, 64, -1)), link.code.encode(messages))
+    return like.reshape(2, -1) if like.size == len(recording.signature) else None
+
+
+def _as_trained(recording: Recording, look: Look, like: Floats) -> tuple[Match, int, int]:
+    """How it differs from the training frames, and the delay and offset that undo the shift."""
+    match = compare(
+        look.samples, recording.opening()[1], like, look.response.delay, recording.width
+    )
+    per_bit, given = recording.values // recording.width, recording.placement
+    return match, *divmod((given.delay or 0) * per_bit + given.offset + match.shift, per_bit)
+
+
+def _lag(delay: int) -> str:
+    periods = f"{abs(delay):,} bit {'period' if abs(delay) == 1 else 'periods'}"
+    return f"the samples {'lag' if delay >= 0 else 'lead'} the bits by a delay of {periods}"
+
+
+def _shifted(shift: int) -> str:
+    return f"the samples come {abs(shift):,} {'later' if shift > 0 else 'earlier'} than in training"
+
+
+def aligned(recording: Recording, trained: TrainingRecord) -> Recording:
+    """With the timing and sign that a decoder was trained on, or for a new one without a delay.
+
+    A delay or offset that the user gave is kept.
+    """
+    look, given = look_at(*recording.opening()), recording.placement
+    if not look.response.found or _clock_error(recording):
+        return recording
+    is_open = given.delay is None and not given.offset
+    if (like := _expected(trained, recording)) is None:
+        if given.delay is None and abs(delay := look.response.delay) > _HARMLESS:
+            log.info("%s, so `data.delay=%d` is used.", _lag(delay), delay)
+            return recording.placed(delay=delay)
+        return recording
+    match, delay, offset = _as_trained(recording, look, like)
+    if match.shift and is_open:
+        used = f"`data.delay={delay}`" + (f" with `data.offset={offset}`" if offset else "")
+        log.info("%s, so %s is used.", _shifted(match.shift), used)
+        recording = recording.placed(delay=delay, offset=offset)
+    if match.likeness < -_ALIKE:
+        log.info("the samples have the opposite sign to those of training, so it is changed.")
+        recording = recording.placed(is_inverted=not given.is_inverted)
+    return recording
+
+
 def _check_delay(found: int, given: int | None) -> Iterator[Finding]:
     if found:
         total = found + (given or 0)
         yield _timing(
-            f"the samples {'lag' if total >= 0 else 'lead'} the bits by a delay of {abs(total):,} "
-            f"bit {'period' if abs(total) == 1 else 'periods'}; give `data.delay={total}`",
-            abs(found) > (_HARMLESS if given is None else REACH),
+            f"{_lag(total)}; give `data.delay={total}`",
+            abs(found) > REACH,
             ", unless that is the channel's own",
         )
 
 
-def _check_as_trained(match: Match, recording: Recording) -> Iterator[Finding]:
-    """A trained decoder needs the timing of its own recording, whatever that was."""
-    per_bit, given = recording.values // recording.width, recording.placement
-    delay, offset = divmod((given.delay or 0) * per_bit + given.offset + match.shift, per_bit)
+def _check_as_trained(recording: Recording, look: Look, like: Floats) -> Iterator[Finding]:
+    match, delay, offset = _as_trained(recording, look, like)
     if match.shift:
-        also = f" and `data.offset={offset}`" if offset or given.offset else ""
-        yield _timing(
-            f"the samples come {abs(match.shift):,} {'later' if match.shift > 0 else 'earlier'} "
-            f"than in the training recording; give `data.delay={delay}`{also}",
-            abs(match.shift) >= per_bit,
-        )
+        also = f" and `data.offset={offset}`" if offset or recording.placement.offset else ""
+        is_whole_bit = abs(match.shift) >= recording.values // recording.width
+        yield _timing(f"{_shifted(match.shift)}; give `data.delay={delay}`{also}", is_whole_bit)
     if match.likeness < _ALIKE:
         yield Finding(
-            "the samples do not follow the bits as they did in the training recording. Has the "
-            + ("sign changed?" if match.likeness < -_ALIKE else "carrier phase or channel changed?")
+            "the samples do not follow the bits as they did in training. "
+            "Has the carrier phase or the channel changed?"
         )
+
+
+def _clock_error(recording: Recording) -> float:
+    """By what share the samples run long, if their delay grows steadily through the recording."""
+    n = recording.code.n
+    size = min(len(recording), -(-_CLOCK_BITS // n))
+    # Some places are near the start, since a fast drift soon leaves the stretch that is compared.
+    shares = np.concatenate([np.linspace(0, 1, 9), [1 / 64, 1 / 32, 1 / 16]])
+    places = np.unique((shares * (len(recording) - size)).astype(int))
+    responses = {int(at) * n: look_at(*recording.stretch(int(at), size)).response for at in places}
+    peaks = np.array([(at, each.peak) for at, each in responses.items() if each.found])
+    if len(peaks) < 5 or len(set(peaks[:, 1])) < 4:
+        return 0.0
+    slope, start = np.polyfit(peaks[:, 0], peaks[:, 1], 1)
+    misses = np.abs(peaks[:, 1] - slope * peaks[:, 0] - start)
+    return float(slope) if misses.max() < min(2.5, np.ptp(peaks[:, 1]) / 3) else 0.0
+
+
+def _bits_per_symbol(recording: Recording) -> int | None:
+    """Under PAM or QAM a symbol's samples follow its first bit, and not its last."""
+    y, bits = recording.opening()
+    stream, sent = y.reshape(1, -1, recording.width), bits.flatten()
+
+    def follows(sample: int, bit: int, step: int, size: int) -> float:
+        count = min(stream.shape[1] // step, len(sent) // size, _MODULATION_SYMBOLS)
+        if count < 64:
+            return 0.0
+        samples = standard_samples(stream[:, sample::step][:, :count])
+        return float(response_to(samples, symbols_of(sent[bit::size][:count], False)).sizes.max())
+
+    for sizes in product((1, 2, 3, 4, 8), _MODULATIONS):
+        step, size = sizes
+        is_led = all(follows(sample, 0, *sizes) > 2 * SURE for sample in {0, step // 2})
+        if is_led and follows(0, size - 1, *sizes) < SURE > follows(step - 1, size - 1, *sizes):
+            return size
+    return None
 
 
 def _check_steady(recording: Recording, size: int, transitions: bool) -> Iterator[Finding]:
@@ -137,24 +230,35 @@ def _check_steady(recording: Recording, size: int, transitions: bool) -> Iterato
             first = good + bisect(range(good, bad), False, key=lambda at: bool(change(at)))
             yield Finding(
                 f"the bits line up with the samples at the start, but between frames {first:,} "
-                f"and {first + size:,} {symptom}. Were samples or frames dropped? "
-                "`data.frames` keeps the first ones only.",
+                f"and {first + size:,} {symptom}. Were samples or frames dropped, or do the "
+                "two clocks differ? `data.frames` keeps the first ones only.",
                 is_refusal=True,
             )
 
 
-def _misalignments(recording: Recording, trained: tuple[float, ...]) -> Iterator[Finding]:
+def _misalignments(recording: Recording, trained: TrainingRecord) -> Iterator[Finding]:
     code, (y, bits) = recording.code, recording.opening()
-    count, (samples, transitions, response) = len(bits), look_at(y, bits)
+    count, look = len(bits), look_at(y, bits)
+    samples, transitions, response = look
+    if error := _clock_error(recording):
+        yield _timing(
+            f"the clock of the samples is about {abs(error) * 1e6:.0f} ppm "
+            f"{'fast' if error > 0 else 'slow'}. Resample them to the rate of the bits",
+            is_refusal=True,
+        )
+    if size := _bits_per_symbol(recording):
+        yield _timing(
+            f"each symbol carries {size} bits, as in {_MODULATIONS[size]}. A recording must be "
+            "of BPSK, or of QPSK with I and Q in turn as real values",
+            is_refusal=True,
+        )
     if not response.found:
         symptom = f"in the first {count:,} frames they are uncorrelated at every delay"
         yield _mismatch(code, samples, bits, symptom)
-    if len(trained) == len(recording.signature):
-        like = np.reshape(trained, (2, -1))
-        match = compare(samples, bits, like, response.delay, recording.width)
-        yield from _check_as_trained(match, recording)
-    else:
+    if (like := _expected(trained, recording)) is None:
         yield from _check_delay(response.delay, recording.placement.delay)
+    else:
+        yield from _check_as_trained(recording, look, like)
     if abs(response.peak) < code.n // 2:
         deaf = _deaf_positions(samples, symbols_of(bits, transitions), code.n, response.peak)
         if deaf >= max(2, code.n // 32):
@@ -171,7 +275,7 @@ def check_alignment(evidence: Evidence) -> Iterator[Finding]:
         return
     capture = recording.capture
     is_usual = capture.sample_count == capture.bit_count and recording.values == 1
-    for text, is_refusal in _misalignments(recording, evidence.trained.signature):
+    for text, is_refusal, _ in _misalignments(recording, evidence.trained):
         if is_refusal and not is_usual:
             text += f" {recording.sizes}, taken as {recording.values} real for each."
         yield Finding(text, is_refusal)

@@ -4,70 +4,52 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
+import torch
 from torch import Tensor
 
 from onn_polar.coding.polar import PolarCode, bit_reversal
 from onn_polar.coding.systematic import systematic_data
 from onn_polar.decoders.base import Decoder
-from onn_polar.decoders.gain import is_like_noise, nearest_symbols
 from onn_polar.inspection.evidence import Declared, Evidence, Finding
+from onn_polar.inspection.fit import aligned
 from onn_polar.inspection.other_codes import masked_crc, other_code
 
 _TRIED_FRAMES = 2000
-_NOISIER_DB, _CLEANER_DB = 3.0, 10.0
-_MAX_PHASE_DEGREES = 10.0
 _NEARLY_ALL = 0.9
 _FEW_PASSES = 0.2  # noise passes CRC-6 in a list of 8 with probability 0.12
 
 
-def _soft_bits(evidence: Evidence, decoder: Decoder) -> Tensor | None:
-    """Of the first frames: a value for each bit sent, whose sign gives it."""
-    y = evidence.y[:_TRIED_FRAMES]
-    if decoder.gives_llr:
-        return decoder.llr(y)
-    return None if decoder.values else evidence.declared.samples(y).real
-
-
-def check_fit_to_code(evidence: Evidence) -> Iterator[Finding]:
-    """Decoding picks the nearest word, so at low SNR the noise reads low: these are alarms only."""
-    code, decoder, gain = evidence.code, evidence.decoder, evidence.gain
-    if evidence.start or not decoder or not (gain or decoder.gives_llr):
+def check_crc_mask(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.start or not evidence.decoder or not evidence.code.crc:
         return
-    soft = _soft_bits(evidence, decoder) if code.crc else None
-    if soft is not None and (cause := masked_crc(code, soft)):
+    if cause := masked_crc(evidence.code, evidence.soft_bits(slice(_TRIED_FRAMES))):
         yield Finding(cause)
-    elif gain and is_like_noise(code, evidence.declared.samples(evidence.y).real):
+
+
+def check_input_type(evidence: Evidence) -> Iterator[Finding]:
+    """Of frames that are taken for BPSK on AWGN."""
+    decoder, y = evidence.decoder, evidence.y[:_TRIED_FRAMES]
+    if evidence.start or not decoder or decoder.values or evidence.declared.is_llr:
+        return
+    if y.numel() < 16:
+        return
+    variance, size = map(float, torch.var_mean(aligned(evidence.code, y.real).double()))
+    chance = 4 / math.sqrt(y.numel())
+    if (
+        y.is_complex()
+        and y.imag.double().square().mean() > variance * (1 + 2 * chance) + size**2 / 4
+    ):
         yield Finding(
-            "the frames fit the code little or no better than random signs do. Unless they are "
-            "nearly all noise, check the code, its bit order, and where each frame starts."
+            "the imaginary part carries signal too, and only the real part is decoded. Either the "
+            "carrier's phase drifts, or these are QPSK symbols: use `input_type=qpsk`."
         )
-    elif gain and evidence.trained.ebno_db:
-        ebno_db = 10 * math.log10(gain.value**2 / (2 * code.rate * gain.noise_var))
-        low, high = evidence.trained.ebno_db
-        if not low - _NOISIER_DB < ebno_db < high + _CLEANER_DB:
-            level = f"about {ebno_db:.0f} dB" if ebno_db < 60 else "noiseless"
-            yield Finding(
-                f"the frames look {level}, far from the {low:g} to {high:g} dB of training."
-            )
-
-
-def check_imaginary_part(evidence: Evidence) -> Iterator[Finding]:
-    y, gain = evidence.y * evidence.divided_by, evidence.gain
-    if evidence.start or not gain or not y.is_complex():
-        return
-    imaginary, symbols = y.imag.double(), nearest_symbols(evidence.code, y.real)
-    power, leak = imaginary.square().mean().item(), (imaginary * symbols).mean().item()
-    chance = 4 / math.sqrt(y.numel())  # four standard errors, per unit of deviation
-    phase = math.degrees(math.atan2(leak, gain.value))
-    if abs(phase) > _MAX_PHASE_DEGREES and abs(leak) > chance * math.sqrt(power):
-        cause = f"a phase error of about {phase:.0f} degrees"
-    elif power > gain.noise_var * (1 + 2 * chance) + gain.value**2 / 4:
-        cause = "a phase error, or QPSK: use `input_type=qpsk`"
-    else:
-        return
-    yield Finding(
-        f"the imaginary part carries signal too ({cause}). Only the real part is decoded."
-    )
+    # Decoders do not mind the gain of LLRs, but logits have the other sign.
+    elif size > 2 and variance and abs(math.log(variance / (2 * size))) < 0.3 + chance:
+        yield Finding(
+            "these values look like LLRs, since their variance is twice their size. If they are, "
+            "give `input_type=llr`, or `input_type=logits` for Sionna's and GNU Radio's, which "
+            "have the other sign. The wrong sign can leave just one wrong bit in each frame."
+        )
 
 
 def _other_sign(declared: Declared) -> str:
@@ -118,8 +100,8 @@ def check_reference(evidence: Evidence) -> Iterator[Finding]:
     sent = evidence.sent[:_TRIED_FRAMES]
     cause = _mix_up(decoder, declared, evidence.y[:_TRIED_FRAMES], sent)
     bler = (decoded != evidence.sent).any(dim=1).double().mean()
-    is_unexplained = not cause and not declared.systematic and bler >= _NEARLY_ALL
-    if is_unexplained and (soft := _soft_bits(evidence, decoder)) is not None:
+    if not cause and not declared.systematic and bler >= _NEARLY_ALL:
+        soft = evidence.soft_bits(slice(_TRIED_FRAMES))
         cause = other_code(evidence.code, soft, sent, _other_sign(declared))
     if cause:
         yield Finding(cause)

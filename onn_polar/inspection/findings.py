@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from itertools import chain
 
 from onn_polar.errors import InputError
-from onn_polar.inspection import alignment, conventions, levels, recordings
+from onn_polar.inspection import alignment, conventions, damage, recordings
 from onn_polar.inspection.evidence import Evidence, Finding
+from onn_polar.link.frames import TrainingRecord
+from onn_polar.link.recording import Recording
 
 log = logging.getLogger(__name__)
 
@@ -14,30 +16,37 @@ _CHECKS = (
     recordings.check_contents,
     alignment.check_alignment,
     recordings.check_lengths,
-    recordings.check_novelty,
-    levels.check_gain,
-    levels.check_learned_level,
-    levels.check_silence,
-    conventions.check_fit_to_code,
-    conventions.check_imaginary_part,
+    damage.check_silence,
+    damage.check_clipping,
+    damage.check_fit_to_code,
+    conventions.check_crc_mask,
+    conventions.check_input_type,
     conventions.check_reference,
     conventions.check_crcs,
 )
 
 
 def findings(evidence: Evidence) -> list[Finding]:
-    """All that the checks find, up to the first refusal, after which they would mean nothing."""
+    """All that the checks find, up to a refusal or a shift, after which they would mean nothing."""
     found = []
     for finding in chain.from_iterable(check(evidence) for check in _CHECKS):
-        found.append(finding)
-        if finding.is_refusal:
+        if not finding.topic or finding.topic not in evidence.said:
+            found.append(finding)
+        if finding.is_refusal or finding.topic == "shift":
             break
     return found
 
 
 def report(found: Iterable[Finding]) -> None:
     """Warn of each, and raise a refusal."""
-    for text, is_refusal in found:
+    for text, is_refusal, _ in found:
         if is_refusal:
             raise InputError(text)
         log.warning("%s", text)
+
+
+def inspected(recording: Recording, trained: TrainingRecord) -> Recording:
+    """A recording with its delay and sign put right, once the checks have been reported."""
+    placed = alignment.aligned(recording, trained)
+    report(findings(Evidence(placed.code, placed.opening()[0], trained=trained, recording=placed)))
+    return placed

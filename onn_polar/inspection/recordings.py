@@ -1,8 +1,15 @@
 """Whether a recording's two files hold what they should, and can give a fair error rate."""
 
+import logging
 from collections.abc import Iterator
 
+from onn_polar.errors import InputError
 from onn_polar.inspection.evidence import Evidence, Finding
+from onn_polar.link.fingerprints import BITS, Search
+from onn_polar.link.frames import TrainingRecord
+from onn_polar.link.recording import Recording
+
+log = logging.getLogger(__name__)
 
 
 def check_contents(evidence: Evidence) -> Iterator[Finding]:
@@ -19,7 +26,7 @@ def check_contents(evidence: Evidence) -> Iterator[Finding]:
     if recording.pattern:
         yield Finding(
             f"the same {recording.pattern:,} bits are sent again and again, so error rates hold "
-            "for those bits only, and read too low if the decoder was trained on them"
+            "for those bits only"
         )
 
 
@@ -32,10 +39,24 @@ def check_lengths(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def check_novelty(evidence: Evidence) -> Iterator[Finding]:
-    recording = evidence.recording
-    if recording and evidence.is_scored and recording.holds_any(evidence.trained.fingerprints):
-        yield Finding(
-            f"{recording.name} holds frames that the decoder was trained on, so its error rates "
-            "will read too low. Score other frames: see `data.skip_frames`."
-        )
+def novel_part(search: Search, n: int, name: str) -> range:
+    """The frames that may be scored, of those in which a decoder's marks were looked for."""
+    rows = search.unseen(n)
+    if search.found:
+        is_loop = any(BITS in mark for _, mark in search.found)
+        what = "the looped bits" if is_loop else "frames"
+        found = f"{name} holds {what} that the decoder was trained on"
+        if not rows:
+            raise InputError(f"{found}, and no others. Its error rates would read too low.")
+        log.info("%s, so only frames %d to %d of it are scored.", found, rows.start + 1, rows.stop)
+    return rows
+
+
+def novel_frames(recording: Recording, rows: range, trained: TrainingRecord) -> range:
+    """Those of these frames that a decoder was not trained on."""
+    if not trained.fingerprints:
+        return rows
+    part = novel_part(
+        recording.search(rows, trained.fingerprints), recording.code.n, recording.name
+    )
+    return rows[part.start : part.stop]

@@ -1,24 +1,83 @@
-"""Marks of recorded samples, by which they are known again at any block length."""
+"""Marks of training frames, by which they are known again in any file and at any block length.
+
+A mark is a hash of `SPAN` bit periods, and how many bit periods from there on it stands for. It is
+made from where the samples rise and fall, which no gain or offset changes, or from the bits sent.
+"""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from torch import Tensor
 
-SPAN = 128  # bit periods
-_STRIDE = 16
-_BASE = 0x9E3779B97F4A7C15  # odd, so that no power of it is 0 modulo 2^64
+SPAN = 128
+SAMPLES, BITS = "samples", "bits"
+_BASE = np.uint64(0x9E3779B97F4A7C15)  # odd, so that no power of it is 0 modulo 2^64
 
 
-def marks(y: Tensor) -> list[str]:
-    """A polynomial hash of `SPAN` bit periods of y [frames, n, d], wherever a frame may start."""
-    _, n, values = y.shape
+def _run_hashes(flags: NDArray[Any]) -> NDArray[np.uint64]:
+    """Of each run of `SPAN` - 1 zeros and ones."""
+    words = flags.astype(np.uint64)
+    for width in (1, 2, 4, 8, 16, 32):
+        words = words[:-width] << np.uint64(width) | words[width:]
+    first = words[:-63] * _BASE
+    return (first ^ first >> np.uint64(32)) * _BASE + words[63:]  # type: ignore[no-any-return]
+
+
+def _hashes(kind: str, y: Tensor, bits: Tensor) -> tuple[NDArray[np.uint64], int]:
+    """Of frames y [frames, n, d] or their bits, and the bit periods from one to the next."""
+    if kind == BITS:
+        return _run_hashes(bits.flatten()[:-1].numpy()), 1
+    if kind == SAMPLES:
+        return _run_hashes(np.diff(y.sum(dim=2).flatten().numpy()) > 0), 1
+    # The marks in checkpoints of format 2 are of the samples' exact values.
+    step, span = math.gcd(y.shape[1], 16), SPAN * y.shape[2]
     run = y.numpy().ravel().view(np.uint32).astype(np.uint64)
-    if len(run) < SPAN * values:
-        return []
-    windows = sliding_window_view(run, SPAN * values)[:: math.gcd(n, _STRIDE) * values]
-    return [
-        f"{mark:x}"
-        for mark in (windows @ np.full(SPAN * values, _BASE, np.uint64).cumprod()).tolist()
-    ]
+    windows = sliding_window_view(run, span)[:: step * y.shape[2]]
+    return windows @ np.full(span, _BASE).cumprod(), step
+
+
+def mark(kind: str, y: Tensor, bits: Tensor, covers: int) -> str:
+    """Of the start of these frames."""
+    return f"{int(_hashes(kind, y, bits)[0][0]):x} {kind} {covers}"
+
+
+class Search:
+    """Looks for marks in consecutive blocks of frames."""
+
+    def __init__(self, marks: Iterable[str]) -> None:
+        self._known: dict[str, dict[int, str]] = defaultdict(dict)
+        for text in marks:
+            number, kind, *_ = [*text.split(), ""]
+            self._known[kind][int(number, 16)] = text
+        self.found: list[tuple[int, str]] = []  # with the bit period at which each starts
+        self._periods = 0
+
+    def add(self, y: Tensor, bits: Tensor) -> None:
+        for kind, known in self._known.items() if bits.numel() >= SPAN else ():
+            hashes, step = _hashes(kind, y, bits)
+            wanted = np.array(sorted(known), np.uint64)
+            places = np.flatnonzero(wanted.take(wanted.searchsorted(hashes), mode="clip") == hashes)
+            self.found += [(self._periods + step * int(i), known[int(hashes[i])]) for i in places]
+        self._periods += bits.numel()
+
+    def unseen(self, n: int) -> range:
+        """The frames before all that are marked, or those after them, whichever are more."""
+        frames = self._periods // n
+        if not self.found:
+            return range(frames)
+        places = sorted(place for place, _ in self.found)
+        # A mark of format 2 does not say what it covers, but they were evenly spaced.
+        spacing = max((b - a for a, b in pairwise(places)), default=self._periods) + SPAN
+
+        def covered(text: str) -> int:
+            return int(text.split()[2]) if " " in text else spacing
+
+        widest = max(covered(text) for known in self._known.values() for text in known.values())
+        end = max(place + covered(text) for place, text in self.found)
+        return max(range((places[0] - widest) // n), range(-(-end // n), frames), key=len)

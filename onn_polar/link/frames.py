@@ -36,6 +36,7 @@ class TrainingRecord(NamedTuple):
     is_complex: bool = False
     fingerprints: tuple[str, ...] = ()  # of some recorded frames
     signature: tuple[float, ...] = ()  # how the latest recording's samples followed its bits
+    channel: str | None = None  # the one that was simulated, if it is built in
 
 
 def real_pairs(array: Any) -> Tensor:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from torch import Tensor
 
 _REGISTER_BITS = 512  # that are searched for a shift register
@@ -46,10 +47,15 @@ def repeated_words(messages: Tensor) -> int | None:
     return found if 2 * found < -words * np.expm1(count * np.log1p(-1 / words)) else None
 
 
+def contexts(bits: Tensor) -> NDArray[np.uint64]:
+    """The 64 bits from each bit of a stream on. Near the end, they are its last 64."""
+    run = np.pad(bits.flatten().numpy(), (0, max(0, _CONTEXT - bits.numel())))
+    packed = np.packbits(sliding_window_view(run, _CONTEXT), axis=1)
+    words = np.ascontiguousarray(packed).view(np.uint64)[:, 0]
+    return np.pad(words, (0, bits.numel() - len(words)), mode="edge")
+
+
 def repeated_bits(bits: Tensor) -> int | None:
     """The length of a pattern that makes up most of a stream of bits, if there is one."""
-    if bits.numel() <= _CONTEXT:
-        return None
-    contexts = np.packbits(sliding_window_view(bits.flatten().numpy(), _CONTEXT), axis=1)
-    found = len(np.unique(np.ascontiguousarray(contexts).view(np.uint64)))
-    return found if 2 * found < len(contexts) else None
+    found = len(np.unique(contexts(bits)))
+    return found if 2 * found <= bits.numel() - _CONTEXT else None

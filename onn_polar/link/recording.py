@@ -3,8 +3,9 @@
 import math
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +16,14 @@ from torch import Tensor
 from onn_polar.coding.base import Code
 from onn_polar.errors import InputError
 from onn_polar.link.correlation import look_at, signature, standard_samples
-from onn_polar.link.fingerprints import SPAN, marks
+from onn_polar.link.fingerprints import BITS, SAMPLES, SPAN, Search, mark
 from onn_polar.link.frames import MAX_VALUES, RecordedFrames
-from onn_polar.link.patterns import repeated_bits, repeated_words, shift_register
+from onn_polar.link.patterns import contexts, repeated_bits, repeated_words, shift_register
 
 RECORDED = "recorded"  # what files call its channel
-INDEPENDENCE = "The intervals assume that the recording's frames are independent."
 BLOCK_VALUES = 2**19
 _OPENING_BITS = 2**17  # which is also the longest delay that is found
-_FINGERPRINTS = 32
+_FINGERPRINTS = 256
 
 
 class Spool:
@@ -59,6 +59,7 @@ class Placement(NamedTuple):
     offset: int = 0
     skip_frames: int = 0
     frames: int | None = None
+    is_inverted: bool = False  # which is found, and no setting
 
 
 class Recording:
@@ -110,6 +111,13 @@ class Recording:
                 return per_bit
         return guess
 
+    def placed(self, **changes: Any) -> "Recording":
+        """The same capture under another placement, with as many of its frames as that leaves."""
+        placement = self.placement._replace(**changes)
+        moved = Recording(self.code, self.capture, placement._replace(frames=None))
+        moved.placement, moved._count = placement, min(len(moved), placement.frames or len(moved))
+        return moved
+
     def __str__(self) -> str:
         return f"the recording {self.name}"
 
@@ -120,6 +128,7 @@ class Recording:
         """Values [count, n, d] and the bits sent [count, n], of consecutive frames."""
         n, d, start = self.code.n, self.values, (self._first + first) * self.code.n
         y = self.capture.samples.read(start * d + self._start, count * n * d)
+        y = -y if self.placement.is_inverted else y
         bits = self.capture.bits.read(start, count * n)
         return torch.from_numpy(y).view(count, n, d), torch.from_numpy(bits).view(count, n)
 
@@ -177,13 +186,32 @@ class Recording:
         y, bits = self.opening()
         return tuple(round(float(v), 2) for v in signature(standard_samples(y), bits).ravel())
 
-    def fingerprints(self, rows: range) -> list[str]:
-        """Of a few of these frames, by which `holds_any` knows them again."""
-        size = -(-SPAN // self.code.n)
-        chosen = rows[: max(0, len(rows) - size + 1) : -(-len(rows) // _FINGERPRINTS)]
-        return [marks(self.stretch(row, size)[0])[0] for row in chosen]
+    def fingerprints(self, rows: Sequence[int]) -> list[str]:
+        """Of these frames. A loop's bits are marked too, since a net could learn them."""
+        n, size = self.code.n, -(-SPAN // self.code.n)
+        places = np.linspace(0, len(rows) - size, _FINGERPRINTS if len(rows) >= size else 0)
+        chosen = [rows[place] for place in sorted(set(places.astype(int).tolist()))]
+        return [
+            mark(kind, *self.stretch(row, size), max(end - row, size) * n)
+            for row, end in pairwise([*chosen, *chosen[-1:]])
+            for kind in ((SAMPLES, BITS) if self.pattern else (SAMPLES,))
+        ]
 
-    def holds_any(self, fingerprints: Iterable[str]) -> bool:
-        known = set(fingerprints)
-        found = (mark for y, _ in self._stretches(range(len(self))) for mark in marks(y))
-        return bool(known) and not known.isdisjoint(found)
+    def search(self, rows: range, marks: Iterable[str]) -> Search:
+        search = Search(marks)
+        for stretch in self._stretches(rows):
+            search.add(*stretch)
+        return search
+
+    def unlike(self, rows: range, others: range) -> NDArray[np.intp]:
+        """Those of `rows` that repeat none of the bits sent in the frames `others`."""
+        known = np.concatenate([self._patterns(bits) for _, bits in self._stretches(others)])
+        shared = [np.isin(self._patterns(bits), known) for _, bits in self._stretches(rows)]
+        return rows.start + np.flatnonzero(~np.concatenate(shared).any(axis=1))
+
+    def _patterns(self, bits: Tensor) -> NDArray[Any]:
+        """[frames, some]: each message or, where a loop need not keep to frames, each context."""
+        if self.is_coded:
+            packed = np.packbits(self.code.split(bits)[0].numpy(), axis=1)
+            return packed.view(f"S{packed.shape[1]}")
+        return contexts(bits).reshape(bits.shape)

@@ -3,16 +3,10 @@
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from onn_polar.modulation.base import MAX_LLR, Modulation
 from onn_polar.simd.launch import Buffer, kernel, share
-
-_CERTAIN_LLR = 100.0  # wrong with probability 4e-44
-_SURE_LLR = 20.0  # the least that people give a known bit; wrong with probability 2e-9
-_LARGEST_SAMPLE = 4.0
-_DEVIATIONS = 4.5  # noise goes this far once in 300,000 samples
 
 
 @kernel
@@ -27,6 +21,7 @@ def _add_symbols(y: Buffer, deviations: Buffer, x: Buffer, member: int, team: in
 class _BPSK(Modulation):
     """One real symbol for each bit.
 
+    >>> import torch
     >>> BPSK.symbols(torch.tensor([0, 1]))
     tensor([ 1., -1.])
     >>> BPSK.llr(torch.tensor([[0.5, -1.0]]), noise_var=torch.tensor([0.25]))
@@ -59,33 +54,11 @@ def samples_of_qpsk(pairs: Tensor) -> Tensor:
     return pairs.flatten(-2) * math.sqrt(2)
 
 
-def are_certain(llr: Tensor, noise_var: Tensor | None) -> Tensor:
-    """Which LLRs [frames, n] are of known bits: far beyond what noise could make of one."""
-    sizes = llr.double().abs()
-    if noise_var is None:
-        usual = sizes.masked_fill(sizes == 0, torch.nan).nanmedian(dim=1, keepdim=True).values
-        return (sizes > _CERTAIN_LLR) | ((sizes >= _SURE_LLR) & (sizes >= _LARGEST_SAMPLE * usual))
-    variance = noise_var.double()[:, None]
-    largest = (1 + _DEVIATIONS * variance.sqrt()).clamp(max=_LARGEST_SAMPLE)
-    return (sizes >= _SURE_LLR) & (sizes * variance / 2 >= largest)
+def mean_amplitude(noise_var: float) -> float:
+    """The mean of |y| on AWGN.
 
-
-def samples_of_llr(llr: Tensor, noise_var: Tensor | None) -> Tensor:
-    """The samples at unit gain that LLRs [frames, n] stand for.
-
-    A bit that is certain becomes its noiseless symbol.
-    Without `noise_var` each frame gives its own: the LLRs are N(+-m, 2m) with m = 2 / variance,
-    so their mean square is m^2 + 2m.
-
-    >>> samples_of_llr(torch.tensor([[4.0, -torch.inf]]), torch.tensor([0.25]))
-    tensor([[ 0.5000, -1.0000]])
+    >>> round(mean_amplitude(1.0), 4), mean_amplitude(1e-6)
+    (1.1666, 1.0)
     """
-    values, certain = llr.double(), are_certain(llr, noise_var)
-    if noise_var is None:
-        count = (~certain & (values != 0)).sum(dim=1).clamp(min=1)  # an LLR of 0 is an erasure
-        power = values.masked_fill(certain, 0).square().sum(dim=1) / count
-        mean = (power / ((1 + power).sqrt() + 1)).clamp(min=1e-300)
-        y = values / mean[:, None]
-    else:
-        y = values * (noise_var.double() / 2)[:, None]
-    return torch.where(certain, values.sign(), y).to(llr.dtype)
+    spread = math.sqrt(2 * noise_var)
+    return spread / math.sqrt(math.pi) * math.exp(-(spread**-2)) + math.erf(1 / spread)

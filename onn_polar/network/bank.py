@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from onn_polar.coding.base import check_code
 from onn_polar.detectors.scaling import Scaling
 from onn_polar.errors import InputError, check_integer
 from onn_polar.network.features import Features, Prefixes, Query
+from onn_polar.network.normalization import normalized, scaled, training_amplitude
 from onn_polar.network.ops import function
 from onn_polar.network.ops.choice import fastest_path
 from onn_polar.network.ops.layout import Layout
@@ -75,6 +77,18 @@ class BaseBank(nn.Module, ABC):
         finally:
             for module, mode in modes:
                 module.training = mode
+
+    @cached_property
+    def amplitude(self) -> float | None:
+        """The mean of |y| in its training frames, if they are AWGN's. Training sets it."""
+        if self.values:
+            return None
+        return training_amplitude(self.features.training_ebno_db, self.code.rate)
+
+    def normalized(self, y: Tensor) -> Tensor:
+        """Frames at any gain, as the nets know them."""
+        scale = scaled if self.features.runs_sc else normalized
+        return y if self.amplitude is None else scale(y, self.amplitude)
 
     def prefixes(self, y: Tensor, copies: int = 1) -> Prefixes:
         """The state in which decoding of the frames y starts."""

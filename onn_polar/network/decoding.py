@@ -1,6 +1,5 @@
 """Decoding with a bank: sequential, with a list, or aided by the true prefix."""
 
-import warnings
 from typing import Self
 
 import numpy as np
@@ -8,29 +7,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from onn_polar.arrays import (
-    Array,
-    SameArray,
-    as_bits,
-    as_llr,
-    as_noise_var,
-    same_kind,
-)
-from onn_polar.decoders.base import ListDecoder, Trial, Verdicts
+from onn_polar.arrays import Array, SameArray, as_bits, same_kind
+from onn_polar.decoders.base import ListDecoder
 from onn_polar.decoders.candidates import Candidates
-from onn_polar.decoders.gain import measure_gain
 from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.decoders.walks import syndromes
 from onn_polar.errors import InputError, check_integer
 from onn_polar.link.frames import as_received
-from onn_polar.modulation.bpsk import are_certain, samples_of_llr
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.exportable import ExportableDecoder
 from onn_polar.network.guided import Guided
+from onn_polar.network.normalization import normalized, scaled
 
 _SAMPLES_PER_PIECE = 2**21
-_MEASURED_SAMPLES = 2**14
-_LOUDER = (1.5, 2.0, 3.0)  # the samples that a certain bit gets after 1 was not enough
 
 
 def decide(scores: Tensor) -> Tensor:
@@ -167,77 +156,26 @@ class BankDecoder(ListDecoder):
     whose codeword is nearest to y or, on a channel other than AWGN, the nets' own likeliest. A
     list of 1 is the paper's rule.
 
-    The nets take samples at unit gain, so those stand wherever other decoders have LLRs. A call
-    warns of frames at another gain, unless `takes_unit_gain` is false: the nets learned their own.
+    Each frame is first scaled to the bank's `amplitude`, so the bits do not depend on its gain.
+    Without `normalize` the nets get the frames as they are, which is the paper's experiment.
     """
 
     needs_noise_var = False
-    wants_samples = gives_estimates = uses_device = True
+    gives_estimates = uses_device = True
 
-    def __init__(self, bank: BaseBank, list_size: int = 1, own_frames: bool = False) -> None:
+    def __init__(self, bank: BaseBank, list_size: int = 1, normalize: bool = True) -> None:
         super().__init__(bank.code)
         if not bank.complete:
             raise InputError(
                 f"this bank has nets for bits {bank.bits} only, and decoding needs all of "
                 f"{bank.code.positions}. Train without model.bits, or score it with `test`."
             )
-        self.bank, self.values, self.input_scaling = bank, bank.values, bank.scaling
-        self.reports_crc = not bank.values
+        self.bank, self.values, self.reports_crc = bank, bank.values, not bank.values
         self.list_size = check_integer("list_size", list_size, 1, MAX_LIST)
-        self.takes_unit_gain = not bank.values and not own_frames
+        self.normalizes = normalize and bank.amplitude is not None
 
-    def __call__(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
-        bits = super().__call__(y, noise_var)
-        self._warn_of_gain(y)
-        return bits
-
-    def trial(self, frames: Trial) -> Verdicts:
-        return self.verdicts(frames.y, frames.noise_var)
-
-    def decode_with_crc(
-        self, y: SameArray, noise_var: float | Array | None = None
-    ) -> tuple[SameArray, SameArray]:
-        found = super().decode_with_crc(y, noise_var)
-        self._warn_of_gain(y)
-        return found
-
-    def _warn_of_gain(self, y: Array) -> None:
-        if self.takes_unit_gain:
-            frames = as_received(y, self.code.n, None).reshape(-1, self.code.n)
-            gain = measure_gain(self.code, frames[:: 1 + frames.numel() // _MEASURED_SAMPLES])
-            if gain and any(gain.troubles):
-                found = f"a gain of about {gain.value:.2g}" if gain.is_off else "very uneven sizes"
-                warnings.warn(
-                    f"these frames have {found}, and a bank needs samples near +1 and -1. Scale "
-                    "them or, if they are LLRs, call decode_llr(llr), and for Sionna's logits "
-                    "decode_llr(-logits).",
-                    stacklevel=3,
-                )
-
-    def verdicts_of_llr(self, llr: Array, noise_var: float | Array | None = None) -> Verdicts:
-        """The nets see a certain bit as its noiseless sample.
-
-        A word that contradicts it cannot be right, so that frame is decoded again with the sample
-        larger.
-        """
-        y, batch = self._read_llr(llr, noise_var)
-        given = as_llr(llr, self.code.n)
-        levels = None if noise_var is None else as_noise_var(noise_var, given)
-        certain = are_certain(given.reshape(y.shape), levels)
-        bits, passed = self._verdicts(y, y.shape[:1])
-
-        def contradicts(found: Tensor, rows: Tensor) -> Tensor:
-            return ((self.code.encode(found) != (y[rows] < 0)) & certain[rows]).any(dim=1)
-
-        rows = certain.any(dim=1).nonzero()[:, 0]
-        rows = rows[contradicts(bits[rows], rows)]
-        for size in _LOUDER:
-            again = self._verdicts(torch.where(certain[rows], size * y[rows], y[rows]), rows.shape)
-            still = contradicts(again.bits, rows)
-            if passed is not None and again.passed is not None:
-                passed[rows[~still]] = again.passed[~still]
-            bits[rows[~still]], rows = again.bits[~still], rows[still]
-        return Verdicts(bits, passed).shaped(batch)
+    def _inputs(self, y: Tensor) -> Tensor:
+        return self.bank.normalized(y) if self.normalizes else y
 
     def to(self, device: torch.device | str) -> Self:
         self.bank.to(device)
@@ -246,15 +184,29 @@ class BankDecoder(ListDecoder):
     def as_module(self) -> nn.Module:
         if self.list_size > 1:
             raise InputError("only a list of 1 can be exported: a list's steps depend on the frame")
-        return ExportableDecoder(self.bank)
+        return ExportableDecoder(self.bank, self.normalizes)
 
-    def _from_llr(self, llr: Tensor, noise_var: Tensor | None) -> Tensor:
+    def _from_llr(self, llr: Tensor) -> Tensor:
+        """On AWGN, LLRs are the samples at some gain."""
         if self.values:
             raise InputError("this bank learned a channel other than AWGN, and takes its samples")
-        return samples_of_llr(llr, noise_var)
+        return llr if self.normalizes else normalized(llr, self.bank.amplitude or 1.0)
 
     def _search(self, llr: Tensor, keep: int | None) -> Candidates:
-        size = min(self.list_size, 2**self.code.k)
+        size, y = min(self.list_size, 2**self.code.k), self._inputs(llr)
+        bank, features = self.bank, self.bank.features
+        if size == 1 or not self.normalizes or features.runs_sc:
+            return self._lists(y, size, keep)
+        # The nets saw clipped samples, and the nearest word is chosen by the whole ones.
+        whole, ranked = scaled(llr, bank.amplitude or 1.0), []
+        for rows in torch.arange(len(y)).split(max(1, _SAMPLES_PER_PIECE // (y.shape[1] * size))):
+            found = self._lists(y[rows], size, size)
+            costs = _distances(bank, whole[rows], found.messages)
+            costs = costs.masked_fill_(found.costs.isinf(), torch.inf)
+            ranked.append(found._replace(costs=costs).best(keep or 1))
+        return _joined(ranked)
+
+    def _lists(self, llr: Tensor, size: int, keep: int | None) -> Candidates:
         bank, features = self.bank, self.bank.features
         with bank.evaluating():
             # A subclass may compute anything, and so it is asked at each step.
@@ -266,15 +218,16 @@ class BankDecoder(ListDecoder):
         return _joined(lists).to(llr.device)
 
     def estimates(self, y: Tensor, messages: Tensor) -> Tensor:
-        return self.bank.features.estimate(oracle_scores(self.bank, y, messages))
+        return self.bank.features.estimate(oracle_scores(self.bank, self._inputs(y), messages))
 
     def soft(self, y: SameArray, messages: Array | None = None) -> SameArray:
         """Estimates `[..., k]` of 2 P(u_i = 1 | y, prefix) - 1, clipped to lie from -1 to 1.
 
         The prefixes are those of `messages`, by default the decoded ones.
         """
-        samples = as_received(y, self.code.n, self.values)
-        bits = as_bits("messages", self(samples) if messages is None else messages, self.code.k)
+        samples = as_received(self._followed(y), self.code.n, self.values)
+        prefixes = self.verdicts(samples).bits if messages is None else messages
+        bits = as_bits("messages", prefixes, self.code.k)
         if bits.shape[:-1] != samples.shape[:-1]:
             raise InputError("y and messages must have the same frames")
         frames = samples.reshape(-1, samples.shape[-1]), bits.reshape(-1, self.code.k)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from onn_polar.errors import InputError
 from onn_polar.network.bank import BaseBank
+from onn_polar.network.normalization import normalized
 
 
 def check_exportable(bank: BaseBank) -> None:
@@ -24,11 +25,11 @@ def check_exportable(bank: BaseBank) -> None:
 class ExportableDecoder(nn.Module):
     """Samples, float32 [frames, n], to bits, int8 [frames, k], with a copy of a bank's weights."""
 
-    def __init__(self, bank: BaseBank) -> None:
+    def __init__(self, bank: BaseBank, normalize: bool) -> None:
         super().__init__()
         check_exportable(bank)
         self.features, self.bits = bank.features, bank.bits
-        self.turns = bank.turns
+        self.turns, self.amplitude = bank.turns, bank.amplitude if normalize else None
         self.nets = nn.ModuleList(copy.deepcopy(bank.plain_net(i)) for i in range(len(self.bits)))
         self.to("cpu", torch.float32).requires_grad_(False).eval()
         # The code builds these on first use, which must not be on a tracer's make-believe tensors.
@@ -36,6 +37,7 @@ class ExportableDecoder(nn.Module):
         bank.code.offset()
 
     def forward(self, y: Tensor) -> Tensor:
+        y = y if self.amplitude is None else normalized(y, self.amplitude)
         frozen = torch.zeros_like(y[:, :1], dtype=torch.int8)
         u = [frozen[:, :0]]
         for turn in self.turns:

@@ -22,6 +22,7 @@ from onn_polar.theory.references import REFERENCES
 log = logging.getLogger(__name__)
 
 CURVES = (ML_BOUND, *REFERENCES)  # names that stand among the decoders, and decode nothing
+NORMALIZED = "+normalized"  # ends the identity of a bank that scales its frames
 
 _CLASSICAL = re.compile(
     r"ml|(?:sc|(?P<adaptive>a)?scl(?P<size>\d+))(?P<min_sum>-minsum)?", re.IGNORECASE
@@ -88,7 +89,7 @@ def identity(name: str, checkpoint: Checkpoint | None, decoder: Decoder | None) 
         return name.lower()
     parts = _parts(name)
     mode = parts["oracle"] or f"{parts['mode'] or 'list'}{decoder.list_size}"
-    return f"sha256:{checkpoint.sha256[:16]}@{mode}"
+    return f"sha256:{checkpoint.sha256[:16]}@{mode}{NORMALIZED if decoder.normalizes else ''}"
 
 
 def move_decoders(decoders: Iterable[Decoder], device: torch.device) -> None:

@@ -1,5 +1,7 @@
 """From a detector's trellis to a codeword: detect, list, rescore and repeat."""
 
+from copy import copy
+
 import torch
 from torch import Tensor
 
@@ -37,7 +39,9 @@ class Receiver(DetectingDecoder):
         self.list_decoder, self.rescore = list_decoder, rescore
 
     def without_rescoring(self) -> "Receiver":
-        return Receiver(self.detector, self.list_decoder, rescore=False)
+        plain = copy(self)
+        plain.rescore = False
+        return plain
 
     def search(self, trellis: Trellis, scrambler: Tensor) -> Verdicts:
         code, signs = self.code, 1.0 - 2 * scrambler

@@ -3,8 +3,7 @@
 from decimal import ROUND_CEILING, Context
 
 from onn_polar.evaluation.tally import Row
-from onn_polar.link.recording import INDEPENDENCE
-from onn_polar.report.tables import console, gain_text, number, table
+from onn_polar.report.tables import console, number, table
 from onn_polar.theory.certificate import Certificate
 
 
@@ -75,7 +74,5 @@ def print_certificate(certificate: Certificate) -> None:
             "and carry no confidence."
         )
     if point["ebno_db"] is None:
-        notes.append(INDEPENDENCE)
+        notes.append("They assume independent frames, and these errors show no bunches.")
     screen.print(" ".join(notes))
-    if "gain_range" in certificate:
-        screen.print(gain_text(certificate["gain_range"]))

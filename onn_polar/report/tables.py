@@ -9,7 +9,6 @@ from rich.table import Table
 from rich.text import Text
 
 from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
-from onn_polar.evaluation.gain_range import GainRange
 from onn_polar.evaluation.gaps import is_reference
 from onn_polar.evaluation.tally import UNDETECTED, Row
 
@@ -52,18 +51,6 @@ def bler_text(row: Row) -> str:
     return f"{row['bler']:.3e} [{row['bler_low']:.2e}, {row['bler_high']:.2e}]"
 
 
-def gain_text(found: GainRange) -> str:
-    """A bank is fragile if halving or doubling the gain costs it a noiseless codeword."""
-    errors = dict(zip(found["gains"], found["block_errors"], strict=True))
-    words, low, high = f"{found['frames']:,} noiseless codewords", found["low"], found["high"]
-    if low is None or high is None:
-        return f"Gain: even at 1, {errors[1]:,} of {words} are decoded wrongly."
-    text = f"Gain: all of {words} are right at gains from {low:g} to {high:g}."
-    if wrong := [f"{errors[gain]:,} wrong at {gain:g}" for gain in (0.5, 1.5, 2) if errors[gain]]:
-        text += f" This bank is fragile to gain ({', '.join(wrong)}): the rates hold at 1 only."
-    return text
-
-
 def rates_table(
     rows: Sequence[Row], axis: str = "ebno", codeword: bool = False, recorded: bool = False
 ) -> Table:
@@ -96,7 +83,10 @@ def rates_table(
     headers += ["bit errors", *bers.values()]
     if has_crc:
         headers.append("undetected")
-    return table(headers[first:], map(cells, rows))
+    found = table(headers[first:], map(cells, rows))
+    if any(row.get("design_effect", 1) > 1 for row in rows):
+        found.caption = "Where errors come in bunches, the interval is from runs of frames."
+    return found
 
 
 def gaps_table(gaps: Sequence[Row], axis: str, rate: float) -> Table:

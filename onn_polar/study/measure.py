@@ -100,7 +100,7 @@ def _history(folders: list[Path], bit: int) -> list[Row]:
 
 def bank(path: Path, features: object, folders: list[Path], settings: Mapping[str, Any]) -> Row:
     """One checkpoint's training history, error curves, terms of (48), certificate and excess."""
-    decoder = BankDecoder(read_checkpoint(path).bank(features))
+    decoder = BankDecoder(read_checkpoint(path).bank(features), normalize=False)  # as in the paper
     code = decoder.code
     frames = _analysis_frames(code, settings)
     estimates = decoder.estimates(frames.y, frames.messages)

@@ -201,11 +201,13 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
                 raise InputError("a study trains the paper's bank, so it takes no model class")
             if not data.is_awgn:
                 raise InputError(_AWGN_ONLY)
+            if own["model"].get("normalize"):
+                raise InputError("a study measures the paper's nets, on frames that are not scaled")
             model.decoder()
             codes.add(model.code)
             features = classes[model.settings["features"]] = type(model.bank.features)
             models[str(name)] = {
-                k: v for k, v in model.settings.items() if k not in ("width", "seed")
+                k: v for k, v in model.settings.items() if k not in ("width", "seed", "normalize")
             }
             size = (
                 data.total_steps(trial.trainer),

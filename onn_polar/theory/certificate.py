@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import torch
@@ -24,7 +24,6 @@ from onn_polar.decoders.codebook import MAX_K
 from onn_polar.decoders.ml import MLDecoder
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.errors import InputError, check_integer, check_positive
-from onn_polar.evaluation.gain_range import GainRange, gain_range
 from onn_polar.evaluation.intervals import lower_limit, upper_limit
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.link.frames import Frames
@@ -35,6 +34,7 @@ from onn_polar.seeds import Stream, check_seed
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.error_bounds import bler_bound
 
+_BUNCHED = 0.002  # the chance that a recording of independent frames is refused
 _STAKES = 2.0 ** -np.arange(10)
 _POSTERIOR_FRAMES = 1_000_000
 _POSTERIOR_CODEWORDS = 2**32  # frames x codewords spent on exact posteriors at each level
@@ -142,9 +142,14 @@ class _Piece(NamedTuple):
     posteriors: _Posteriors | None
 
 
-def _piece(decoder: Decoder, frames: Trial, exact: Frames | None = None) -> _Piece:
-    """`exact` holds the first of these frames again, if those are to get posteriors."""
-    tally, posteriors = Tally(decoder.code), None
+def _piece(
+    decoder: Decoder, frames: Trial, exact: Frames | None = None, first: int | None = None
+) -> _Piece:
+    """`exact` holds the first of these frames again, if those are to get posteriors.
+
+    `first` is the number of the first, if they are a recording's.
+    """
+    tally, posteriors = Tally(decoder.code, first=first), None
     decoded = tally.decode("sequential", decoder, frames)
     if decoder.gives_estimates:
         estimates = decoder.estimates(frames.y, frames.sent)
@@ -178,7 +183,13 @@ def _point(decoder: Decoder, pieces: Iterable[_Piece], miss: float) -> Row:
     for piece in pieces:
         tally += piece.tally
         parts += [piece.posteriors] if piece.posteriors else []
-    rates = tally.rates("sequential")
+    rates, bunching = tally.rates("sequential"), tally.bunching("sequential")
+    if bunching.chance < _BUNCHED:
+        raise InputError(
+            f"the {rates['block_errors']:,} block errors come in bunches, as when a channel drifts "
+            "or fades, and a certificate needs independent frames. `test` gives intervals that "
+            "allow for that."
+        )
     errors = {mode: tally.errors_per_bit(mode) for mode in tally.names}
     limits = count_limits(
         rates["frames"], rates["block_errors"], errors["sequential"], errors.get("oracle", []), miss
@@ -205,7 +216,6 @@ class Certificate(TypedDict):
     miss_per_claim: float
     list_size: int
     points: list[Row]
-    gain_range: NotRequired[GainRange]
 
 
 def _certificate(
@@ -226,8 +236,6 @@ def _certificate(
         "list_size": decoder.list_size,
         "points": [],
     }
-    if gains := gain_range(decoder):
-        found["gain_range"] = gains
     for level, at_level in pieces.items():
         found["points"].append({"ebno_db": level, **_point(decoder, at_level, miss)})
         if progress:
@@ -274,21 +282,24 @@ def certify(
 
 
 def certify_recorded(
-    decoder: Decoder, recording: Callable[[], Recording], confidence: float
+    decoder: Decoder, recording: Callable[[], tuple[Recording, range]], confidence: float
 ) -> Certificate:
-    """The same from a recording, whose frames must be independent and new to the decoder.
+    """The same from some frames of a recording, which must be new to the decoder.
 
-    Only the first rank asks for it.
+    Only the first rank asks for them.
     """
 
-    def counted(y: Tensor, sent: Tensor, scrambler: Tensor | None) -> _Piece:
-        return _piece(decoder, Trial(y, sent, None, scrambler))
+    def counted(y: Tensor, sent: Tensor, scrambler: Tensor | None, numbers: Tensor) -> _Piece:
+        return _piece(decoder, Trial(y, sent, None, scrambler), first=int(numbers[0]))
 
-    def certified(count: Callable[..., list[_Piece]]) -> Certificate:
-        frames = recording()
+    def pieces(count: Callable[..., list[_Piece]]) -> Iterator[_Piece]:
+        (frames, rows), follower, done = recording(), decoder.follower(), 0
         _check_values(decoder, frames.values)
-        blocks = frames.blocks(range(len(frames)))
-        pieces = chain.from_iterable(count(*block) for block in blocks)
-        return _certificate(decoder, {None: pieces}, confidence)
+        for y, sent, scrambler in frames.blocks(rows):
+            followed = follower(y, scrambler) if follower else y
+            yield from count(followed, sent, scrambler, done + torch.arange(len(y)))
+            done += len(y)
+        if follower:
+            follower.summarise()
 
-    return by_rows(counted, certified)
+    return by_rows(counted, lambda count: _certificate(decoder, {None: pieces(count)}, confidence))

@@ -17,6 +17,7 @@ from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.custom_bank import CustomBank
 from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
 from onn_polar.network.features import Features
+from onn_polar.network.normalization import training_amplitude
 from onn_polar.network.ops.choice import PRECISIONS
 from onn_polar.network.registry import BUILT_IN, features_class, features_name
 from onn_polar.training.base import DecoderModule
@@ -56,6 +57,9 @@ class BitwiseONNModule(DecoderModule):
         paired_init: Start each neuron with a twin of the opposite sign, so that F = 0.
         train_second_layer: Train the a_j too, from +-1. The paper's theory keeps them fixed.
         gpu_precision: The products of the fused GPU kernels: `float32`, `tf32` or `bf16`.
+        normalize: Scale each frame to one amplitude before the nets see it, so that its gain does
+            not matter. With false, error rates are measured on frames as they are, as in the
+            paper. Training never scales them, and `predict` and `export` always do.
         **shared: The code options, (16,8) by default, and the settings of `DecoderModule`.
     """
 
@@ -67,6 +71,7 @@ class BitwiseONNModule(DecoderModule):
     )
     starting_settings = ("init_scale", "paired_init")
     headline = "sequential"
+    _measures_amplitude = False
 
     def __init__(
         self,
@@ -80,6 +85,7 @@ class BitwiseONNModule(DecoderModule):
         paired_init: bool = True,
         train_second_layer: bool = False,
         gpu_precision: str = "float32",
+        normalize: bool = True,
         **shared: Any,
     ) -> None:
         super().__init__(code, **shared)
@@ -95,6 +101,7 @@ class BitwiseONNModule(DecoderModule):
                 "paired_init": bool(paired_init),
                 "train_second_layer": bool(train_second_layer),
                 "gpu_precision": check_choice("gpu_precision", gpu_precision, PRECISIONS),
+                "normalize": bool(normalize),
             }
         )
         self.net_names = self.bank.bits
@@ -108,13 +115,28 @@ class BitwiseONNModule(DecoderModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
+        checkpoint[KEY]["amplitude"] = self.bank.amplitude
         if constants := self._features.constants:
             checkpoint[KEY]["input_constants"] = constants
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        if constants := checkpoint[KEY].get("input_constants"):
+    def _restore(self, saved: Checkpoint) -> None:
+        super()._restore(saved)
+        self.bank.amplitude = saved.amplitude
+        if constants := saved.header.get("input_constants"):
             self._features.restore(constants)
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        self._measures_amplitude = self.data is None and not self.bank.values
+        if self.data and not self.bank.values:
+            self.bank.amplitude = training_amplitude(self.data.source.ebno_db, self.code.rate)
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        """The user's own frames may be at any gain, which their first batch shows."""
+        if self._measures_amplitude:
+            own = float(self._batch(batch).y.abs().mean(dim=1).median())
+            self.bank.amplitude = self.ranks.gather(own)[0] or None
+            self._measures_amplitude = False
 
     def _build(self) -> None:
         values = self.settings["values"]
@@ -191,7 +213,10 @@ class BitwiseONNModule(DecoderModule):
 
     def decoder(self, list_size: int = 1) -> BankDecoder:
         """The sequential decoder that shares this module's weights."""
-        return BankDecoder(self.bank, list_size, self.had_own_loader)
+        decoder = BankDecoder(self.bank, list_size, self.settings["normalize"])
+        decoder.learned_channel = self.baselines.linear if self.baselines else None
+        decoder.trained_on = self.trained_on
+        return decoder
 
     def describe(self) -> str:
         bank = self.bank
@@ -236,13 +261,16 @@ class BitwiseONNModule(DecoderModule):
 
     def _count(self, batch: Batch, tally: Tally, known: dict[str, Tensor]) -> dict[str, Any]:
         """A bank without a net for every bit has the oracle-aided mode only, on its own bits."""
-        scores = oracle_scores(self.bank, batch.y, batch.messages)
+        y = self.bank.normalized(batch.y) if self.settings["normalize"] else batch.y
+        scores = oracle_scores(self.bank, y, batch.messages)
         aided = batch.messages.clone()
         aided[:, self.bank.columns] = decide(scores)
         tally.add("oracle", batch.messages, aided)
         if self.bank.complete:
             tally.add("sequential", batch.messages, self.decoder().trial(batch.trial).bits)
             self._count_baselines(batch, tally, known)
+        if batch.targets is not None and y is not batch.y:  # the loss is that of training
+            scores = oracle_scores(self.bank, batch.y, batch.messages)
         return self._outputs(scores, batch)
 
     def _details(self) -> dict[str, float]:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from onn_polar.coding.polynomials import is_none
 from onn_polar.detectors.linear import FITTED_BITS
+from onn_polar.detectors.scaling import Scaling
 from onn_polar.errors import InputError, check_choice, check_integer, check_number, check_positive
 from onn_polar.files.codes.description import (
     DEFAULTS,
@@ -22,7 +23,6 @@ from onn_polar.training.data import PolarDataModule
 from onn_polar.training.logs import TrainingLog
 from onn_polar.training.optimization import OptimizedModule
 from onn_polar.training.overfitting import HeldOutStop
-from onn_polar.training.recorded import RecordedSet
 from onn_polar.training.saving import SavedModule
 from onn_polar.training.scoring import ScoredModule
 from onn_polar.training.step_sizes import StepSizes
@@ -147,8 +147,8 @@ class DecoderModule(SavedModule, OptimizedModule, ScoredModule):
             data.recording.check_coded()
         if calibrating:
             self._calibrate(*data.samples.some(FITTED_BITS // self.code.n))
-        if stage == "fit" and isinstance(samples := data.samples, RecordedSet):
-            self.trained_on = samples.added_to(self.trained_on)
+        if stage == "fit":
+            self.trained_on = data.added_to(self.trained_on)
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -172,7 +172,10 @@ class DecoderModule(SavedModule, OptimizedModule, ScoredModule):
             self._meet(self.data, stage)
 
     def on_fit_start(self) -> None:
-        self.had_own_loader = self.data is None
         # A resumed run may have other frames, and stale baselines would flatter the net.
         if self.weights_loaded and self.data and self.baselines:
-            self.baselines.fit(*self.data.samples.some(FITTED_BITS // self.code.n))
+            y, bits = self.data.samples.some(FITTED_BITS // self.code.n)
+            self.baselines.fit(y, bits)
+            if self.data.is_recorded:  # a new recording has its own gain and offset
+                for scaling in (each for each in self.modules() if isinstance(each, Scaling)):
+                    scaling.fit(y)

@@ -35,6 +35,7 @@ class Batch(NamedTuple):
     total: int  # frames in the whole batch, over all ranks
     ebno_db: float | None = None  # in validation and test, the level of a curve's point
     scrambler: Tensor | None = None  # int8 [frames, n], added to the codewords of `messages`
+    first: int | None = None  # of a recording's consecutive frames, the number of the first
 
     @property
     def trial(self) -> Trial:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import count
 from typing import Any, Self
 
@@ -10,14 +10,14 @@ import torch
 from lightning.pytorch import LightningDataModule
 
 from onn_polar.channels.awgn import is_awgn
-from onn_polar.channels.registry import as_channel
+from onn_polar.channels.registry import as_channel, is_users_own
 from onn_polar.channels.snr import parse_interval, parse_points
 from onn_polar.coding.base import Code
 from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.samples.recording import RECORDING_SETTINGS, RecordingFiles, read_recording
-from onn_polar.inspection.evidence import Evidence
-from onn_polar.inspection.findings import findings, report
+from onn_polar.inspection.findings import inspected
+from onn_polar.inspection.recordings import novel_frames
 from onn_polar.link.frames import TrainingRecord
 from onn_polar.link.recording import Recording
 from onn_polar.link.simulated import Link
@@ -86,7 +86,7 @@ class PolarDataModule(LightningDataModule):
         bits_key: `key`, for `messages` or `sent`.
         bits_layout: `layout`, for `messages` or `sent`.
         bits_columns: `columns`, for `messages` or `sent`.
-        delay: By how many bit periods the samples lag the bits.
+        delay: By how many bit periods the samples lag the bits. By default it is found.
         offset: By how many samples more they lag, where a bit has several.
         skip_frames: Frames to leave out at the start of the recording.
         frames: How many frames of the recording to use; by default all.
@@ -148,7 +148,7 @@ class PolarDataModule(LightningDataModule):
         self.files = RecordingFiles.of(named)
         self.is_recorded = received is not None
         self._recording: Recording | None = None
-        self._inspected: set[bool] = set()  # whether for training, for scoring, or both
+        self._is_inspected = False
         if self.is_recorded:
             self._refuse_simulation(self.settings | {"channel": channel})
             # An array cannot be named again, so a checkpoint goes without it.
@@ -214,7 +214,7 @@ class PolarDataModule(LightningDataModule):
     @property
     def recording(self) -> Recording | None:
         if self.is_recorded and (self._recording is None or self._recording.code != self.code):
-            self._recording, self._inspected = read_recording(self.code, self.files), set()
+            self._recording, self._is_inspected = read_recording(self.code, self.files), False
         return self._recording
 
     @property
@@ -253,6 +253,13 @@ class PolarDataModule(LightningDataModule):
     def training_ebno_db(self) -> list[float] | None:
         return None if self.is_recorded else list(self.source.ebno_db)
 
+    def added_to(self, earlier: TrainingRecord) -> TrainingRecord:
+        """The record of a decoder that is trained on these frames too."""
+        if isinstance(samples := self.samples, RecordedSet):
+            return samples.added_to(earlier)
+        channel = None if is_users_own(self.channel.name) else str(self.channel)
+        return TrainingRecord(self.training_ebno_db, channel=channel)
+
     @property
     def frames_per_step(self) -> int:
         return self.batch_size or max(1, _BATCH_BITS // self.code.n)
@@ -281,25 +288,17 @@ class PolarDataModule(LightningDataModule):
     def _ranks(self) -> Ranks:
         return Ranks(self.trainer.global_rank, self.trainer.world_size) if self.trainer else Ranks()
 
-    def _inspect(self, recording: Recording, is_scored: bool) -> None:
-        fitted = getattr(self._model, "baselines", None)
-        evidence = Evidence(
-            self.code,
-            recording.opening()[0],
-            trained=getattr(self._model, "trained_on", TrainingRecord()),
-            scaling=fitted.linear.scaling if fitted else None,
-            recording=recording,
-            is_scored=is_scored,
-        )
-        report(findings(evidence))
-        self._inspected.add(is_scored)
+    @property
+    def _trained_on(self) -> TrainingRecord:
+        return getattr(self._model, "trained_on", TrainingRecord())
 
     def setup(self, stage: str | None = None) -> None:
         # The module may be used again with another trainer, model or device.
         for name in ("link", "source", "samples"):
             self.__dict__.pop(name, None)
-        if stage != "predict" and self.recording and (stage == "test") not in self._inspected:
-            self._inspect(self.recording, is_scored=stage == "test")
+        if stage != "predict" and self.recording and not self._is_inspected:
+            self._recording = inspected(self.recording, self._trained_on)
+            self._is_inspected = True
         if stage == "fit" and self.trainer:
             self.trainer.fit_loop.epoch_loop.max_steps = self.total_steps(self.trainer)
 
@@ -342,16 +341,25 @@ class PolarDataModule(LightningDataModule):
 
         return _Loader(batches)
 
+    def _recorded_loader(self, recording: Recording, rows: range, is_test: bool) -> _Loader:
+        novel = novel_frames(recording, rows, self._trained_on)
+
+        def batches() -> Iterator[Batch]:
+            follower = self._model.follower(is_test) if hasattr(self._model, "follower") else None
+            yield from recorded_batches(recording, novel, self._ranks, follower)
+            if follower and is_test:
+                follower.summarise()
+
+        return _Loader(batches)
+
     def val_dataloader(self) -> _Loader:
         """The held-out frames, or labelled ones like the training ones and then the curve's."""
         if isinstance(samples := self.samples, RecordedSet):
-            return _Loader(
-                partial(recorded_batches, samples.recording, samples.held_out, self._ranks)
-            )
+            return self._recorded_loader(samples.recording, samples.held_out, is_test=False)
         levels = [None, *self.val_ebno_db]
         return self._evaluation_loader(Stream.VALIDATION, self.validation_frames, levels)
 
     def test_dataloader(self) -> _Loader:
         if recording := self.recording:
-            return _Loader(partial(recorded_batches, recording, range(len(recording)), self._ranks))
+            return self._recorded_loader(recording, range(len(recording)), is_test=True)
         return self._evaluation_loader(Stream.TEST, self.test_size, self.test_ebno_db)

@@ -123,7 +123,9 @@ class ReceiverModule(DecoderModule):
 
     def decoder(self, list_size: int | None = None) -> Receiver:
         """The receiver that shares this module's weights."""
-        return Receiver(self.net, SCLDecoder(self.code, list_size or self.list_size))
+        receiver = Receiver(self.net, SCLDecoder(self.code, list_size or self.list_size))
+        receiver.trained_on = self.trained_on
+        return receiver
 
     def describe(self) -> str:
         net = self.net

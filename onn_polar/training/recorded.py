@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 from torch import Tensor
 
+from onn_polar.decoders.following import Follower
 from onn_polar.errors import InputError
 from onn_polar.link.frames import RecordedFrames, TrainingRecord
 from onn_polar.link.recording import Recording
@@ -26,6 +28,7 @@ class RecordedSet:
     """The frames before the held-out ones, drawn with replacement, which needs no memory.
 
     The held-out frames are one run at the end, so that none has neighbours in the training set.
+    Of a loop they are a tenth of one round, and training leaves out those bits in every round.
     """
 
     def __init__(self, recording: Recording, batch_size: int, val_size: int, seed: int) -> None:
@@ -40,12 +43,20 @@ class RecordedSet:
                 "any other. Record random messages, or a PRBS."
             )
         self.recording, self.batch_size, self.seed = recording, batch_size, seed
-        self.size = len(recording) - min(val_size, len(recording) // _HELD_OUT_SHARE)
-        self.held_out = range(self.size, len(recording))
+        different = min(len(recording), (recording.pattern or 2**62) // recording.code.n)
+        first = len(recording) - min(val_size, max(1, different // _HELD_OUT_SHARE))
+        self.held_out = range(first, len(recording))
+        self._rows: Any = range(first)
+        if recording.pattern:
+            self._rows = recording.unlike(self._rows, self.held_out)
+        self.size = len(self._rows)
 
     @cached_property
     def fingerprints(self) -> list[str]:
-        return self.recording.fingerprints(range(self.size))
+        """Without those that other frames have too, as silence and noiseless words may."""
+        marks = self.recording.fingerprints(self._rows)
+        common = {mark.split()[0] for _, mark in self.recording.search(self.held_out, marks).found}
+        return [mark for mark in marks if mark.split()[0] not in common]
 
     def added_to(self, earlier: TrainingRecord) -> TrainingRecord:
         """The record of a decoder that is trained on these frames too."""
@@ -56,17 +67,22 @@ class RecordedSet:
     def batch(self, step: int, ranks: Ranks) -> Batch:
         rng = random_source(self.seed, Stream.TRAINING, step)
         rows = rng.integers(self.size, size=self.batch_size)[ranks.share(self.batch_size)]
-        return _batch(self.recording.take(rows.tolist()), self.batch_size)
+        return _batch(self.recording.take(self._rows[row] for row in rows), self.batch_size)
 
     def some(self, count: int) -> tuple[Tensor, Tensor]:
         """Up to `count` training frames, evenly spread, and the bits that were sent."""
-        batch = _batch(self.recording.take(range(0, self.size, -(-self.size // count))), count)
+        batch = _batch(self.recording.take(self._rows[:: -(-self.size // count)]), count)
         return batch.y, batch.bits_sent(self.recording.code)
 
 
-def recorded_batches(recording: Recording, rows: range, ranks: Ranks) -> Iterator[Batch]:
-    """This rank's share of each block of these frames."""
+def recorded_batches(
+    recording: Recording, rows: range, ranks: Ranks, follower: Follower | None
+) -> Iterator[Batch]:
+    """This rank's share of each block of these frames, at the gain that the decoder learned."""
+    first = 0
     for y, messages, scrambler in recording.blocks(rows):
-        own = ranks.share(len(y))
+        y, own = follower(y, scrambler) if follower else y, ranks.share(len(y))
         added = None if scrambler is None else scrambler[own]
-        yield _batch(RecordedFrames(y[own], messages[own], added), len(y))
+        batch = _batch(RecordedFrames(y[own], messages[own], added), len(y))
+        yield batch._replace(first=first + own.start)
+        first += len(y)

@@ -34,7 +34,6 @@ class SavedModule(ConfiguredModule):
     own_optimization: list[Named]  # the user's optimiser and schedulers, if any
     resumed_optimization: list[Named] | None = None
     weights_loaded = False
-    had_own_loader = False  # so that its training frames may have had any gain
     trained_on = TrainingRecord()
 
     @classmethod
@@ -105,14 +104,16 @@ class SavedModule(ConfiguredModule):
         return False
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved = parse_checkpoint(Path("the checkpoint"), checkpoint)
+        self._restore(parse_checkpoint(Path("the checkpoint"), checkpoint))
+
+    def _restore(self, saved: Checkpoint) -> None:
+        """Take what a checkpoint holds besides the weights."""
         saved.settings_for(type(self))
         self.resumed_optimization = saved.header["optimization"]
         if saved.kind != self.checkpoint_name:
             raise InputError(f"the checkpoint holds a {saved.kind}, not a {self.checkpoint_name}")
         self._adopt({name: saved.model.get(name) for name in self.settings_from_data})
-        self.weights_loaded, self.had_own_loader = True, saved.header["channel"] is None
-        self.trained_on = saved.trained_on
+        self.weights_loaded, self.trained_on = True, saved.trained_on
         for name in self.starting_settings:
             if (value := saved.model.get(name, self.settings[name])) != self.settings[name]:
                 log.warning(f"the weights are the checkpoint's, so model.{name} stays {value}")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.following import Follower
 from onn_polar.detectors.linear import LinearModels
 from onn_polar.errors import InputError
 from onn_polar.evaluation.tally import Row, Tally
@@ -68,6 +69,13 @@ class ScoredModule(ConfiguredModule):
     def decoder(self) -> Decoder:
         raise NotImplementedError
 
+    def follower(self, is_test: bool) -> Follower | None:
+        """For a recording's gain. A validation's goes by the linear model, which training keeps."""
+        if is_test and self.can_decode:
+            return self.decoder().follower()
+        fitted = self.baselines and self.baselines.fitted
+        return Follower(self.baselines.linear, self.code) if self.baselines and fitted else None
+
     def setup(self, stage: str) -> None:
         # Every validation of a run has the same frames, and ML can cost more than the training.
         self._decisions: dict[int, dict[str, Tensor]] = {}
@@ -97,9 +105,9 @@ class ScoredModule(ConfiguredModule):
         if loader:
             raise InputError("validate or test on one loader at a time")
         batch, total = self._batch(given), self._evaluation
-        outputs = self._count(
-            batch, total.tallies.setdefault(batch.ebno_db, Tally(self.code)), known
-        )
+        before = total.tallies.setdefault(batch.ebno_db, Tally(self.code))
+        outputs = self._count(batch, tally := Tally(self.code, first=batch.first), known)
+        total.tallies[batch.ebno_db] = before + tally
         if "loss" in outputs:
             total.loss += float(outputs["loss"]) / self.net_count
             total.frames += len(batch.y)

@@ -14,9 +14,8 @@ from onn_polar.files.outputs import check_outputs, claiming
 from onn_polar.files.paths import PathLike, check_suffix
 from onn_polar.files.results.rows import provenance, write_json
 from onn_polar.files.samples.recording import RecordingFiles, read_recording
-from onn_polar.inspection.evidence import Evidence
-from onn_polar.inspection.findings import findings, report
-from onn_polar.link.frames import TrainingRecord
+from onn_polar.inspection.findings import inspected
+from onn_polar.inspection.recordings import novel_frames
 from onn_polar.link.recording import Recording
 from onn_polar.options.codes import NamedCode, chosen_channel
 from onn_polar.options.decoders import move_decoders
@@ -32,25 +31,14 @@ _DEFAULT_FRAMES = 1_000_000
 class _Subject(NamedTuple):
     decoder: Decoder
     sha256: str  # of its checkpoint
-    trained_on: TrainingRecord
     channel: Channel | None  # None for a recording
 
 
-def _inspected_recording(subject: _Subject, files: RecordingFiles) -> Recording:
-    decoder = subject.decoder
-    recording = read_recording(decoder.code, files)
-    evidence = Evidence(
-        decoder.code,
-        recording.opening()[0],
-        trained=subject.trained_on,
-        scaling=decoder.input_scaling if decoder.values == recording.values else None,
-        recording=recording,
-        is_scored=True,
-    )
-    report(findings(evidence))
+def _novel_recording(decoder: Decoder, files: RecordingFiles) -> tuple[Recording, range]:
+    recording = inspected(read_recording(decoder.code, files), decoder.trained_on)
     if not decoder.takes_scrambler:
         recording.check_coded()
-    return recording
+    return recording, novel_frames(recording, range(len(recording)), decoder.trained_on)
 
 
 def certify(
@@ -95,18 +83,19 @@ def certify(
         checkpoint = read_checkpoint(ckpt_path)
         decoder = checkpoint.decoder(list_size, features, model, named.chosen(checkpoint))
         simulated = chosen_channel(channel, [checkpoint]) if files.received is None else None
-        return _Subject(decoder, checkpoint.sha256, checkpoint.trained_on, simulated)
+        return _Subject(decoder, checkpoint.sha256, simulated)
 
     so_far: Certificate | None = None
     with launched(trainer) as ranks, claiming([output]):
         subject = ranks.on_first(load)
-        decoder, recording = subject.decoder, cache(partial(_inspected_recording, subject, files))
+        decoder = subject.decoder
+        recording = cache(partial(_novel_recording, decoder, files))
         move_decoders([decoder], own_device(trainer))
 
         def save(found: Certificate) -> None:
             nonlocal so_far
             if output and ranks.is_first:
-                about = provenance(decoder.code, seed, command, subject.channel or recording())
+                about = provenance(decoder.code, seed, command, subject.channel or recording()[0])
                 write_json(output, {**about, "checkpoint_sha256": subject.sha256, **found})
             so_far = found
 

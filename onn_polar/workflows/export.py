@@ -19,6 +19,6 @@ def export(
     check_outputs([output], [ckpt_path])
     checkpoint = read_checkpoint(ckpt_path)
     if suffix == ".onnx":
-        write_onnx(output, checkpoint.decoder(None, features, model))
+        write_onnx(output, checkpoint.decoder(None, features, model, normalize=True))
     else:
         weights.write_weights(output, checkpoint.bank(features, model))

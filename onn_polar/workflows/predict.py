@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
@@ -16,7 +15,7 @@ from onn_polar.channels.snr import check_db, noise_variance
 from onn_polar.coding.base import Code
 from onn_polar.coding.polar import bit_reversal
 from onn_polar.coding.systematic import check_systematic, systematic_data, systematic_messages
-from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.base import Decoder, Verdicts
 from onn_polar.errors import InputError, check_choice, check_integer, check_number
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoints.reader import read_checkpoint
@@ -26,10 +25,12 @@ from onn_polar.files.paths import PathLike, existing_file
 from onn_polar.files.samples.frames import FrameReader
 from onn_polar.files.samples.values import INPUT_TYPES, read_messages, read_samples, values_in_file
 from onn_polar.files.samples.writers import row_writer
+from onn_polar.inspection.corrections import Corrections
 from onn_polar.inspection.evidence import Declared, Evidence
 from onn_polar.inspection.findings import findings, report
-from onn_polar.inspection.levels import GainFollower
-from onn_polar.link.frames import TrainingRecord, as_received
+from onn_polar.inspection.recordings import novel_part
+from onn_polar.link.fingerprints import Search
+from onn_polar.link.frames import as_received
 from onn_polar.options.codes import NamedCode
 from onn_polar.options.decoders import classical_decoder, move_decoders
 from onn_polar.parallel.devices import own_device
@@ -56,7 +57,6 @@ class Prediction:
 class _Job:
     decoder: Decoder
     declared: Declared
-    trained: TrainingRecord
     outputs: dict[str, PathLike]  # those that are wanted, of `bits`, `soft`, `llr` and `crc`
 
     def check(self, name: str | None) -> None:
@@ -81,10 +81,6 @@ class _Job:
             )
         if declared.input_type == "qpsk" and decoder.values not in (None, 1):
             raise InputError(f"qpsk has one value for each bit; the decoder takes {decoder.values}")
-        if not declared.noise_var and declared.is_llr and decoder.wants_samples:
-            raise InputError(
-                f"`input_type={declared.input_type}` needs the noise level: give `ebno_db`"
-            )
         if not declared.noise_var and not declared.is_llr and decoder.needs_noise_var:
             raise InputError(
                 f"`decoder={name}` needs the noise level: give `ebno_db`, "
@@ -95,12 +91,12 @@ class _Job:
     @property
     def numbers_per_bit(self) -> int:
         """In the file, where a complex number is one."""
-        return (self.decoder.values or 1) // (2 if self.trained.is_complex else 1)
+        return (self.decoder.values or 1) // (2 if self.decoder.trained_on.is_complex else 1)
 
     def arranged(self, block: Tensor) -> Tensor:
         """A file's frames in the shape and bit order that the decoder takes."""
         code, values = self.decoder.code, self.decoder.values
-        if values and block.is_complex() != self.trained.is_complex:
+        if values and block.is_complex() != self.decoder.trained_on.is_complex:
             kinds = ("real", "complex") if block.is_complex() else ("complex", "real")
             raise InputError(
                 f"the decoder was trained on {kinds[0]} values, and these are {kinds[1]}"
@@ -115,9 +111,9 @@ class _Job:
         bits, passed = self.declared.decode(self.decoder, y)
         found = {"bits": bits} if passed is None else {"bits": bits, "crc": passed}
         if "soft" in self.outputs:
-            found["soft"] = self.decoder.estimates(self.declared.samples(y).real, bits).clamp(-1, 1)
+            found["soft"] = self.decoder.estimates(y.real, bits).clamp(-1, 1)
         if "llr" in self.outputs:
-            found["llr"] = self.decoder.llr(y)
+            found["llr"] = self.decoder.soft_bits(y)
         return found
 
 
@@ -146,32 +142,32 @@ def _side_by_side(samples: Iterator[Tensor], messages: Iterator[Any] | None) -> 
 
 def _run(job: _Job, blocks: _Blocks, decode: Callable[[Tensor], list[_Decoded]]) -> Prediction:
     decoder, declared, code = job.decoder, job.declared, job.decoder.code
-    follower, tally = GainFollower(decoder, declared), Tally(code, declared.systematic)
-    known = partial(
-        Evidence,
-        code,
-        declared=declared,
-        decoder=decoder,
-        trained=job.trained,
-        scaling=decoder.input_scaling,
-    )
+    corrections, tally = Corrections(decoder, declared), Tally(code, declared.systematic, first=0)
+    training_frames, said = Search(decoder.trained_on.fingerprints), set[str | None]()
     shapes = {"bits": (code.k,), "soft": (code.k,), "llr": (code.n,), "crc": ()}
     types = {"bits": "int8", "soft": "float32", "llr": "float32", "crc": "int8"}
     frames, passes = 0, None
+
+    def decoded(block: Tensor) -> tuple[Tensor, _Decoded]:
+        parts = decode(y := corrections(block))
+        return y, {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+    def inspect(y: Tensor, **known: Any) -> None:
+        found = findings(Evidence(code, y, frames, declared, said=said, decoder=decoder, **known))
+        said.update(finding.topic for finding in found)
+        report(found)
+
     with ExitStack() as files:
         writers = {
             name: files.enter_context(row_writer(path, name, shapes[name], types[name]))
             for name, path in job.outputs.items()
         }
         for block, sent in blocks:
-            y, gain = follower.follow(block)
-            parts = decode(y)
-            found = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+            y, found = decoded(block)
+            if corrections.changes_sign(block, Verdicts(found["bits"], found.get("crc")), sent):
+                y, found = decoded(block)
             bits, passed = found["bits"], found.get("crc")
-            shown = known(
-                y, frames, gain=gain, divided_by=follower.divisor, sent=sent, decoded=bits
-            )
-            report(findings(shown))
+            inspect(y, as_read=block, sent=sent, decoded=bits)
             if declared.systematic:
                 found["bits"] = systematic_data(code, bits)
                 sent = sent if sent is None else systematic_messages(code, sent)
@@ -179,10 +175,16 @@ def _run(job: _Job, blocks: _Blocks, decode: Callable[[Tensor], list[_Decoded]])
                 write(found[name].numpy().astype(types[name], copy=False))
             if sent is not None:
                 tally.add("", sent, bits, passed)
+            if sent is not None and decoder.trained_on.fingerprints:
+                samples = corrections.sign * block.view(len(block), code.n, -1)
+                training_frames.add(samples, code.words(sent))
             if passed is not None:
                 passes = (passes or 0) + int(passed.sum())
             frames += len(y)
-    report(findings(known(y[:0], frames, passed=passes)))
+        if training_frames.found:
+            tally = tally.part(novel_part(training_frames, code.n, "the input"))
+    corrections.summarise()
+    inspect(y[:0], passed=passes)
     return Prediction(code, frames, tally.rates("") if tally.names else None, passes)
 
 
@@ -227,7 +229,7 @@ def predict(
 
     `trainer` holds the `accelerator`, `devices`, `num_nodes` and `strategy` that share the work.
     `input_type` is `symbols` by default, or `qpsk` for complex frames of a 5G code.
-    Without `scale`, frames that are clearly not at a bank's unit gain are brought to it.
+    Without `scale`, the sign is changed if the CRC or the reference shows that it is wrong.
     """
     if not ckpt_path and not decoder:
         raise InputError("give `ckpt_path`, or `decoder` with a code (`n`, `k`)")
@@ -247,13 +249,12 @@ def predict(
         checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
         own, bit_reversed = named.chosen_in_any_order(checkpoint)
         if checkpoint and not decoder:
-            chosen: Decoder = checkpoint.decoder(list_size, features, model, own)
-            trained = checkpoint.trained_on
+            chosen: Decoder = checkpoint.decoder(list_size, features, model, own, normalize=True)
         else:
-            chosen, trained = classical_decoder(str(decoder), own), TrainingRecord()
+            chosen = classical_decoder(str(decoder), own)
         level = None if ebno_db is None else noise_variance(check_db("ebno_db", ebno_db), own.rate)
         declared = Declared(kind, level, scale, bit_reversed, systematic)
-        job = _Job(chosen, declared, trained, {name: to for name, to in outputs.items() if to})
+        job = _Job(chosen, declared, {name: to for name, to in outputs.items() if to})
         job.check(decoder)
         check_outputs(outputs.values(), [*_input_files(input, reference), ckpt_path, *named.files])
         return job

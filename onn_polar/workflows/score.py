@@ -7,7 +7,6 @@ from typing import Any
 
 from onn_polar.callbacks.stopping import KeepFinishedLevels
 from onn_polar.errors import InputError, check_choice
-from onn_polar.evaluation.gain_range import GainRange, gain_range
 from onn_polar.evaluation.tally import Row
 from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.run import Experiment
@@ -16,7 +15,6 @@ from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.outputs import check_outputs, claiming
 from onn_polar.files.paths import PathLike, check_suffix
 from onn_polar.files.results.rows import provenance, write_rows
-from onn_polar.link.recording import INDEPENDENCE
 from onn_polar.stopping import Stopped
 
 log = logging.getLogger(__name__)
@@ -28,7 +26,6 @@ class Scores:
     rows: list[Row]
     metrics: Mapping[str, float]  # what Lightning's `validate` or `test` returns
     is_recorded: bool = False
-    gain_range: GainRange | None = None
 
 
 def score(
@@ -70,20 +67,17 @@ def score(
         trainer.callbacks.append(KeepFinishedLevels())  # type: ignore[attr-defined]
         where = "" if data.is_awgn else f", on {data.recording or data.channel}"
         description = model.describe() + where
-        if data.is_recorded:
-            description += f"\n{INDEPENDENCE}"
 
-        def finish(metrics: Mapping[str, float], gains: GainRange | None) -> Scores:
+        def finish(metrics: Mapping[str, float]) -> Scores:
             if output and trainer.is_global_zero:
                 about = provenance(model.code, data.seed, command, data.recording or data.channel)
-                write_rows(output, model.results, about, **{"gain_range": gains} if gains else {})
-            return Scores(description, model.results, metrics, data.is_recorded, gains)
+                write_rows(output, model.results, about)
+            return Scores(description, model.results, metrics, data.is_recorded)
 
-        gains = gain_range(model.decoder()) if model.can_decode and stage == "test" else None
         try:
             [metrics] = getattr(trainer, stage)(model, datamodule=data, verbose=False)
-            return finish(metrics, gains)
+            return finish(metrics)
         except Stopped as stop:
             if model.results:
-                on_stop(finish({}, gains))
+                on_stop(finish({}))
             raise stop.for_python() from None

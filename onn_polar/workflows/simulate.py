@@ -19,7 +19,7 @@ from onn_polar.evaluation.counting import ML_BOUND
 from onn_polar.evaluation.gaps import gaps_db
 from onn_polar.evaluation.rare.estimates import EstimateWarning
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.checkpoints.reader import Checkpoint, read_checkpoint
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.codes.description import CodeLike, CodeOptions
 from onn_polar.files.outputs import check_outputs, claiming, remove, together
 from onn_polar.files.paths import PathLike, check_suffix
@@ -243,12 +243,16 @@ def simulate(
         leading = min(checkpoints, key=lambda c: c.takes_any_code and not ckpt_path, default=None)
         link = Link(named_code.chosen(leading), chosen_channel(channel, checkpoints))
 
-        def load(checkpoint: Checkpoint, size: int | None) -> Decoder:
+        def load(label: str, size: int | None) -> Decoder:
+            checkpoint, earlier = trained[label], file.identity(label)
+            # A stored curve goes on as it began, or its counts would be of two decoders.
+            normalize = earlier.endswith(named.NORMALIZED) if earlier else None
             own = link.code if checkpoint.takes_any_code else None
-            return checkpoint.decoder(list_size if size is None else size, features, model, own)
+            size = list_size if size is None else size
+            return checkpoint.decoder(size, features, model, own, normalize=normalize)
 
         built = {
-            label: named.trained_decoder(name, partial(load, trained[label]))
+            label: named.trained_decoder(name, partial(load, label))
             if label in trained
             else named.baseline_decoder(name, link, seed)
             for label, name in sources.items()

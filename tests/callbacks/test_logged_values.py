@@ -110,12 +110,13 @@ def test_gram_spectrum_is_that_of_the_jacobian(run):
 
 def test_error_rates(run):
     mixed, _, last = run.data.val_dataloader()
+    scaled = mixed._replace(y=run.model.bank.normalized(mixed.y))
     decoders = {"sequential": run.model.decoder(), "ml": MLDecoder(run.model.code)}
     for name, decoder in decoders.items():
         wrong = (decoder(last.y) != last.messages).numpy()
         assert run.series(f"val_3dB/bler_{name}")[6] == pytest.approx(wrong.any(axis=1).mean())
         assert run.series(f"val_3dB/ber_{name}")[6] == pytest.approx(wrong.mean())
-    wrong = (run.output(inputs(mixed), run.weights[6]) >= 0) != mixed.messages[:, 4].numpy()
+    wrong = (run.output(inputs(scaled), run.weights[6]) >= 0) != mixed.messages[:, 4].numpy()
     assert run.series("errors_oracle/bit_12")[6] == pytest.approx(wrong.mean())
     assert run.series("val/bler_oracle") == run.series("val/bler_sequential")
     image = run.events.Images("val/error_rates")[-1]

@@ -29,9 +29,12 @@ def bank_of_a_channel():
     bank = Bank(Signed(CRC), 16, values=1)
     bank.initialize(seed=1, scale=1.0, paired=False)
     bank.scaling.fit(Y)
-    return BankDecoder(bank)
+    decoder = BankDecoder(bank)
+    decoder.learned_channel = learned_receiver().detector
+    return decoder
 
 
+@cache
 def learned_receiver():
     net = ChannelNet(values=1, window=1, memory=1, width=0)
     fit_linear(net, Y, CRC.encode(SENT))
@@ -49,7 +52,7 @@ MAKERS = {
     "bank": lambda: BankDecoder(random_bank(Signed(CRC))),
     "guided@list2": lambda: BankDecoder(random_bank(guided(CRC)), 2),
     "bank of a channel": bank_of_a_channel,
-    "receiver": cache(learned_receiver),
+    "receiver": learned_receiver,
 }
 
 
@@ -103,15 +106,14 @@ def test_it_tries_every_codeword_only_if_it_says_so(decoder):
 def test_the_gain_matters_only_if_it_says_so(decoder):
     # A gain of 4 leaves the LLRs as they are, if the noise variance is given as 4 times too.
     usual, louder = (decoder.verdicts(g * Y, g * NOISE_VAR).bits for g in (1, 4))
-    assert torch.equal(usual, louder) != bool(decoder.takes_unit_gain or decoder.input_scaling)
+    assert torch.equal(usual, louder) != bool(decoder.learned_channel)
 
 
-def test_only_a_decoder_that_wants_samples_uses_the_noise_level_of_llrs(decoder):
-    if decoder.wants_samples and decoder.values:
+def test_llrs_need_no_noise_level(decoder):
+    if decoder.gives_estimates and decoder.values:
         assert is_refused(decoder.decode_llr, Y, 1.0)
     else:
-        same = torch.equal(decoder.decode_llr(Y, 2.0), decoder.decode_llr(Y, 0.2))
-        assert same != decoder.wants_samples
+        assert torch.equal(decoder.decode_llr(Y), decoder.decode_llr(Y, 0.2))
 
 
 def test_it_uses_a_device_only_if_it_says_so(decoder, request):

@@ -1,13 +1,12 @@
 """What every decoder promises, the trained banks included."""
 
-import re
-
 import numpy as np
 import pytest
 import torch
 from support.frames import block_errors, frames
 
 from onn_polar import InputError, MLDecoder, NRCode, PolarCode, SCDecoder, SCLDecoder, load_decoder
+from onn_polar.network.normalization import scaled
 
 BASELINES = {
     "sc": SCDecoder,
@@ -71,14 +70,10 @@ def test_extreme_noise_levels(decoder, noise_var):
 
 
 @pytest.mark.parametrize("gain", [1e-30, 1e30, 3e38])
-def test_an_extreme_gain_is_harmless_or_gets_a_warning(decoder, gain):
+def test_an_extreme_gain_is_harmless(decoder, gain):
     messages = frames(decoder.code, 20, 0.0).messages
     y = gain * (1.0 - 2 * decoder.code.encode(messages))
-    if hasattr(decoder, "bank"):
-        with pytest.warns(UserWarning, match=re.escape(f"gain of about {gain:.2g},")):
-            decoder(y)
-    else:
-        assert torch.equal(decoder(y, gain), messages)
+    assert torch.equal(decoder(y, gain), messages)
 
 
 def test_silence_decodes_as_zeros_by_the_rule_for_ties(code):
@@ -105,13 +100,11 @@ def test_llrs_decode_as_their_samples_do(decoder):
 
 
 def test_llrs_need_no_noise_level(decoder):
-    y, messages, noise_var = frames(decoder.code, 8000, 2.0)
+    y, _, noise_var = frames(decoder.code, 500, 2.0)
     llr = 2 * y / noise_var[:, None]
     told, untold = (decoder.decode_llr(llr, level) for level in (noise_var, None))
     assert torch.equal(untold[7], decoder.decode_llr(llr[7]))
-    if not hasattr(decoder, "bank"):
-        assert torch.equal(told, untold)
-    assert (untold != messages).any(dim=1).sum() < 1.1 * (told != messages).any(dim=1).sum()
+    assert torch.equal(told, untold)
 
 
 @pytest.mark.parametrize("noise_var", [None, 10**-0.1])
@@ -146,9 +139,11 @@ def test_a_list_is_distinct_words_in_order_of_cost_and_starts_with_the_decision(
     assert torch.equal(found.select(), decoder.decode_llr(llr, noise_var[0]))
     assert torch.equal(found.costs, found.costs.sort().values)
     # Every kind of cost is the word's negative log-likelihood, up to a frame's scale and constant.
-    against = (decoder.code.encode(found.messages) * llr[:, :, None]).sum(dim=3)
-    scale = noise_var[0] / 2 if hasattr(decoder, "bank") else 1
-    gaps = (found.costs - found.costs[..., :1]) - scale * (against - against[..., :1])
+    seen = llr
+    if hasattr(decoder, "bank"):
+        seen = scaled(y, decoder.bank.amplitude).view_as(llr)
+    against = (decoder.code.encode(found.messages) * seen[:, :, None]).sum(dim=3)
+    gaps = (found.costs - found.costs[..., :1]) - (against - against[..., :1])
     assert gaps[found.costs.isfinite()].abs().max() < 1e-3
     for words, costs in zip(found.messages[0], found.costs[0], strict=True):
         assert len(words[costs.isfinite()].unique(dim=0)) == costs.isfinite().sum()
@@ -215,3 +210,12 @@ def test_min_sum_finds_a_bad_sample_anywhere(k, n, bad):
             y[frame, column] = bad
             with pytest.raises(InputError, match=rf"y\[{frame}, {column}\] is"):
                 decoder(y)
+
+
+def test_hard_bits_are_not_taken_for_samples(decoder):
+    messages = frames(decoder.code, 20, 0.0).messages
+    words = decoder.code.encode(messages)
+    for given in (words, words.numpy().astype(float), words.tolist()):
+        with pytest.raises(InputError, match=r"1 - 2 \* bits"):
+            decoder(given, 1.0)
+    assert torch.equal(decoder(1 - 2 * words, 1.0), messages)

@@ -85,10 +85,3 @@ def test_the_word_sent_scores_above_another_frames(case):
     detector, y, words, noise_var = case
     scores = word_scores(detector.trellis(y, noise_var), torch.stack([words, words.roll(1, 0)], 1))
     assert (scores[:, 0] > scores[:, 1]).all()
-
-
-def test_only_a_detector_that_keeps_what_it_learned_has_a_scaling(case):
-    detector, y, *_ = case
-    assert (detector.input_scaling is not None) == isinstance(detector, ChannelNet)
-    if detector.input_scaling is not None:
-        assert detector.input_scaling.gain(3 * y) == pytest.approx(3, rel=0.05)

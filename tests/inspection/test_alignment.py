@@ -9,15 +9,19 @@ import torch
 from support.recordings import CODE, coded, read, through
 
 from onn_polar import InputError, PolarCode
+from onn_polar.inspection.recordings import novel_frames
+from onn_polar.link.frames import TrainingRecord
 
 
 @pytest.mark.parametrize("delay", [3, 37, 64, 1000, -5, -70])
-def test_a_delay_is_named_and_can_be_given(delay):
+def test_a_delay_is_used_and_said_unless_another_is_given(delay, caplog):
     y, messages = coded()
     late = np.roll(y.ravel(), delay).reshape(y.shape)
-    with pytest.raises(InputError, match=f"`data.delay={delay}`"):
-        read(received=late, messages=messages)
-    found = read(received=late, messages=messages, delay=delay).take([0])
+    with pytest.raises(InputError, match=f"give `data.delay={delay}`"):
+        read(received=late, messages=messages, delay=delay + 20)
+    with caplog.at_level(logging.INFO):
+        found = read(received=late, messages=messages).take([0])
+    assert f"`data.delay={delay}` is used" in caplog.text
     first = max(0, -(delay // 64))
     assert np.array_equal(found.y[0], y[first])
     assert np.array_equal(found.messages[0], messages[first])
@@ -48,14 +52,33 @@ def test_a_second_recording_is_held_to_the_firsts_timing(caplog, per_bit, phase)
     for shift in (-per_bit, per_bit, 10 * per_bit + 1, -200):
         delay, offset = divmod(shift, per_bit)
         advice = f"`data.delay={delay}`" + f" and `data.offset={offset}`" * bool(offset)
+        moved = capture(2, 2 * per_bit + shift, skip_frames=5)
         with pytest.raises(InputError, match=advice):
-            read(trained=trained, **capture(2, 2 * per_bit + shift))
-        moved = capture(2, 2 * per_bit + shift, delay=delay, offset=offset, skip_frames=5)
+            read(trained=trained, **moved, delay=0)
         wanted = read(trained=trained, **capture(2, 2 * per_bit)).take([5])
-        assert torch.equal(read(trained=trained, **moved).take([0]).y, wanted.y)
-    assert "training recording" not in caplog.text
-    read(trained=trained, **capture(2, 2 * per_bit, -1))
-    assert "Has the sign changed" in caplog.text
+        for given in ({}, {"delay": delay, "offset": offset}):
+            assert torch.equal(read(trained=trained, **moved, **given).take([0]).y, wanted.y)
+    inverted = read(trained=trained, **capture(2, 2 * per_bit + 9, -1))
+    assert torch.equal(inverted.take([5]).y, wanted.y)
+    assert "in training" not in caplog.text
+
+
+@pytest.mark.parametrize("ppm", [50, -50, 20, 1000])
+def test_another_clock_is_named(ppm):
+    y, messages = coded(3000)
+    times = np.arange(y.size) / (1 + ppm * 1e-6)
+    with pytest.raises(InputError, match="fast" if ppm > 0 else "slow") as refusal:
+        read(received=np.interp(times, np.arange(y.size), y.ravel()), messages=messages)
+    assert int(re.search(r"(\d+) ppm", str(refusal.value))[1]) == pytest.approx(abs(ppm), rel=0.2)
+
+
+@pytest.mark.parametrize("per_symbol", [1, 2, 4])
+def test_pam4_is_named(per_symbol):
+    bits = np.random.default_rng(0).integers(2, size=(8192, 2))
+    symbols = np.array([3, 1, -3, -1])[bits @ [2, 1]].repeat(per_symbol)
+    y = symbols + np.random.default_rng(1).normal(0, 0.3, symbols.size)
+    with pytest.raises(InputError, match="as in PAM4"):
+        read(received=y, sent=bits.ravel())
 
 
 def test_a_small_delay_gets_a_warning(caplog):
@@ -114,12 +137,20 @@ def test_good_recordings_pass_in_silence(taps, caplog):
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
 
-def test_training_frames_are_known_at_any_block_length(caplog):
+@pytest.mark.parametrize("n", [8, 64, 256])
+def test_training_frames_are_left_out_at_any_block_length_and_gain(n):
     bits = np.random.default_rng(0).integers(2, size=60_000)
-    y = through(bits).round()
-    known = read(received=y[:30_016], sent=bits[:30_016]).fingerprints(range(400))
-    for n in (8, 64, 256):
-        for start, seen in ((0, True), (30_016, False)):
-            caplog.clear()
-            read(PolarCode.construct(n, 4), received=y[start:], sent=bits[start:], seen=known)
-            assert ("was trained on" in caplog.text) == seen
+    y, code = (30 * through(bits)).round(), PolarCode.construct(n, 4)
+    marks = read(received=y, sent=bits).fingerprints(range(100, 400))  # bits 6,400 to 25,600
+    trained = TrainingRecord(fingerprints=tuple(marks))
+
+    def novel(start, stop):
+        recording = read(code, received=0.3 * y[start:stop] + 7, sent=bits[start:stop])
+        rows = novel_frames(recording, range(len(recording)), trained)
+        return start + rows.start * n, start + rows.stop * n
+
+    assert novel(0, 51_200) == novel(25_600, 51_200) == (25_600, 51_200)
+    assert novel(25_003, 51_115)[0] in range(25_600, 25_600 + n)
+    assert novel(0, 27_008)[1] in range(6000, 6401)
+    with pytest.raises(InputError, match="trained on, and no others"):
+        novel(10_240, 20_480)

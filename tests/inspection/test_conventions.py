@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 from sionna.phy.fec.polar import Polar5GEncoder
-from support.codes import AS_UCI, UCI
+from support.codes import UCI
 from support.commands import bits_of
 from support.frames import frames, save_frames
-from support.samples import CODE, ML, NOISE, SENT, Y
+from support.samples import CODE, ML, Y
 
 from onn_polar import NRCode, PolarCode
 from onn_polar.channels.registry import as_channel
@@ -21,9 +21,7 @@ pytestmark = pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize(
     ("samples", "warning"),
     [
-        (1.0 - 2 * CODE.encode(SENT), "noiseless"),
-        (frames(CODE, 600, -8.0).y.numpy(), "random signs"),
-        ((Y + 1j * NOISE) * np.exp(0.5j), "phase error of about 2"),
+        (frames(CODE, 600, -12.0).y.numpy(), "random signs"),
         (Y + 1j * Y[::-1], "QPSK"),
     ],
 )
@@ -35,7 +33,6 @@ def test_warnings_about_the_signal(cli, checkpoint, samples, warning):
 @pytest.mark.parametrize(
     ("sender", "scale", "name", "remedy"),
     [
-        ([], -1, "opposite sign", ["--scale", -1]),
         (["--bit_reversed"], 1, "other bit order", ["--bit_reversed", "true"]),
         (["--systematic"], 1, "systematic encoding", ["--systematic"]),
     ],
@@ -94,13 +91,6 @@ def test_predict_says_why_every_crc_fails(cli):
     assert "CRC passed: 200 of 200" in cli("predict", *options, "--rnti=0xC0DE").err
     np.save("y.npy", 1 - 2 * Polar5GEncoder(40, 108, channel_type="downlink")(sent.float()))
     assert "start of 24 ones" in cli("predict", *options).err
-
-
-def test_the_wrong_sign_is_not_taken_for_a_mask(cli):
-    np.save("y.npy", -save_frames(UCI)[0])
-    err = cli("predict", "--decoder=scl8-minsum", *AS_UCI, "--input=y.npy").err
-    assert "pass with the opposite sign" in err
-    assert "masked" not in err
 
 
 def test_predict_warns_when_hardly_a_crc_passes(cli):

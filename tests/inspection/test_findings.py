@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.recordings import CODE, coded, through
 
-from onn_polar import InputError, SCDecoder
+from onn_polar import InputError
 from onn_polar.files.samples.recording import RecordingFiles, read_recording
 from onn_polar.inspection.evidence import Evidence, Finding
 from onn_polar.inspection.findings import findings, report
@@ -58,7 +58,7 @@ def test_findings_end_at_the_first_refusal():
     assert "such as the time" in only.text
     # The check of the CRCs comes last, and a warning does not keep it from running.
     y, messages = FAULTY["again and again"]
-    last = {"decoder": SCDecoder(CODE), "passed": 0}
+    last = {"passed": 0}
     loop, crcs = found_in(y, messages, **last)
     assert "pass the CRC" in crcs.text
     warning, refusal = found_in(np.roll(y, 37), messages, **last)

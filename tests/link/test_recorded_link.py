@@ -5,7 +5,6 @@ import pytest
 from scipy.signal import max_len_seq
 from support.recordings import CODE, coded, read, through
 
-from onn_polar import InputError
 from onn_polar.link.patterns import linear_complexity
 
 
@@ -25,8 +24,7 @@ def test_a_capture_may_run_far_past_the_bits():
     idle = np.random.default_rng(0).normal(0, 0.5, 30_000)
     assert read(received=np.append(y, idle), messages=messages).values == 1
     assert len(read(received=y, messages=messages[:200])) == 200
-    with pytest.raises(InputError, match=r"`data\.delay=30000`"):
-        read(received=np.append(idle, y), messages=messages)
+    assert read(received=np.append(idle, y), messages=messages).placement.delay == 30_000
     assert len(read(received=np.append(idle, y), messages=messages, delay=30_000)) == 600
 
 

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import norm
-from support.frames import frames
 
 from onn_polar.modulation.base import Modulation
-from onn_polar.modulation.bpsk import BPSK, samples_of_llr, samples_of_qpsk
+from onn_polar.modulation.bpsk import BPSK, samples_of_qpsk
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.uint8, torch.bool, torch.float64])
@@ -40,16 +39,6 @@ def test_the_kernel_adds_noise_as_the_plain_version_does(shape, count, threads):
     expected = 1 - 2 * bits + deviations[:, None] * normals
     assert torch.equal(Modulation.with_noise(BPSK, bits, normals.clone(), deviations), expected)
     assert torch.equal(BPSK.with_noise(bits, normals.clone(), deviations), expected)
-
-
-def test_llrs_give_their_samples_back(code):
-    y, _, noise_var = frames(code, 640, 2.0)
-    llr = 2 * y / noise_var[:, None]
-    torch.testing.assert_close(samples_of_llr(llr, noise_var), y)
-    # Without the noise level, one long frame has enough values to estimate it.
-    torch.testing.assert_close(
-        samples_of_llr(llr.view(1, -1), None), y.view(1, -1), rtol=0.02, atol=0
-    )
 
 
 def test_qpsk_of_unit_energy_is_two_bpsk_samples():

@@ -47,13 +47,13 @@ def test_a_list_of_every_message_is_ml_whatever_the_nets_say(kind, code):
 @pytest.mark.parametrize("size", [2, 3])
 def test_list_decoding_equals_a_plain_beam_search(checkpoint, code, size):
     decoder, y = load_decoder(checkpoint, size), frames(code, 20, -2.0).y
-    for frame, found in zip(y, decoder(y), strict=True):
+    for frame, seen, found in zip(y, decoder.bank.normalized(y), decoder(y), strict=True):
         beam = [(0.0, [])]
         for index in range(code.k):
             grown = []
             for (cost, bits), bit in itertools.product(beam, (0, 1)):
                 padded = torch.tensor([bits + [0] * (code.k - index)], dtype=torch.int8)
-                odds = decoder.bank.features.log_odds(decoder.bank(frame[None], padded)[0, index])
+                odds = decoder.bank.features.log_odds(decoder.bank(seen[None], padded)[0, index])
                 grown.append((cost + np.logaddexp(0, (1 - 2 * bit) * odds.item()), [*bits, bit]))
             beam = sorted(grown)[:size]
         nearest = min(

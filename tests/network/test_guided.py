@@ -84,7 +84,7 @@ def test_inputs_equal_their_definition(code):
 def test_without_its_nets_it_is_min_sum_sc():
     y = frames(CODE, 3000, 0.0).y
     y[:500] = y[:500].round()  # ties
-    found = BankDecoder(Bank(guided(CODE), 4))(y)
+    found = BankDecoder(Bank(guided(CODE), 4), normalize=False)(y)
     assert torch.equal(found, complete(CODE, y)[0][:, CODE.positions])
     # SC's shortcuts may settle a tie another way than its leaves do.
     assert torch.equal(found[500:], SCDecoder(CODE, min_sum=True)(y[500:]))

@@ -1,5 +1,7 @@
 """A trained receiver: its error rates, on any code, and the decoders' contract."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -15,6 +17,7 @@ from onn_polar import (
     load_decoder,
     read_results,
     simulate,
+    theory,
 )
 from onn_polar.channels.registry import as_channel
 from onn_polar.link.simulated import Link
@@ -62,12 +65,13 @@ def test_it_keeps_the_decoders_contract(receiver):
         simulate(decoder.code, {"r": decoder}, 3, channel="rayleigh")
 
 
-def test_a_learned_decoder_on_the_default_channel_gets_a_warning(receiver, caplog):
+def test_a_learned_decoder_is_scored_on_its_own_channel(receiver):
     decoder = load_decoder(receiver)
-    simulate(decoder.code, {"r": decoder}, 6, max_frames=10, channel="awgn")
-    assert not caplog.text
-    simulate(decoder.code, {"r": decoder}, 6, max_frames=10)
-    assert "give `channel`" in caplog.text
+    for score in (
+        partial(simulate, decoder.code, {"r": decoder}, 6, max_frames=300),
+        partial(theory.certify, decoder, 6, 300),
+    ):
+        assert score() == score(channel="nonlinear") != score(channel="awgn")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import torch
 from support.commands import bits_of, weights
 
-from onn_polar import BitwiseONNModule, ReceiverModule
+from onn_polar import BitwiseONNModule, ReceiverModule, load_decoder
 from onn_polar.files.checkpoints.header import FORMAT_VERSION
 from onn_polar.files.checkpoints.reader import read_checkpoint
 
@@ -23,20 +23,41 @@ def saved(request, short_fits):
     return Path(request.param.name)
 
 
-def test_every_format_version_has_a_release():
+def test_every_earlier_format_version_has_a_release():
     versions = {torch.load(path)["onn_polar"]["format_version"] for path in CHECKPOINTS}
-    assert versions == set(range(1, FORMAT_VERSION + 1))
+    assert versions >= set(range(1, FORMAT_VERSION))
 
 
-def test_it_decodes_the_stored_frames_as_its_release_did(cli, saved):
-    stored = np.load(saved.with_suffix(".npz"))
-    soft = "llr" if "llr" in stored else "soft"
-    np.save("y.npy", stored["y"])
-    found = cli(f"predict --input y.npy --{soft}_output soft.npy --ckpt_path", saved)
-    assert np.array_equal(bits_of(found), stored["bits"])
-    np.testing.assert_allclose(np.load("soft.npy"), stored[soft], atol=1e-4)
-    found = cli("predict --input y.npy --list_size 2 --ckpt_path", saved)
-    assert np.array_equal(bits_of(found), stored["bits_of_list_2"])
+def test_it_decodes_the_stored_frames_as_its_release_did(saved):
+    stored, checkpoint = np.load(saved.with_suffix(".npz")), read_checkpoint(saved)
+    y, decoder = torch.from_numpy(stored["y"]), checkpoint.decoder(normalize=False)
+    bits = decoder.verdicts(y).bits
+    assert np.array_equal(bits, stored["bits"])
+    if "llr" in stored:
+        np.testing.assert_allclose(decoder.soft_bits(y), stored["llr"], atol=1e-4)
+    else:
+        np.testing.assert_allclose(
+            decoder.estimates(y, bits).clamp(-1, 1), stored["soft"], atol=1e-4
+        )
+    with_list = checkpoint.decoder(2, normalize=False)
+    assert np.array_equal(with_list.verdicts(y).bits, stored["bits_of_list_2"])
+
+
+def test_it_takes_any_gain_with_no_new_training(cli, saved):
+    y = np.load(saved.with_suffix(".npz"))["y"]
+    usual = load_decoder(saved)(y)
+    for gain in (64, 1 / 64):
+        np.save("y.npy", gain * y)
+        same = (bits_of(cli("predict --input y.npy --ckpt_path", saved)) == usual).all(axis=1)
+        # A learned channel's gain is measured, and these are only 30 frames.
+        assert same.mean() >= (0.8 if load_decoder(saved).values else 1)
+
+
+def test_its_training_frames_are_left_out(cli):
+    shutil.copytree(Path(__file__).parent / "76eed52", ".", dirs_exist_ok=True)
+    files = "--data.received recording/y.npy --data.messages recording/messages.npy"
+    err = cli(f"test --ckpt_path receiver_of_recording.ckpt {files}").err
+    assert "only frames 92 to 160" in err
 
 
 def test_it_opens_with_every_weight_and_setting(saved):

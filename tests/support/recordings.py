@@ -5,8 +5,7 @@ from scipy.signal import lfilter
 
 from onn_polar import PolarCode
 from onn_polar.files.samples.recording import RecordingFiles, read_recording
-from onn_polar.inspection.evidence import Evidence
-from onn_polar.inspection.findings import findings, report
+from onn_polar.inspection.findings import inspected
 from onn_polar.link.frames import TrainingRecord
 
 CODE = PolarCode.construct(64, 32, "5g")
@@ -24,10 +23,7 @@ def coded(frames=300, code=CODE, seed=1, **channel):
     return through(code.encode(messages), seed=seed, **channel), messages
 
 
-def read(code=CODE, trained=(), seen=(), **files):
+def read(code=CODE, trained=(), **files):
     """A recording, inspected as a command would."""
     recording = read_recording(code, RecordingFiles.of(files))
-    record = TrainingRecord(fingerprints=seen, signature=trained)
-    y = recording.opening()[0]
-    report(findings(Evidence(code, y, trained=record, recording=recording, is_scored=True)))
-    return recording
+    return inspected(recording, TrainingRecord(signature=trained))

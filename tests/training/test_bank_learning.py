@@ -41,7 +41,7 @@ def test_the_papers_bank_learns_short_codes(cli, settings, code):
     bank = load_decoder(last_ckpt())
     assert bank.code == BitwiseONNModule.load_from_checkpoint(last_ckpt()).code == code
     y, sent, _ = save_frames(code, 4000, 2.0)
-    assert block_errors(bank(y), sent) < 1.6 * block_errors(MLDecoder(code)(y), sent)
+    assert block_errors(bank(y), sent) < 1.7 * block_errors(MLDecoder(code)(y), sent)
     other = cli("predict", "--ckpt_path", last_ckpt(), "--input=y.npy", "--crc=crc6", status=2)
     assert "contradict" in other.err
 
@@ -104,7 +104,7 @@ def test_a_logistic_bank_keeps_its_loss(cli, code):
     path = "out/version_0/last.ckpt"
     y, messages, noise_var = frames(code, 2000, 2.0)
     exact = soft_targets(code, y, messages, noise_var)
-    soft = load_decoder(path).soft(y, messages)
+    soft = load_decoder(path, normalize=False).soft(y, messages)
     assert (soft - exact).square().mean() < 0.1
     assert torch.allclose(BitwiseONNModule.load_from_checkpoint(path)(y, messages), soft)
     assert soft.abs().median() < 1

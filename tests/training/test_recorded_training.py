@@ -10,7 +10,17 @@ from scipy.signal import max_len_seq
 from support.commands import QUICK_RECEIVER, TINY, last_ckpt
 from support.recordings import CODE, coded, read, through
 
-from onn_polar import InputError, PolarCode, fit, load_decoder, read_frames, read_results
+from onn_polar import (
+    InputError,
+    PolarCode,
+    fit,
+    load_decoder,
+    read_frames,
+    read_results,
+    simulate,
+    theory,
+)
+from onn_polar.training.recorded import RecordedSet
 from onn_polar.workflows.score import score
 
 pytestmark = pytest.mark.usefixtures("short_fits")
@@ -29,6 +39,24 @@ def test_a_short_loop_is_not_trained_on(kind, size, caplog):
         fit("configs/receiver.yaml", model={"n": 64, "construction": "5g"}, data=data)
 
 
+@pytest.mark.parametrize("kind", ["messages", "sent"])
+def test_held_out_frames_share_no_bits_with_the_training_frames_of_a_loop(kind):
+    shape = (80, 32) if kind == "messages" else (5000,)
+    loop = np.concatenate([np.random.default_rng(0).integers(2, size=shape)] * 10)
+    bits = CODE.encode(loop) if kind == "messages" else loop
+    data = {"received": through(bits), kind: loop}
+    samples = RecordedSet(read(**data), 8, 10_000, seed=0)
+    training = bytes(samples.some(10_000)[1].flatten().tolist())
+    held_out = samples.recording.stretch(samples.held_out.start, len(samples.held_out))[1]
+    assert (len(held_out) >= 7, samples.size > 600) == (True, True)
+    assert not any(bytes(frame.tolist()) in training for frame in held_out)
+
+    model = {"n": 64, "construction": "5g", "window": 2, "memory": 1}
+    path = fit("configs/receiver.yaml", model=model, data=data, trainer={"max_steps": 1})
+    with pytest.raises(InputError, match="looped bits that the decoder was trained on"):
+        score(path, data=data | {"received": through(bits, seed=5)})
+
+
 def test_from_a_recording_to_scores_on_a_second_one(cli):
     y, messages = coded(1500)
     np.savez("all.npz", y=(3000 * y + 500).astype(np.int16)[..., None], messages=messages)
@@ -43,7 +71,6 @@ def test_from_a_recording_to_scores_on_a_second_one(cli):
     found = {row["decoder"]: row["block_errors"] for row in rows}
     assert found["receiver"] < found["equaliser-scl8"] / 2 < found["awgn-scl8"] / 2
     assert (rows[0]["frames"], rows.about["channel"]) == (1000, "recorded")
-    assert "independent" in shown.out
     assert "warning" not in shown.err
     assert "independent" in cli("certify", *path, *files, *rest, "--output", "c.json").out
     [point] = json.loads(Path("c.json").read_text())["points"]
@@ -55,31 +82,40 @@ def test_from_a_recording_to_scores_on_a_second_one(cli):
     )
 
     for command in ("test", "certify"):
-        assert "was trained on, so" in cli(command, *path, *files).err
+        assert "only frames 451 to 1500" in cli(command, *path, *files).err
+        assert "no others" in cli(command, *path, *files, "--data.frames=400", status=2).err
+    assert "no others" in cli("validate", *path, "--data.frames=400", status=2).err
+    done = cli("predict", *path, "--input=all.npz", "--reference=all.npz", "--output=b.npy")
+    wrong = (np.load("b.npy") != messages)[450:].any(1).sum()
+    assert f"Block errors: {wrong} of 1,050" in done.out
+    decoder = load_decoder(path[1])
+    with pytest.raises(InputError, match="name a `channel`"):
+        simulate(CODE, {"mine": decoder}, 3)
+    with pytest.raises(InputError, match="name a `channel`"):
+        theory.certify(decoder, 3)
     assert "needs other frames" in cli("test", *path, status=2).err
     assert "recorded frames" in cli("simulate", "--decoders", path[1], "--ebno_db", 3, status=2).err
     assert "50" in cli("validate", *path).out
 
-    np.save("m.npy", messages[:300])
-    changed = {
-        "multiply them by 0.2": 12_000 * y + 2000,
-        "same gain and offset": 3000 * y + 3000,
-        "the opposite sign": 500 - 3000 * y,
-    }
-    for warning, samples in changed.items():
-        np.save("y.npy", samples[:300])
-        assert warning in cli("predict", *path, "--input", "y.npy", "--reference", "m.npy").err
+    np.save("m.npy", messages[1200:])
+    wrong = (decoder(3000 * y + 500) != messages)[1200:].any(1).sum()
+    for samples in (12_000 * y + 2000, 3000 * y + 3000, 500 - 3000 * y):
+        np.save("y.npy", samples[1200:])
+        done = cli("predict", *path, "--input=y.npy", "--reference=m.npy", "--output=b.npy")
+        assert (np.load("b.npy") != messages[1200:]).any(1).sum() <= 1.3 * wrong + 1
+        assert "warning" not in done.err
 
 
 def test_a_run_that_resumes_on_another_channel_refits_its_baselines():
     y, messages = coded(600, taps=(1, 0.5), deviation=0.6)
-    data = {"received": -y, "messages": messages}
+    data = {"received": coded(600, taps=(1, -0.6), deviation=0.6)[0], "messages": messages}
     model = {"n": 64, "construction": "5g", "window": 3, "memory": 2}
     first = fit("configs/receiver.yaml", model=model, data=data, trainer={"max_steps": 2})
-    path = fit(ckpt_path=first, data=data | {"received": y}, trainer={"max_steps": 4})
-    rows = score(path, stage="validate", data=data | {"received": y}).rows
+    path = fit(ckpt_path=first, data=data | {"received": 50 * y}, trainer={"max_steps": 4})
+    rows = score(path, stage="validate", data=data | {"received": 50 * y}).rows
     found = {row["decoder"]: row["bler"] for row in rows}
     assert found["linear-search8"] < 0.1 < found["receiver"]
+    assert load_decoder(path).detector.scaling.deviation == pytest.approx(50 * y.std(), rel=0.02)
 
 
 def test_complex_frames_with_two_values_for_each_bit(cli):

@@ -68,7 +68,12 @@ def test_torch_export_takes_the_plain_module(checkpoint):
 
 
 def decode_by_the_docs(arrays, y):
-    """docs/export.md, literally: each input is built from its name."""
+    """The manual's rule, literally: each input is built from its name."""
+    y = y.copy()
+    for frame in y:
+        others = np.sort(abs(frame)[(frame != 0) & (abs(frame) < abs(frame).max())])
+        frame[:] = frame.clip(*others[len(others) // 2] * np.array([-2.5, 2.5]))
+        frame *= arrays["amplitude"] / abs(frame).mean()
     bits = np.zeros((len(y), len(arrays["info_set"])))
     for net, names in enumerate(arrays["inputs"]):
         x = bits @ arrays["generator"] % 2

@@ -63,7 +63,7 @@ def test_llrs_and_logits(cli, checkpoint, kind, sign):
     assert np.array_equal(bits_of(result), [SENT[0], *load_decoder(checkpoint)(Y[1:])])
     assert "16 infinite values" in result.err
     assert "warning" not in result.err
-    assert "--ebno_db" in cli(*args, "--input_type", kind, status=2).err
+    assert cli(*args, "--input_type", kind).out == result.out
     assert "frame 1, value 1 is" in cli(*args, status=2).err
 
 
@@ -143,7 +143,8 @@ def test_predict_writes_bits_and_calibrated_llrs(cli, receiver):
     assert wrong.mean() == pytest.approx((1 / (1 + np.exp(abs(llr)))).mean(), rel=0.1)
     np.save("loud.npy", 5 * np.load("y.npy"))
     loud = ["--ckpt_path", receiver, *code, "--input", "loud.npy", "--output", "b.npy"]
-    assert "times the size" in cli("predict", *loud).err
+    assert "Corrected a gain of" in cli("predict", *loud).err
+    assert (np.load("b.npy") != messages).any(axis=1).sum() < 40
     assert "warning" not in cli("predict", *loud, "--scale", 0.2).err
     for option in (["--soft_output", "s.npy"], ["--input_type", "llr"], ["--ebno_db", 3]):
         cli("predict", "--ckpt_path", receiver, *code, *files, *option, status=2)

@@ -1,13 +1,11 @@
 """`validate` and `test`."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
-import torch
 from support.commands import TINY, last_ckpt
-from support.frames import block_errors, errors_by_decoder
+from support.frames import errors_by_decoder
 
 from onn_polar import PolarCode, load_decoder, read_results
 
@@ -62,21 +60,3 @@ def test_test_and_certify_use_the_checkpoints_channel(cli, receiver):
     assert 0 < point["bler"] < point["bler_upper"] < 0.1
     assert "excess" not in point
     assert "above ML" not in shown.out
-
-
-def test_test_and_certify_expose_a_fragile_bank(cli, checkpoint, guided_checkpoint):
-    contents = torch.load(checkpoint)
-    contents["state_dict"]["bank.weight"][:, :, :16] *= 4  # as if its frames had that gain
-    torch.save(contents, checkpoint := "fragile.ckpt")
-    words = torch.tensor([[i >> bit & 1 for bit in range(8)] for i in range(256)])
-    wrong = block_errors(
-        load_decoder(checkpoint).verdicts(2 - 4.0 * CODE.encode(words)).bits, words
-    )
-    assert wrong
-    for command in (["test", "--data.test_size=9"], ["certify", "--ebno_db=3", "--frames=9"]):
-        out = cli(*command, "--ckpt_path", checkpoint, "--output", "r.json").out
-        assert re.search(f"fragile to gain .*{wrong} wrong at 2", out)
-        found = json.loads(Path("r.json").read_text())["gain_range"]
-        assert found["block_errors"][found["gains"].index(2)] == wrong
-        assert found["low"] <= 1 <= found["high"] < 2
-        assert "from 0.1 to 10.\n" in cli(*command, "--ckpt_path", guided_checkpoint).out

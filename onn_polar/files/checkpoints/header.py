@@ -1,5 +1,6 @@
 """The entry that this package adds to Lightning's checkpoint, and its earlier versions."""
 
+import math
 import re
 from typing import Any, NotRequired, TypedDict
 
@@ -10,7 +11,7 @@ from onn_polar.errors import InputError
 from onn_polar.link.recording import RECORDED
 from onn_polar.user_classes import is_plain
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KEY = "onn_polar"
 BANK, RECEIVER = "bank", "receiver"
 
@@ -38,7 +39,7 @@ KNOWN = {
     | {RECORDED: "complex fingerprints signature"},
     "model": {
         BANK: f"{_ANY_MODEL} features loss bits init_scale paired_init gpu_precision "
-        "train_second_layer",
+        "train_second_layer normalize",
         RECEIVER: f"{_ANY_MODEL} window memory list_size prior",
     },
     "data": {
@@ -66,6 +67,7 @@ class Header(TypedDict):
     optimization: list[Named] | None  # the user's own optimiser and schedulers; None if unknown
     trainer: dict[str, Any]
     input_constants: NotRequired[dict[str, list[float]]]  # of a bank's features
+    amplitude: NotRequired[float | None]  # a bank's; before version 3, from `training_ebno_db`
 
 
 def is_subclassed(module: type) -> bool:
@@ -145,6 +147,10 @@ def read_header(path: object, contents: Any) -> Header:
         raise unknown(path, "settings", extra)
     _check_plain(header["trainer"] | {"training_ebno_db": header["training_ebno_db"]})
     _check_plain(header.get("input_constants", {}))
+    if header.get("amplitude") is not None and not 0 < header["amplitude"] < math.inf:
+        raise ValueError("its amplitude is out of range")
+    if (levels := header["training_ebno_db"]) and not -1000 < levels[0] <= levels[1] < 1000:
+        raise ValueError("its training range is not one")
     for part in KNOWN:
         if header[part] is not None or part in ("code", "model"):
             # Version 1 did not say whether a subclass added settings, so their user judges them.

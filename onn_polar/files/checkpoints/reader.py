@@ -18,6 +18,7 @@ from onn_polar.channels.trellis import MAX_MEMORY
 from onn_polar.coding.base import Code
 from onn_polar.coding.saved import EXTRAS, saved_code
 from onn_polar.decoders.successive import SCLDecoder
+from onn_polar.detectors.linear import LinearModels
 from onn_polar.detectors.net import MAX_WIDTH, MAX_WINDOW, ChannelNet
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoints.header import (
@@ -36,6 +37,7 @@ from onn_polar.link.recording import RECORDED
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Features
+from onn_polar.network.normalization import training_amplitude
 from onn_polar.network.registry import BUILT_IN, features_class
 from onn_polar.receiver.search import Receiver
 from onn_polar.user_classes import argument_names, find_class
@@ -60,9 +62,17 @@ class Checkpoint:
         saved = self.header["model"]["parameters"]
         if "features" not in saved:
             return saved
-        # The first format had no choice of these.
+        # Earlier formats had no choice of these.
         loss = BUILT_IN.get(saved["features"], Features).loss_name
-        return {"loss": loss, "momentum": None, "train_second_layer": False} | saved
+        later = {"loss": loss, "momentum": None, "train_second_layer": False, "normalize": True}
+        return later | saved
+
+    @property
+    def amplitude(self) -> float | None:
+        """A bank's. Earlier formats do not show it for frames from the user's own loader."""
+        levels = None if self.model.get("values") else self.header["training_ebno_db"]
+        implied = training_amplitude(levels, self.code.rate) if levels else None
+        return self.header.get("amplitude", implied)
 
     @property
     def sha256(self) -> str:
@@ -97,12 +107,14 @@ class Checkpoint:
 
     @property
     def trained_on(self) -> TrainingRecord:
-        recording = self._recording or {}
+        recording, saved = self._recording or {}, self.header["channel"]
+        is_built_in = saved and self._recording is None and not is_users_own(saved["name"])
         return TrainingRecord(
             self.header["training_ebno_db"],
             bool(recording.get("complex")),
             tuple(recording.get("fingerprints", ())),
             tuple(recording.get("signature", ())),
+            channel_text(**saved) if saved and is_built_in else None,
         )
 
     def channel(self, option: str) -> str:
@@ -148,7 +160,7 @@ class Checkpoint:
     def load_weights(self, module: nn.Module, prefix: str = "") -> None:
         """Fill `module`, whose weights have this prefix here, with all of the file's weights."""
         state: dict[str, Tensor] = self.contents["state_dict"]
-        if prefix and self.model.get("values"):  # only validation uses these
+        if prefix and self.model.get("values"):  # which are no part of a decoder
             state = {name: state[name] for name in state if not name.startswith("baselines.")}
         if extra := state.keys() - {prefix + name for name in module.state_dict()}:
             if self.subclass and (prefix or not is_subclassed(type(module))):
@@ -188,6 +200,7 @@ class Checkpoint:
                 inputs, self.model["width"], self.model["bits"], trained, self.model.get("values")
             )
             self.load_weights(bank, "bank.")
+            bank.amplitude = self.amplitude
         return bank.requires_grad_(False).eval()
 
     def decoder(
@@ -197,19 +210,40 @@ class Checkpoint:
         model: object = None,
         code: Code | None = None,
         option: str = "`features`",
+        normalize: bool | None = None,
     ) -> BankDecoder | Receiver:
-        """A bank with a list of 1, or a receiver with its own list, for its own code or `code`."""
+        """A bank with a list of 1, or a receiver with its own list, for its own code or `code`.
+
+        `normalize` is by default the bank's `model.normalize`.
+        """
+        decoder: BankDecoder | Receiver
         if self.kind == BANK:
             if code not in (None, self.code):
                 raise InputError(f"{self.path} holds a bank for {self.code!r}, not for {code!r}")
             size = 1 if list_size is None else list_size
-            own_frames = self.header["channel"] is None
-            return BankDecoder(self.bank(features, model, option), size, own_frames)
-        self.settings_for(None)
-        shape = (self.model[name] for name in ("values", "window", "memory", "width"))
-        self.load_weights(net := ChannelNet(*shape).requires_grad_(False), "net.")
-        size = self.model["list_size"] if list_size is None else list_size
-        return Receiver(net, SCLDecoder(code or self.code, size))
+            scales = self.model["normalize"] if normalize is None else normalize
+            decoder = BankDecoder(self.bank(features, model, option), size, scales)
+            decoder.learned_channel = self._linear_model()
+        else:
+            self.settings_for(None)
+            shape = (self.model[name] for name in ("values", "window", "memory", "width"))
+            self.load_weights(net := ChannelNet(*shape).requires_grad_(False), "net.")
+            size = self.model["list_size"] if list_size is None else list_size
+            decoder = Receiver(net, SCLDecoder(code or self.code, size))
+        decoder.trained_on = self.trained_on
+        return decoder
+
+    def _linear_model(self) -> ChannelNet | None:
+        """The baseline beside a bank that learned a channel, whose nets are no model of it."""
+        if not self.model.get("values"):
+            return None
+        model, prefix = LinearModels(self.model["values"]).linear, "baselines.linear."
+        state = self.contents["state_dict"]
+        try:
+            model.load_state_dict({name: state[prefix + name] for name in model.state_dict()})
+        except (KeyError, RuntimeError) as error:
+            raise InputError(f"the checkpoint {self.path} is damaged: {error!r}") from error
+        return model
 
 
 def parse_checkpoint(path: Path, contents: Any) -> Checkpoint:
@@ -255,10 +289,15 @@ def load_decoder(
     features: type[Features] | str | None = None,
     model: type | str | None = None,
     code: Code | None = None,
+    normalize: bool = True,
 ) -> BankDecoder | Receiver:
     """The trained bank or receiver in a checkpoint, as a decoder. Its code is `decoder.code`.
 
     By default a bank has a list of 1, and a receiver its own. A receiver decodes any `code`.
     `features` and `model` name your own classes, if a bank has your own inputs or nets.
+    Without `normalize` a bank's nets get each frame as it is, as in the paper, and need unit gain.
     """
-    return read_checkpoint(path).decoder(list_size, features, model, code, "features=")
+    checkpoint = read_checkpoint(path)
+    if checkpoint.kind != BANK and not normalize:
+        raise InputError(f"normalize is for a bank, and {path} holds a receiver")
+    return checkpoint.decoder(list_size, features, model, code, "features=", normalize)

@@ -29,6 +29,7 @@ def weight_arrays(bank: BaseBank) -> dict[str, Any]:
         "second_layer": bank.signs.detach().numpy() * np.float32(bank.width**-0.5),
         "sizes": np.array(bank.sizes),
         "inputs": np.array([" ".join(bank.features.input_names(*net)) for net in nets]),
+        "amplitude": bank.amplitude or 0.0,
         "features": features_name(type(bank.features)),
         "loss": bank.features.loss_name,
         "info_set": np.array(bank.bits),

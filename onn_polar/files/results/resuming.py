@@ -80,6 +80,10 @@ class SimulationFile:
         """The earlier rows' labels, and the names by which `simulate` was given them."""
         return {row["decoder"]: row.get("source") or row["decoder"] for row in self._rows}
 
+    def identity(self, label: str) -> str | None:
+        """Of the decoder in the earlier rows with this label."""
+        return next((row.get("identity") for row in self._rows if row["decoder"] == label), None)
+
     def relabel(self, old: str, new: str) -> None:
         for row in self._rows:
             if row["decoder"] == old:
@@ -91,9 +95,8 @@ class SimulationFile:
             for name, default in _FIXED.items():
                 # In files that were joined, each row has its own.
                 own = (row.get(name, rows.about.get(name, default)) for row in rows)
-                if (saved := next((v for v in own if v != about[name]), about[name])) != about[
-                    name
-                ]:
+                saved = next((value for value in own if value != about[name]), about[name])
+                if saved != about[name]:
                     raise InputError(
                         f"{path} was made with {name} {_unlike(saved, about[name])}, and cannot "
                         f"be resumed with {name} {_unlike(about[name], saved)}"
