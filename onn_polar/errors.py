@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from numbers import Real
+from typing import SupportsInt, cast
 
 
 class InputError(ValueError):
@@ -27,9 +28,9 @@ def check_integer(name: str, value: object, low: int, high: int | None = None) -
     >>> check_integer("max_frames", 1e5, 1)
     100000
     """
-    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
-        whole = int(math.floor(value))  # noqa: RUF046
-        if whole == value and low <= whole and (high is None or whole <= high):
+    if isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0:
+        whole = int(cast(SupportsInt, value))
+        if low <= whole and (high is None or whole <= high):
             return whole
     span = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
     raise InputError(f"{name} must be a whole number {span}, not {value!r}")
