@@ -25,7 +25,8 @@ def find_class(
         try:
             found = resolve_name(given)
         except (ImportError, AttributeError, ValueError) as error:
-            raise InputError(f"cannot import the {what} {given!r}: {error}") from error
+            hint = ". For the file lab.py, write lab.Class" if ".py" in given else ""
+            raise InputError(f"cannot import the {what} {given!r}: {error}{hint}") from error
     if not isinstance(found, type) or not issubclass(found, base):
         choices = f"one of {', '.join(built_in)}, or " if built_in else ""
         raise InputError(

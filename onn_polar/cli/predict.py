@@ -14,7 +14,7 @@ def main(args: list[str]) -> None:
     parser.add_classes()
     add("--decoder", help="sc, scl<L>, ascl<L> (each may end in -minsum) or ml, in place of a bank")
     add("--input", required=True, help="the received frames, or - for standard input")
-    add("--output", default="-", help="the bits: .npy, .csv, .txt, .mat or - (the default)")
+    add("--output", default="-", help="the bits: .npy, .csv, .txt, .mat, .hex, .bin (packed) or -")
     add("--soft_output", help="also write the bank's estimates of 2 P(bit = 1) - 1")
     add("--llr_output", help="also write a receiver's log P(0)/P(1) of each code bit")
     add("--crc_output", help="also write, for each frame, 1 if its CRC passed and else 0")
@@ -26,8 +26,8 @@ def main(args: list[str]) -> None:
         choices=("symbols", "qpsk", "llr", "logits"),
         help="y itself (default), complex with two bits each, log P(0)/P(1), or log P(1)/P(0)",
     )
-    add("--ebno_db", type=float, help="the noise level, for exact sc and scl, or LLRs to a bank")
-    add("--scale", type=float, help="multiply the input by this (a bank: found from the frames)")
+    add("--ebno_db", type=float, help="the noise level, which exact sc and scl need")
+    add("--scale", type=float, help="multiply the input by this (its sign is then taken as right)")
     add("--offset", type=count, default=0, help="samples to skip before the first frame")
     add("--format", help="such as cu8, float32 or text, where the name and contents do not tell")
     add("--key", help="which array or sheet, of a file with several")

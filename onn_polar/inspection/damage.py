@@ -112,5 +112,5 @@ def check_silence(evidence: Evidence) -> Iterator[Finding]:
     if evidence.as_read is None or evidence.code.n <= 4:
         return
     if len(silent := (evidence.as_read == 0).all(dim=1).nonzero()):
-        text = "some frames are all zeros, so their bits mean nothing"
-        yield Finding(evidence.place(int(silent[0])) + text, topic="silence")
+        text = f"{len(silent):,} frames are all zeros, so their bits mean nothing"
+        yield Finding(evidence.place(int(silent[0])) + text)

@@ -127,17 +127,17 @@ def _frames(job: _Job, reader: FrameReader, size: int, may_be_qpsk: bool) -> Ite
     return (job.arranged(torch.as_tensor(block)) for block in blocks)
 
 
-def _side_by_side(samples: Iterator[Tensor], messages: Iterator[Any] | None) -> _Blocks:
-    if messages is None:
-        yield from ((y, None) for y in samples)
-        return
-    frames = sent = 0
-    for y, bits in zip_longest(samples, messages, fillvalue=()):
+def _with_reference(samples: Iterator[Tensor], reference: FrameReader, size: int) -> _Blocks:
+    messages, frames, sent = read_messages(reference, size), 0, 0
+    for y, read in zip_longest(samples, messages, fillvalue=()):
+        # The zeros that fill up the last of some packed bytes may look like more frames.
+        bits = read[: len(y)] if len(read) <= len(y) + reference.spare else read
         frames, sent = frames + len(y), sent + len(bits)
         if frames != sent:
             frames, sent = frames + sum(map(len, samples)), sent + sum(map(len, messages))
             raise InputError(f"the input has {frames:,} frames, but the reference has {sent:,}")
-        yield torch.as_tensor(y), torch.as_tensor(bits)
+        if len(y):
+            yield torch.as_tensor(y), torch.as_tensor(bits)
 
 
 def _run(job: _Job, blocks: _Blocks, decode: Callable[[Tensor], list[_Decoded]]) -> Prediction:
@@ -266,18 +266,13 @@ def predict(
             str(input), own.n * each, format, key, layout, offset, values=each, columns=columns
         )
         may_be_qpsk = not input_type and own.is_sent_as_qpsk and job.decoder.values in (None, 1)
-        samples, messages = _frames(job, reader, size, may_be_qpsk), None
-        if reference:
-            sent = FrameReader(
-                str(reference),
-                own.k,
-                *where,
-                bits=True,
-                prefix="reference_",
-                columns=reference_columns,
-            )
-            messages = read_messages(sent, size)
-        return _run(job, _side_by_side(samples, messages), decode)
+        samples = _frames(job, reader, size, may_be_qpsk)
+        if not reference:
+            return _run(job, ((y, None) for y in samples), decode)
+        sent = FrameReader(
+            str(reference), own.k, *where, bits=True, prefix="reference_", columns=reference_columns
+        )
+        return _run(job, _with_reference(samples, sent, size), decode)
 
     with launched(trainer) as ranks:
         job = ranks.on_first(load)

@@ -173,3 +173,14 @@ def test_read_frames_and_predict(code):
     bits = np.loadtxt(out.getvalue().splitlines(), delimiter=",")
     assert np.array_equal(bits, MLDecoder(code)(y))
     assert found.rates["bit_errors"] == (bits != messages).sum()
+
+
+@pytest.mark.parametrize("k", [3, 8, 13])
+@pytest.mark.parametrize("name", ["m.hex", "m.bin"])
+def test_messages_as_hex_or_packed_bytes_come_back(cli, name, k):
+    code = f"--n 16 --k {k}"
+    cli(f"transmit {code} --ebno_db 20 --frames 41 --output y.npy --messages", name)
+    packed = ["--reference_format=packed"] if name == "m.bin" else []
+    files = ["--input=y.npy", "--reference", name, "--output", f"out{name}", *packed]
+    assert "Block errors: 0 of 41" in cli(f"predict {code} --decoder sc-minsum", *files).out
+    assert Path(f"out{name}").read_bytes() == Path(name).read_bytes()

@@ -98,6 +98,11 @@ class Framing:
             return "the array of " + ("bits" if self.bits else "samples")
         return "standard input" if self.path == "-" else self.path
 
+    @property
+    def _frame_length(self) -> str:
+        what = ", since a message has k bits" if self.bits and not self.flat else ""
+        return f"the frame length {self.length}{what}"
+
     def flag(self, setting: str) -> str:
         return f"`{self.prefix}{setting}`"
 
@@ -174,7 +179,7 @@ class Framing:
     def _are_columns(self, rows: int, width: int, layout: str | None, matlab: bool) -> bool:
         """Whether each frame is a column. Else the values are read row after row."""
         if layout == "columns" and rows != self.length:
-            raise InputError(f"the columns of {self.name} must have the frame length {self.length}")
+            raise InputError(f"the columns of {self.name} must have {self._frame_length}")
         are_signals = self.flat and rows <= min(_MAX_SIGNALS, self.length - 1, width / 1024)
         if not layout and (are_signals or (matlab and rows == width == self.length)):
             raise self._either_layout()
@@ -190,10 +195,11 @@ class Framing:
         is_run = self.flat and (width > _MAX_SIGNALS or width % self.length == 0)
         if is_bit or is_run or width in (1, self.length) or self.length == 1:
             return
-        cause = f"{self.name} has rows of {width} values, not of the frame length {self.length}"
+        cause = f"{self.name} has rows of {width} values, not of {self._frame_length}"
         if 2 * width == self.length and not self.prefix:
             cause += ". For QPSK symbols, give `input_type=qpsk`"
         if columns and not self.columns:
+            cause += ". Check the code"
             last, names = columns.kept[-1] + 1, ", ".join(filter(None, columns.names))
             span = f"{last - self.length + 1}:" if width > self.length else ""
             cause += f". If the signal is in one or more of its columns{names and f' ({names})'}, "
