@@ -10,6 +10,7 @@ from onn_polar.experiment.run import Experiment
 from onn_polar.report.tables import console, rates_table
 
 BUDGET = "data.batch_size=1024 trainer.max_steps=2000 trainer.limit_val_batches=0"
+BUDGET += " model.normalize=false"  # the paper's decoder, so that only the training differs
 VARIANTS = {
     "tuned": "",
     "binary inputs": "model.features=binary",
