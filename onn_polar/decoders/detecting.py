@@ -16,6 +16,7 @@ from onn_polar.errors import InputError
 from onn_polar.link.frames import as_received
 
 _BITS_PER_PIECE = 2**16
+_DEAD = 0.1  # the range of a frame's samples, in deviations of the training frames
 
 
 class DetectingDecoder(Decoder):
@@ -60,6 +61,7 @@ class DetectingDecoder(Decoder):
             raise InputError(f"scrambler must have shape {[n]} or {[*batch, n]}")
         return added.expand(*batch, n).reshape(-1, n)
 
+    @torch.autocast("cpu", enabled=False)
     def verdicts(
         self, y: Array, noise_var: float | Array | None = None, scrambler: Array | None = None
     ) -> Verdicts:
@@ -71,13 +73,18 @@ class DetectingDecoder(Decoder):
         bits, passed = Verdicts.joined([Verdicts.empty(self.code), *found])
         if passed is not None:
             # A dead input decodes to zeros, whose CRC is right.
-            frames = samples.reshape(len(bits), n, samples.shape[-1] // n)
-            passed &= (frames != frames[:, :1]).flatten(1).any(dim=1)
+            frames, model = (
+                samples.reshape(len(bits), n, -1 if len(bits) else 1),
+                self.learned_channel,
+            )
+            least = _DEAD * model.scaling.deviation.cpu() if model else 0
+            passed &= (frames.amax(dim=1) - frames.amin(dim=1) > least).any(dim=1)
         return Verdicts(bits, passed).shaped(batch)
 
     def trial(self, frames: Trial) -> Verdicts:
         return self.verdicts(frames.y, frames.noise_var, frames.scrambler)
 
+    @torch.autocast("cpu", enabled=False)
     def soft_bits(self, y: Array, noise_var: float | Array | None = None) -> Tensor:
         n = self.code.n
         samples: Tensor = as_received(y, n, self.values).cpu()

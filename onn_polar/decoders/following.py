@@ -74,6 +74,7 @@ class Follower:
         self._gains: list[float] = []  # the least and the most that it has corrected
         self._offsets: list[float] = []
 
+    @torch.autocast("cpu", enabled=False)
     def __call__(self, y: Tensor, scrambler: Tensor | None = None) -> Tensor:
         """Finite frames [frames, ...]. Those that need no correction come back exactly."""
         n, values = self._code.n, self._model.values

@@ -40,7 +40,7 @@ def bunching(places: NDArray[np.int64], frames: int) -> Bunching:
         caution = stdtrit(max(runs, _FEWEST_RUNS) - 1, 0.975) / ndtri(0.975)
         effects[runs] = float(spread / (runs - 1) * caution**2)
     chance = min([1.0, *(each * len(chances) for each in chances.values())])
-    if chance > _SUSPECT:
+    if chance > (_SUSPECT if _FEWEST_RUNS in effects else _SUSPECT / 10):  # a few errors say little
         return Bunching(chance)
     shortest = min(_FEWEST_RUNS, max(effects))
     return Bunching(chance, max(1.0, *(effects[runs] for runs in effects if runs >= shortest)))

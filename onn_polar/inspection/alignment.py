@@ -259,7 +259,8 @@ def _misalignments(recording: Recording, trained: TrainingRecord) -> Iterator[Fi
         yield from _check_delay(response.delay, recording.placement.delay)
     else:
         yield from _check_as_trained(recording, look, like)
-    if abs(response.peak) < code.n // 2:
+    # In a loop, a position's bit may hardly ever change.
+    if abs(response.peak) < code.n // 2 and not recording.pattern:
         deaf = _deaf_positions(samples, symbols_of(bits, transitions), code.n, response.peak)
         if deaf >= max(2, code.n // 32):
             symptom = f"at {deaf} of a frame's {code.n} positions they are unrelated"

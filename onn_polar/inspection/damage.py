@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from onn_polar.coding.base import Code
 from onn_polar.inspection.evidence import Evidence, Finding
 from onn_polar.inspection.fit import Fit, aligned, fit_to, passes_crc
 
@@ -57,13 +56,23 @@ def check_clipping(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _shift(code: Code, soft: Tensor, own: Fit) -> int:
-    """By how many bits the frames start later than they were cut, if that clearly fits better."""
-    reach = min(_LONGEST_SHIFT, code.n // 2)
-    shifts = [shift for size in range(1, reach + 1) for shift in (size, -size)]
-    moved = torch.stack([soft.flatten().roll(-shift).view_as(soft) for shift in shifts])
-    best = int(aligned(code, moved.flatten(0, 1)).view(len(shifts), -1).sum(dim=1).argmax())
-    return shifts[best] if fit_to(code, moved[best]).beats(own) else 0
+def _shift(evidence: Evidence, rows: slice, own: Fit) -> int:
+    """By how many samples the frames start later than they were cut, if that fits far better."""
+    code, per_bit, reach = (
+        evidence.code,
+        evidence.samples_per_bit,
+        min(_LONGEST_SHIFT, evidence.code.n // 2),
+    )
+    moved = {}
+    for part in range(per_bit):
+        soft = evidence.soft_bits(rows, later=part)
+        for bits in sorted(range(-reach, reach + 1), key=abs):
+            moved[bits * per_bit + part] = soft.flatten().roll(-bits).view_as(soft)
+    del moved[0]
+    tried = torch.stack([*moved.values()])
+    sizes = aligned(code, tried.flatten(0, 1)).view(len(tried), -1).sum(dim=1)
+    best = int(sizes.argmax())
+    return [*moved][best] if fit_to(code, tried[best]).beats(own) else 0
 
 
 def check_fit_to_code(evidence: Evidence) -> Iterator[Finding]:
@@ -77,8 +86,8 @@ def check_fit_to_code(evidence: Evidence) -> Iterator[Finding]:
         return soft, fit_to(code, soft)
 
     def shift(rows: slice) -> int:
-        soft, fit = look(rows.start, rows.stop)
-        return _shift(code, soft, fit) if fit.value < _GOOD_FIT else 0
+        fit = look(rows.start, rows.stop)[1]
+        return _shift(evidence, rows, fit) if fit.value < _GOOD_FIT else 0
 
     def is_noise(rows: slice) -> bool:
         soft, fit = look(rows.start, rows.stop)
@@ -88,14 +97,12 @@ def check_fit_to_code(evidence: Evidence) -> Iterator[Finding]:
         return
     if found := _first(evidence, shift, windows=2):  # a shift lasts, and is costly to look for
         rows, place = found
-        bits = shift(rows)
-        remedy = "Were samples dropped or repeated there?"
+        samples, remedy = shift(rows), "Were samples dropped or repeated there?"
         if not place:
-            remedy = f"Use `offset` to skip the samples of {bits % code.n:,} more."
+            remedy = f"Add {samples % (code.n * evidence.samples_per_bit):,} to `offset`."
         yield Finding(
-            f"{place}the samples look shifted: they fit the code if each frame starts {abs(bits)} "
-            f"bit {'period' if abs(bits) == 1 else 'periods'} {'later' if bits > 0 else 'earlier'}"
-            f". {remedy}",
+            f"{place}the samples look shifted: they fit the code if each frame starts "
+            f"{abs(samples)} {'later' if samples > 0 else 'earlier'}. {remedy}",
             topic="shift",
         )
     elif "noise" not in evidence.said and (found := _first(evidence, is_noise)):

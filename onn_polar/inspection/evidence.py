@@ -61,8 +61,17 @@ class Evidence:
         """What a finding opens with, to say where in the file it starts."""
         return f"from about frame {self.start + frame + 1:,}, " if self.start + frame else ""
 
-    def soft_bits(self, rows: slice) -> Tensor:
-        """Of these frames, a finite value for each bit sent, whose sign gives it."""
+    @property
+    def _width(self) -> int:
+        return 2 if self.decoder and self.decoder.trained_on.is_complex else 1
+
+    @property
+    def samples_per_bit(self) -> int:
+        return self.y.shape[1] // self.code.n // self._width
+
+    def soft_bits(self, rows: slice, later: int = 0) -> Tensor:
+        """A finite value for each bit of these frames, if they start some samples `later`."""
         model = self.decoder and self.decoder.learned_channel
         y = self.y[rows].real.clamp(-MAX_LLR, MAX_LLR)
+        y = y.flatten().roll(-later * self._width).view_as(y)
         return bit_llr(model.trellis(y)) if model else y

@@ -1,7 +1,8 @@
 """Marks of training frames, by which they are known again in any file and at any block length.
 
-A mark is a hash of `SPAN` bit periods, and how many bit periods from there on it stands for. It is
-made from where the samples rise and fall, which no gain or offset changes, or from the bits sent.
+A mark is a hash, and how many bit periods of training lie before and after its place. So any one
+mark that is found shows where all the training frames are. The hash is of where the samples rise
+and fall in `SPAN` bit periods, which no gain or offset changes, or of 64 of the bits sent.
 """
 
 import math
@@ -14,6 +15,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from torch import Tensor
+
+from onn_polar.link.patterns import contexts
 
 SPAN = 128
 SAMPLES, BITS = "samples", "bits"
@@ -32,7 +35,7 @@ def _run_hashes(flags: NDArray[Any]) -> NDArray[np.uint64]:
 def _hashes(kind: str, y: Tensor, bits: Tensor) -> tuple[NDArray[np.uint64], int]:
     """Of frames y [frames, n, d] or their bits, and the bit periods from one to the next."""
     if kind == BITS:
-        return _run_hashes(bits.flatten()[:-1].numpy()), 1
+        return contexts(bits), 1
     if kind == SAMPLES:
         return _run_hashes(np.diff(y.sum(dim=2).flatten().numpy()) > 0), 1
     # The marks in checkpoints of format 2 are of the samples' exact values.
@@ -42,9 +45,9 @@ def _hashes(kind: str, y: Tensor, bits: Tensor) -> tuple[NDArray[np.uint64], int
     return windows @ np.full(span, _BASE).cumprod(), step
 
 
-def mark(kind: str, y: Tensor, bits: Tensor, covers: int) -> str:
+def mark(kind: str, y: Tensor, bits: Tensor, before: int, after: int) -> str:
     """Of the start of these frames."""
-    return f"{int(_hashes(kind, y, bits)[0][0]):x} {kind} {covers}"
+    return f"{int(_hashes(kind, y, bits)[0][0]):x} {kind} {before} {after}"
 
 
 class Search:
@@ -72,12 +75,8 @@ class Search:
         if not self.found:
             return range(frames)
         places = sorted(place for place, _ in self.found)
-        # A mark of format 2 does not say what it covers, but they were evenly spaced.
+        # A mark of format 2 does not say how far training went, but they were evenly spaced.
         spacing = max((b - a for a, b in pairwise(places)), default=self._periods) + SPAN
-
-        def covered(text: str) -> int:
-            return int(text.split()[2]) if " " in text else spacing
-
-        widest = max(covered(text) for known in self._known.values() for text in known.values())
-        end = max(place + covered(text) for place, text in self.found)
-        return max(range((places[0] - widest) // n), range(-(-end // n), frames), key=len)
+        reaches = [[*map(int, text.split()[2:])] or [spacing] * 2 for _, text in self.found]
+        seen = np.array([place for place, _ in self.found])[:, None] + np.array(reaches) * [-1, 1]
+        return max(range(int(seen.min()) // n), range(-(-int(seen.max()) // n), frames), key=len)

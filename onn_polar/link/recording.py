@@ -5,7 +5,6 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -192,8 +191,8 @@ class Recording:
         places = np.linspace(0, len(rows) - size, _FINGERPRINTS if len(rows) >= size else 0)
         chosen = [rows[place] for place in sorted(set(places.astype(int).tolist()))]
         return [
-            mark(kind, *self.stretch(row, size), max(end - row, size) * n)
-            for row, end in pairwise([*chosen, *chosen[-1:]])
+            mark(kind, *self.stretch(row, size), (row - rows[0]) * n, (rows[-1] + 1 - row) * n)
+            for row in chosen
             for kind in ((SAMPLES, BITS) if self.pattern else (SAMPLES,))
         ]
 

@@ -74,5 +74,5 @@ def print_certificate(certificate: Certificate) -> None:
             "and carry no confidence."
         )
     if point["ebno_db"] is None:
-        notes.append("They assume independent frames, and these errors show no bunches.")
+        notes.append("They assume independent frames, which these errors do not rule out.")
     screen.print(" ".join(notes))

@@ -85,7 +85,7 @@ def rates_table(
         headers.append("undetected")
     found = table(headers[first:], map(cells, rows))
     if any(row.get("design_effect", 1) > 1 for row in rows):
-        found.caption = "Where errors come in bunches, the interval is from runs of frames."
+        found.caption = "Where errors seem to come in bunches, the interval is from runs of frames."
     return found
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import chain, starmap, zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 
 _Blocks: TypeAlias = Iterator[tuple[Tensor, Tensor | None]]  # frames, and the messages sent
 _Decoded: TypeAlias = dict[str, Tensor]  # by the name of an output
+_Part: TypeAlias = tuple[Tensor, Tensor, Tensor | None, _Decoded]  # as read, corrected, and sent
 
 _BLOCK_SAMPLES = 2**19
 
@@ -148,9 +149,19 @@ def _run(job: _Job, blocks: _Blocks, decode: Callable[[Tensor], list[_Decoded]])
     types = {"bits": "int8", "soft": "float32", "llr": "float32", "crc": "int8"}
     frames, passes = 0, None
 
-    def decoded(block: Tensor) -> tuple[Tensor, _Decoded]:
+    def decoded(block: Tensor, sent: Tensor | None, may_turn: bool = True) -> Iterator[_Part]:
+        """A block in which the sign changes is decoded again, as two."""
         parts = decode(y := corrections(block))
-        return y, {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        found = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        verdicts = Verdicts(found["bits"], found.get("crc"))
+        if not may_turn or (cut := corrections.sign_change(block, verdicts, sent)) is None:
+            yield block, y, sent, found
+            return
+        before, after = (None, None) if sent is None else (sent[:cut], sent[cut:])
+        if cut:
+            yield block[:cut], y[:cut], before, {name: found[name][:cut] for name in found}
+        corrections.change_sign(frames, sent is not None)
+        yield from decoded(block[cut:], after, may_turn=cut > 0)
 
     def inspect(y: Tensor, **known: Any) -> None:
         found = findings(Evidence(code, y, frames, declared, said=said, decoder=decoder, **known))
@@ -162,10 +173,7 @@ def _run(job: _Job, blocks: _Blocks, decode: Callable[[Tensor], list[_Decoded]])
             name: files.enter_context(row_writer(path, name, shapes[name], types[name]))
             for name, path in job.outputs.items()
         }
-        for block, sent in blocks:
-            y, found = decoded(block)
-            if corrections.changes_sign(block, Verdicts(found["bits"], found.get("crc")), sent):
-                y, found = decoded(block)
+        for block, y, sent, found in chain.from_iterable(starmap(decoded, blocks)):
             bits, passed = found["bits"], found.get("crc")
             inspect(y, as_read=block, sent=sent, decoded=bits)
             if declared.systematic:

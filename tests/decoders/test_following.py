@@ -123,6 +123,14 @@ def test_a_dead_input_never_passes_and_noise_passes_as_documented(receiver):
     decoder = load_decoder(receiver, 4, code=PolarCode.construct(64, 26, crc="crc6"))
     for level in (0.0, 1.0, -0.3):
         assert not decoder.decode_with_crc(torch.full((3, 64), level))[1].any()
+        assert not decoder.verdicts(level + 0.005 * Y[:50]).passed.any()
     noise = Y.flatten()[torch.randperm(Y.numel(), generator=torch.manual_seed(0))].view_as(Y)
     passed = decoder.decode_with_crc(noise)[1].float().mean()
     assert 1 - (63 / 64) ** 4 < passed < 1 - (63 / 64) ** 20
+
+
+def test_autocast_changes_nothing(decoder):
+    expected = decoder(3 * Y[:200]), decoder.llr(3 * Y[:200])
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(decoder(3 * Y[:200]), expected[0])
+        assert torch.equal(decoder.llr(3 * Y[:200]), expected[1])

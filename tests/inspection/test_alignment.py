@@ -154,3 +154,11 @@ def test_training_frames_are_left_out_at_any_block_length_and_gain(n):
     assert novel(0, 27_008)[1] in range(6000, 6401)
     with pytest.raises(InputError, match="trained on, and no others"):
         novel(10_240, 20_480)
+    # Rounding or noise may leave just one mark to be found.
+    trained = TrainingRecord(fingerprints=(marks[100],))
+    assert novel(0, 51_200) == (25_600, 51_200)
+
+
+def test_a_short_loop_is_not_taken_for_the_wrong_file():
+    loop = np.tile(coded(5)[1], (60, 1))
+    assert len(read(received=through(CODE.encode(loop)), messages=loop)) == 300

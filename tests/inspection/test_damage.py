@@ -7,8 +7,9 @@ import pytest
 import torch
 from support.codes import AS_UCI, UCI
 from support.frames import block_errors, frames, save_frames
+from support.recordings import through
 
-from onn_polar import PolarCode, SCDecoder
+from onn_polar import PolarCode, SCDecoder, fit
 from onn_polar.channels.registry import as_channel
 from onn_polar.link.simulated import Link
 
@@ -53,7 +54,7 @@ def test_the_offset_that_is_advised_works(cli, shift):
     y, sent, _ = frames(code, 200, 6.0)
     options = ["--decoder=sc-minsum", "--n=64"]
     [line] = warnings(cli, y.flatten().roll(shift), *options)
-    assert f"samples of {shift % 64} more" in line
+    assert f"Add {shift % 64} to --offset" in line
     np.save("y.npy", y.flatten().roll(shift)[: shift % 64 + 64 * 199])
     cli("predict --input=y.npy --output=b.npy --offset", shift % 64, *options)
     assert block_errors(np.load("b.npy"), sent[int(shift < 0) :][:199]) < 3
@@ -103,3 +104,43 @@ def test_the_sign_that_a_crc_shows_is_used_unless_the_user_gave_one(cli):
     assert "warning" not in err
     assert block_errors(np.load("b.npy"), sent) == 0
     assert "pass with the opposite sign" in cli(*command, "--scale=1").err
+
+
+@pytest.mark.parametrize(
+    ("code", "options"), [(UCI, AS_UCI), (CODE, ["--n=16", "--reference=sent.npy"])], ids=str
+)
+def test_a_sign_that_changes_within_the_file_is_followed(cli, code, options):
+    y, sent, _ = save_frames(code, ebno_db=9.0)
+    np.save("y.npy", torch.cat([y[:120], -y[120:]]))
+    done = cli("predict --decoder=scl8-minsum --input=y.npy --output=b.npy", *options)
+    assert "From frame 121 on" in done.err
+    assert block_errors(np.load("b.npy"), sent) == 0
+
+
+@pytest.mark.parametrize("offset", [0.4, -1.3, -20, 1.5 + 0j, 1j])
+def test_an_offset_or_a_carrier_leak_is_removed(cli, offset):
+    y, sent, _ = frames(UCI, 300, 7.0)
+    if isinstance(offset, complex):
+        y = (y + 0.4j * torch.randn(y.shape, generator=torch.manual_seed(1))) * np.exp(1j)
+    options = ["--decoder=scl8", "--ebno_db=7", "--input_type=symbols", *AS_UCI]
+    assert not warnings(cli, y + offset, *options)
+    assert block_errors(np.load("b.npy"), sent) == 0
+
+
+@pytest.mark.parametrize("share", [0.5, 0.9, 1])
+def test_zero_messages_are_no_offset(cli, share):
+    y, sent, _ = frames(CODE, 1000, 9.0)
+    zeros = torch.rand(len(y), 1, generator=torch.manual_seed(0)) < share
+    assert not warnings(cli, y * (1 - 2 * CODE.encode(sent) * zeros), "--decoder=ml", "--n=16")
+    assert block_errors(np.load("b.npy"), sent * ~zeros) == 0
+
+
+def test_a_shift_within_a_bit_is_named(cli, short_fits):
+    code = PolarCode.construct(64, 32, "5g")
+    sent = np.random.default_rng(0).integers(2, size=(600, 32))
+    y = through(code.encode(sent).repeat(2, axis=1), (1, -0.9), 0.5)
+    model = {"n": 64, "construction": "5g", "window": 2, "memory": 1}
+    data = {"received": y, "messages": sent}
+    path = fit("configs/receiver.yaml", model=model, data=data, trainer={"max_steps": 1})
+    [line] = warnings(cli, np.roll(y, 1), "--ckpt_path", path)
+    assert "Add 1 to --offset" in line

@@ -53,8 +53,9 @@ def test_held_out_frames_share_no_bits_with_the_training_frames_of_a_loop(kind):
 
     model = {"n": 64, "construction": "5g", "window": 2, "memory": 1}
     path = fit("configs/receiver.yaml", model=model, data=data, trainer={"max_steps": 1})
+    order = np.random.default_rng(1).permutation(len(loop)) if kind == "messages" else slice(None)
     with pytest.raises(InputError, match="looped bits that the decoder was trained on"):
-        score(path, data=data | {"received": through(bits, seed=5)})
+        score(path, data={"received": through(bits[order], seed=5), kind: loop[order]})
 
 
 def test_from_a_recording_to_scores_on_a_second_one(cli):

@@ -56,7 +56,12 @@ def chosen_array(framing: Framing, arrays: Named) -> NDArray[Any]:
     size = math.prod(arrays[names[0]].shape)
     for name, other in arrays.items() if not (key or framing.bits) else ():
         is_alike = size / 2 < math.prod(other.shape) == max(other.shape, default=0) <= 2 * size
-        if is_alike and not _could_hold_frames(framing, other) and not other.is_binary():
+        if (
+            is_alike
+            and name != names[0]
+            and not _could_hold_frames(framing, other)
+            and not other.is_binary()
+        ):
             raise InputError(
                 f"{name!r} {list(other.shape)} of {framing.name} is truncated, or else the frames "
                 f"are in {names[0]!r}; choose one with {framing.flag('key')}"

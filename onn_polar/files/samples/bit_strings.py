@@ -69,6 +69,9 @@ class BitStrings:
 
     def _places(self, rows: list[list[str]]) -> list[int] | None:
         """Unless the lines mark their strings, or hold nothing else, the longest is the frame."""
+        ids = [int(row[0]) for row in rows if len(row) > 1 and row[0].isdecimal()]
+        if len(ids) > 2 and ids == [*range(ids[0], ids[0] + len(ids))] and len(rows[-1]) == 2:
+            return [1]
         sizes = [[len(self._digits(token)) for token in row] for row in rows]
         are_alike = all(len({*row[:-1]}) < 2 and 0 < row[-1] <= row[0] for row in sizes)
         if are_alike or any(map(self._marked, rows)):

@@ -84,20 +84,30 @@ class Columns:
             raise InputError(f"{source} has no numbers past column {numeric[-1] + 1}")
         self.names = [names[c] if c < len(names) else "" for c in self.kept[:8]]
         self.notes = [f"column {c + 1} skipped" for c in sorted(axes - {*self.kept})]
-        period = 1 if len(self.kept) >= length else length
+        self._period = 1 if len(self.kept) >= length else length
         # To pick a frame's columns is to ask for the frames as they are.
-        followed = () if picked and period == 1 else sorted(axes - {*self.kept})
-        self.spacings = {column: Spacing(opening[column], period) for column in followed}
+        self._heeds_gaps = not (picked and self._period == 1)
+        self.spacings: dict[int, Spacing] = {}
         self._source, self._rows = source, 0
+        self.axes = [c for c in sorted(axes - {*self.kept}) if self.follow(c, opening[c])]
+
+    def follow(self, column: int, opening: NDArray[Any], cycle: float = 0) -> bool:
+        """Hold a column that opens with these values to its step, unless gaps do not matter."""
+        if self._heeds_gaps:
+            self.spacings[column] = Spacing(opening, self._period, cycle)
+        return self._heeds_gaps
+
+    def check(self, column: int, values: NDArray[Any], lines: Sequence[int]) -> None:
+        if gap := self.spacings[column].gap(values):
+            place = f"line {lines[gap[0]]}" if lines else f"row {self._rows + gap[0] + 1}"
+            raise InputError(
+                f"{self._source}, {place}: column {column + 1} has a gap. {gap[1]}, so later "
+                "frames would shift. Cut the file there or, if no row is lost, drop the column."
+            )
 
     def take(self, block: NDArray[Any], lines: Sequence[int] = ()) -> NDArray[Any]:
         """The signal in the next rows, which are on these `lines` if the source is text."""
-        for column, spacing in self.spacings.items():
-            if gap := spacing.gap(block[:, column].real):
-                place = f"line {lines[gap[0]]}" if lines else f"row {self._rows + gap[0] + 1}"
-                raise InputError(
-                    f"{self._source}, {place}: column {column + 1} has a gap. {gap[1]}, so later "
-                    "frames would shift. Cut the file there or, if no row is lost, drop the column."
-                )
+        for column in self.axes:
+            self.check(column, block[:, column].real, lines)
         self._rows += len(block)
         return block if self.kept == list(range(block.shape[1])) else block[:, self.kept]

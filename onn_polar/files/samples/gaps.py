@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 class Spacing:
     """Follows a column that opens with the values `first`, where a frame has `period` rows.
 
-    `step` is 0 if the column has none to hold it to.
+    `step` is 0 if the column has none to hold it to. A clock starts again after its `cycle`.
     """
 
-    def __init__(self, first: NDArray[Any], period: int) -> None:
+    def __init__(self, first: NDArray[Any], period: int, cycle: float = 0) -> None:
+        self._cycle = cycle
         steps = np.diff(first)
         usual = np.median(steps) if len(steps) else 0
         # Frames may come at any time. Samples come at even times, which are printed rounded.
@@ -29,6 +30,7 @@ class Spacing:
     def gap(self, values: NDArray[Any]) -> tuple[int, str] | None:
         """The first of the next rows that does not follow the one before it, and how."""
         times = np.r_[self._last, values]
+        times = np.unwrap(times, period=self._cycle) if self._cycle else times
         errors = np.nan_to_num(np.abs(np.diff(times) - self.step), posinf=0)
         is_off = errors > self.step / 2 + 2 * np.spacing(np.abs(values))
         for row in np.flatnonzero(is_off).tolist() if self.step else ():

@@ -25,6 +25,14 @@ _SUMMARY = r"[ \"]*(?i:totals?|sum|mean|average)\b"
 _NO_ROW = re.compile(rf"\n(?:{_SUMMARY}| *(?:#|%|//))")
 _PROSE = re.compile(rf"{_SUMMARY}|\W*[\d.]+ +[^\W\d]{{2}}")  # as in `16 samples` or `(6 rows)`
 _DIGITS = re.compile(r"\d+")
+_DAY = 86_400
+_CLOCK_TIME = re.compile(r"(?<![\d:])(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
+
+
+def _seconds(rows: list[str]) -> NDArray[Any]:
+    """The time of day in each row, or NaN."""
+    found = (match.groups() if (match := _CLOCK_TIME.search(row)) else ["nan"] * 3 for row in rows)
+    return np.array(list(found), float) @ np.array([3600, 60, 1])
 
 
 def read_head(name: str, stream: IO[str], advice: str) -> list[str]:
@@ -67,9 +75,21 @@ class Table:
         names = ["", *names] if len(names) == len(self._form) - 1 == self._numeric[-1] else names
         opening = {c: self._reals([row[c] for row in data]) for c in outer(self._numeric)}
         self.columns = Columns(name, length, picked, self._numeric, opening, names)
-        self._needed = [*self.columns.kept, *self.columns.spacings]
+        self._clock = self._clock_column(data)
+        self._needed = [*self.columns.kept, *self.columns.axes]
         self.starts_with_zero = data[0] == ["0"]
         self.closing: int | None = None  # the first line of the text below the rows
+
+    def _clock_column(self, data: list[list[str]]) -> int | None:
+        """Times of day are text, but if they always advance they too show where rows are lost."""
+        for column, cell in enumerate(data[0][:8] if len(data) > 2 else ()):
+            if _CLOCK_TIME.search(cell):
+                times = np.unwrap(_seconds([",".join(row) for row in data]), period=_DAY)
+                is_followed = (np.diff(times) > 0).all() and self.columns.follow(
+                    column, times, _DAY
+                )
+                return column if is_followed else None
+        return None
 
     def _reals(self, cells: list[str]) -> NDArray[Any]:
         return np.array(list(map(self.dialect.number, cells)), complex).real
@@ -79,13 +99,20 @@ class Table:
 
     def _fits(self, kinds: str) -> bool:
         is_long = len(kinds) > len(self._form) and kinds[self._numeric[-1] + 1] == "v"
-        return not is_long and self._values(kinds) == len(self._numeric)
+        return not (is_long or self._is_setting(kinds)) and self._values(kinds) == len(
+            self._numeric
+        )
+
+    def _is_setting(self, kinds: str) -> bool:
+        """Whether this has a name where the rows have an empty cell before their values."""
+        return self._form.startswith("_v") and kinds.startswith("w")
 
     def _is_text(self, kinds: str, line: str) -> bool:
         """Whether this is a title or a note, and no row with a cell that is lost or mistyped."""
         most = 0 if self._form.lstrip("_")[0] == "w" else len(self._numeric) // 2
         most = most if kinds.lstrip("_")[0] == "w" else 0
-        return ("w" in kinds and self._values(kinds) <= most) or bool(_PROSE.match(line))
+        is_wordy = "w" in kinds and self._values(kinds) <= most
+        return is_wordy or self._is_setting(kinds) or bool(_PROSE.match(line))
 
     def _is_header(self, cells: list[str], kinds: str, after: str) -> bool:
         """Whether these numbers rise in equal steps, as pandas's names of columns and times do.
@@ -181,4 +208,7 @@ class Table:
                 rows = {number: row for number, row in parsed if row}
                 block, numbers = np.array(list(rows.values())), list(rows)
             if len(block):
+                if self._clock is not None:
+                    times = _seconds([lines[number - first + len(lines)] for number in numbers])
+                    self.columns.check(self._clock, times, numbers)
                 yield self.columns.take(block, numbers)
