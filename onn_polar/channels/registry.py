@@ -68,6 +68,10 @@ def as_channel(given: ChannelLike) -> Channel:
         try:
             if inspect.isabstract(kind):
                 raise TypeError("it has no transmit method")
+            if len(arguments := inspect.signature(kind.transmit).parameters) < 5 and not any(
+                each.kind == each.VAR_POSITIONAL for each in arguments.values()
+            ):
+                raise TypeError("it must define transmit(self, symbols, noise, noise_var, rng)")
             inspect.signature(kind).bind(**parameters)
         except TypeError as error:
             raise InputError(f"cannot make the channel {name}: {error}") from error

@@ -67,7 +67,10 @@ class PolarCode(Code):
         self._n = check_length(n)
         given: Any = info_set.tolist() if hasattr(info_set, "tolist") else info_set
         if isinstance(given, str) or not isinstance(given, Iterable):
-            raise InputError(f"info_set must be a list of positions, not {info_set!r}")
+            raise InputError(
+                f"info_set must be a list of positions, not {info_set!r}. "
+                "PolarCode.construct(n, k) chooses them."
+            )
         positions = [check_integer("each position in info_set", i, 0, n - 1) for i in given]
         if not positions:
             raise InputError("info_set is empty")

@@ -1,10 +1,6 @@
 """Confidence limits for error rates."""
 
-import math
-
-import numpy as np
-from numpy.typing import NDArray
-from scipy.special import betainccinv, betaincinv, stdtrit
+from scipy.special import betainccinv, betaincinv
 
 
 def upper_limit(errors: float, trials: float, miss: float) -> float:
@@ -45,16 +41,3 @@ def bit_error_interval(
     burst = (squares + bits**2) / (errors + bits)
     padded = (errors + bits) / burst - 1
     return low, upper_limit(padded, padded + (total - errors) / burst, miss)
-
-
-def mean_interval(repeats: NDArray[np.float64]) -> tuple[float, float, float]:
-    """The mean of independent estimates of a rate, and its approximate 95% interval.
-
-    It is Student's interval for the logarithm of the mean, since the estimates are skewed right.
-
-    >>> [round(end, 3) for end in mean_interval(np.array([0.09, 0.1, 0.11]))]
-    [0.1, 0.078, 0.128]
-    """
-    mean, count = float(repeats.mean()), len(repeats)
-    spread = math.exp(stdtrit(count - 1, 0.975) * (repeats / mean).std(ddof=1) / count**0.5)
-    return mean, mean / spread, min(mean * spread, 1.0)

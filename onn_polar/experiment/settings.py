@@ -38,7 +38,15 @@ _MODELS: dict[str, type[DecoderModule]] = {
 }
 _FILES = ("data.received", "data.messages", "data.sent")
 # These are never numbers.
-_NAMES = ("trainer.default_root_dir", "data.key", "data.bits_key", "model.convolution", *_FILES)
+_NAMES = (
+    "trainer.default_root_dir",
+    "data.key",
+    "data.bits_key",
+    "model.convolution",
+    *_FILES,
+    "data.columns",
+    "data.bits_columns",
+)
 _LEVELS = {
     "data.ebno_db": parse_interval,
     "data.val_ebno_db": parse_points,
@@ -100,6 +108,8 @@ class Settings:
 
     def add(self, config: Config) -> None:
         layer = dict(config) if isinstance(config, Mapping) else read_config(os.fspath(config))
+        if "n" in layer and not isinstance(config, Mapping):
+            raise InputError(f"{config} describes a code, not a run; give it as `model.code`")
         if "model.code" in layer:
             self.add({"model": {"code": layer.pop("model.code")}})
         model = layer.get("model")

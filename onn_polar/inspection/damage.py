@@ -71,7 +71,7 @@ def _shift(evidence: Evidence, rows: slice, own: Fit) -> int:
     del moved[0]
     tried = torch.stack([*moved.values()])
     sizes = aligned(code, tried.flatten(0, 1)).view(len(tried), -1).sum(dim=1)
-    best = int(sizes.argmax())
+    best = int((sizes / tried.abs().sum(dim=(1, 2)).clamp(min=1e-30)).argmax())
     return [*moved][best] if fit_to(code, tried[best]).beats(own) else 0
 
 
@@ -121,3 +121,16 @@ def check_silence(evidence: Evidence) -> Iterator[Finding]:
     if len(silent := (evidence.as_read == 0).all(dim=1).nonzero()):
         text = f"{len(silent):,} frames are all zeros, so their bits mean nothing"
         yield Finding(evidence.place(int(silent[0])) + text)
+
+
+def check_signal(evidence: Evidence) -> Iterator[Finding]:
+    """A constant with noise on it is the word of zeros, and only a reference can say otherwise."""
+    bits, code = evidence.decoded, evidence.code
+    if bits is None or evidence.sent is not None or not code.crc or len(bits) < _FEWEST_FRAMES:
+        return
+    if code.k >= 8 and bits.any(dim=1).float().mean() < 0.05:
+        yield Finding(
+            f"{evidence.place(0)}nearly every frame decodes to zeros, whose CRC is right. Unless "
+            "zeros were sent, the input is a constant or a bare carrier, with no signal on it.",
+            topic="no signal",
+        )

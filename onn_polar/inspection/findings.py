@@ -19,6 +19,7 @@ _CHECKS = (
     damage.check_silence,
     damage.check_clipping,
     damage.check_fit_to_code,
+    damage.check_signal,
     conventions.check_crc_mask,
     conventions.check_input_type,
     conventions.check_reference,

@@ -38,3 +38,9 @@ def test_every_way_to_name_a_channel():
 def test_a_wrong_channel_is_refused(given, cause):
     with pytest.raises(InputError, match=cause):
         as_channel(given)
+
+
+def test_a_transmit_with_too_few_arguments_is_told_the_signature(monkeypatch):
+    monkeypatch.setattr("support.own_classes.Quadrature.transmit", lambda self, symbols, noise: 0)
+    with pytest.raises(InputError, match=r"transmit\(self, symbols, noise, noise_var, rng\)"):
+        as_channel("support.own_classes.Quadrature")

@@ -82,3 +82,9 @@ def test_a_wrong_file_gets_one_line_and_leaves_no_run(cli):
         [line] = cli("fit", *TINY, "--model.code", name, status=2).err.splitlines()
         assert cause in line
     assert not Path("runs").exists()
+
+
+def test_a_code_file_given_as_a_config_is_named(cli):
+    Path("mine.yaml").write_text("n: 8\nk: 3\n")
+    assert "give it as --model.code" in cli("fit --config mine.yaml", status=2).err
+    assert "k: 3" in cli("fit --code mine.yaml --print_config").out

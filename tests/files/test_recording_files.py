@@ -118,3 +118,4 @@ def test_columns_as_a_setting_of_fit(cli):
     cli(*args, "--data.columns", 2)
     [path] = Path().glob("runs/**/last.ckpt")
     assert read_checkpoint(path).data["columns"] in (2, "2")
+    cli(*args, "--data.columns", "2:2")

@@ -138,9 +138,15 @@ def test_zero_messages_are_no_offset(cli, share):
 def test_a_shift_within_a_bit_is_named(cli, short_fits):
     code = PolarCode.construct(64, 32, "5g")
     sent = np.random.default_rng(0).integers(2, size=(600, 32))
-    y = through(code.encode(sent).repeat(2, axis=1), (1, -0.9), 0.5)
+    y = through(code.encode(sent).repeat(2, axis=1), (0.3, 0.8, 0.5), 0.7)
     model = {"n": 64, "construction": "5g", "window": 2, "memory": 1}
     data = {"received": y, "messages": sent}
     path = fit("configs/receiver.yaml", model=model, data=data, trainer={"max_steps": 1})
-    [line] = warnings(cli, np.roll(y, 1), "--ckpt_path", path)
-    assert "Add 1 to --offset" in line
+    [line] = warnings(cli, np.roll(y, 3), "--ckpt_path", path)
+    assert "Add 3 to --offset" in line
+
+
+def test_a_bare_carrier_is_named(cli):
+    y = 1 + 0.4 * torch.randn(50, 64, generator=torch.manual_seed(0))
+    [line] = warnings(cli, y, "--decoder=scl8-minsum", *AS_UCI)
+    assert "no signal" in line
