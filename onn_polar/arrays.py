@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from onn_polar.errors import InputError
 
 Array: TypeAlias = Tensor | NDArray[Any]
 SameArray = TypeVar("SameArray", Tensor, NDArray[Any])
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def as_tensor(name: str, values: object) -> Tensor:
@@ -91,3 +93,14 @@ def as_noise_var(values: object, y: Tensor) -> Tensor:
     if noise_var.numel() and not 0 < float(noise_var.min()) <= float(noise_var.max()) < math.inf:
         raise InputError("noise_var must be finite and above 0")
     return noise_var.expand(batch).reshape(-1)
+
+
+def without_autocast(function: _Function) -> _Function:
+    """For arithmetic on the CPU that a caller's autocast must not round."""
+
+    @wraps(function)
+    def exact(*args: Any, **options: Any) -> Any:
+        with torch.autocast("cpu", enabled=False):
+            return function(*args, **options)
+
+    return cast(_Function, exact)

@@ -16,7 +16,7 @@ def multiply_mod2(bits: Tensor, matrix: Tensor) -> Tensor:
     TF32 and bfloat16 products of float32 tensors are exact here, since they add up in float32.
     Autocast is not: it rounds the sums.
     """
-    if torch.is_autocast_enabled(kind := bits.device.type):
+    if (kind := bits.device.type) != "meta" and torch.is_autocast_enabled(kind):
         with torch.autocast(kind, enabled=False):
             return multiply_mod2(bits, matrix)
     return ((bits.float() @ matrix).to(torch.int16) & 1).to(torch.int8)

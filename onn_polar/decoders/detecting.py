@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from onn_polar.arrays import Array, SameArray, as_bits, as_noise_var, same_kind
+from onn_polar.arrays import Array, SameArray, as_bits, as_noise_var, same_kind, without_autocast
 from onn_polar.channels.trellis import Trellis
 from onn_polar.decoders.base import Decoder, Trial, Verdicts
 from onn_polar.detectors.base import Detector
@@ -61,7 +61,7 @@ class DetectingDecoder(Decoder):
             raise InputError(f"scrambler must have shape {[n]} or {[*batch, n]}")
         return added.expand(*batch, n).reshape(-1, n)
 
-    @torch.autocast("cpu", enabled=False)
+    @without_autocast
     def verdicts(
         self, y: Array, noise_var: float | Array | None = None, scrambler: Array | None = None
     ) -> Verdicts:
@@ -84,7 +84,7 @@ class DetectingDecoder(Decoder):
     def trial(self, frames: Trial) -> Verdicts:
         return self.verdicts(frames.y, frames.noise_var, frames.scrambler)
 
-    @torch.autocast("cpu", enabled=False)
+    @without_autocast
     def soft_bits(self, y: Array, noise_var: float | Array | None = None) -> Tensor:
         n = self.code.n
         samples: Tensor = as_received(y, n, self.values).cpu()

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from onn_polar.arrays import without_autocast
 from onn_polar.coding.base import Code
 from onn_polar.decoders.walks import search
 from onn_polar.detectors.bcjr import bit_llr
@@ -74,7 +75,7 @@ class Follower:
         self._gains: list[float] = []  # the least and the most that it has corrected
         self._offsets: list[float] = []
 
-    @torch.autocast("cpu", enabled=False)
+    @without_autocast
     def __call__(self, y: Tensor, scrambler: Tensor | None = None) -> Tensor:
         """Finite frames [frames, ...]. Those that need no correction come back exactly."""
         n, values = self._code.n, self._model.values

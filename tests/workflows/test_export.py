@@ -67,13 +67,18 @@ def test_torch_export_takes_the_plain_module(checkpoint):
     assert_same_but_for_ties(decoder, y, program.module()(y))
 
 
-def decode_by_the_docs(arrays, y):
-    """The manual's rule, literally: each input is built from its name."""
-    y = y.copy()
+def scaled_by_the_docs(arrays, given):
+    y = given.copy()
     for frame in y:
         others = np.sort(abs(frame)[(frame != 0) & (abs(frame) < abs(frame).max())])
         frame[:] = frame.clip(*others[len(others) // 2] * np.array([-2.5, 2.5]))
         frame *= arrays["amplitude"] / abs(frame).mean()
+    return y
+
+
+def decode_by_the_docs(arrays, y):
+    """The manual's rule, literally: each input is built from its name."""
+    y = scaled_by_the_docs(arrays, y)
     bits = np.zeros((len(y), len(arrays["info_set"])))
     for net, names in enumerate(arrays["inputs"]):
         x = bits @ arrays["generator"] % 2
@@ -152,8 +157,9 @@ def test_a_dci_bank_resumes_and_exports_in_the_messages_order(cli):
     assert np.array_equal(InferenceSession("d.onnx").run(None, {"y": y.numpy()})[0], bank(y))
     cli("export", "--ckpt_path", last_ckpt(), "--output", "w.npz")
     saved, bits = np.load("w.npz"), np.zeros((100, 12))
+    scaled = scaled_by_the_docs(saved, y.numpy())
     for net in np.argsort(saved["info_set"]):
-        z = y.numpy() * (1 - 2 * ((bits @ saved["generator"] + saved["offset"]) % 2))
+        z = scaled * (1 - 2 * ((bits @ saved["generator"] + saved["offset"]) % 2))
         bits[:, net] = (
             np.maximum(z @ saved["first_layer"][net].T, 0) @ saved["second_layer"][net] >= 0
         )

@@ -32,7 +32,7 @@ _CLOCK_TIME = re.compile(r"(?<![\d:])(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
 def _seconds(rows: list[str]) -> NDArray[Any]:
     """The time of day in each row, or NaN."""
     found = (match.groups() if (match := _CLOCK_TIME.search(row)) else ["nan"] * 3 for row in rows)
-    return np.array(list(found), float) @ np.array([3600, 60, 1])
+    return np.asarray(np.array(list(found), float) @ [3600, 60, 1])
 
 
 def read_head(name: str, stream: IO[str], advice: str) -> list[str]:
