@@ -72,14 +72,14 @@ class DetectingDecoder(Decoder):
         found = map(self.search, self._trellises(samples, noise_var), by_piece)
         bits, passed = Verdicts.joined([Verdicts.empty(self.code), *found])
         if passed is not None:
-            # A dead input decodes to zeros, whose CRC is right.
-            frames, model = (
-                samples.reshape(len(bits), n, -1 if len(bits) else 1),
-                self.learned_channel,
-            )
-            least = _DEAD * model.scaling.deviation.cpu() if model else 0
-            passed &= (frames.amax(dim=1) - frames.amin(dim=1) > least).any(dim=1)
+            passed &= self._are_live(samples.reshape(len(bits), n, samples.shape[-1] // n))
         return Verdicts(bits, passed).shaped(batch)
+
+    def _are_live(self, frames: Tensor) -> Tensor:
+        """A dead input decodes to zeros, whose CRC is right."""
+        model = self.learned_channel
+        least = _DEAD * model.scaling.deviation.cpu() if model else 0
+        return (frames.amax(dim=1) - frames.amin(dim=1) > least).any(dim=1)
 
     def trial(self, frames: Trial) -> Verdicts:
         return self.verdicts(frames.y, frames.noise_var, frames.scrambler)

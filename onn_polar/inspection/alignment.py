@@ -122,7 +122,7 @@ def _shifted(shift: int) -> str:
     return f"the samples come {abs(shift):,} {'later' if shift > 0 else 'earlier'} than in training"
 
 
-def aligned(recording: Recording, trained: TrainingRecord) -> Recording:
+def realigned(recording: Recording, trained: TrainingRecord) -> Recording:
     """With the timing and sign that a decoder was trained on, or for a new one without a delay.
 
     A delay or offset that the user gave is kept.

@@ -41,8 +41,8 @@ class Corrections:
     def __call__(self, block: Tensor) -> Tensor:
         """The block as it is to be decoded."""
         declared = self._declared
-        if self._follower or declared.is_llr or self._decoder.values:
-            y = block if self.sign == 1 else -block
+        if declared.is_llr or self._decoder.values:
+            y = self._plain(block)
             return self._follower(y) if self._follower else y
         self._find_offset(block)
         if block.is_complex() and (turn := _turn(self._plain(block))):

@@ -48,6 +48,6 @@ def report(found: Iterable[Finding]) -> None:
 
 def inspected(recording: Recording, trained: TrainingRecord) -> Recording:
     """A recording with its delay and sign put right, once the checks have been reported."""
-    placed = alignment.aligned(recording, trained)
+    placed = alignment.realigned(recording, trained)
     report(findings(Evidence(placed.code, placed.opening()[0], trained=trained, recording=placed)))
     return placed

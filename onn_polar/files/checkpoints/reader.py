@@ -127,7 +127,7 @@ class Checkpoint:
             )
         if saved and is_users_own(saved["name"]):
             raise self.untrusted(f"channel {channel_text(**saved)!r}", option)
-        return channel_text(**saved) if saved else "awgn"
+        return self.trained_on.channel or "awgn"
 
     def untrusted(self, what: str, option: str) -> InputError:
         return InputError(
