@@ -66,7 +66,7 @@ def block_errors(channel: str, frames: int) -> Row:
     link = Link(CODE, as_channel(channel))
     assert module.baselines
     decoders: dict[str, Any] = {
-        kind: baseline_receiver(kind, getattr(module.baselines, member), CODE, LIST)
+        kind: baseline_receiver(kind, module.baselines.fitted[member], CODE, LIST)
         for kind, member in FITTED.items()
     }
     decoders["scl"] = SCLDecoder(CODE, LIST)

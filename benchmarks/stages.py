@@ -117,7 +117,7 @@ def codecs() -> Iterator[Row]:
             row[detector] = errors(codec, found.code, frames, detector=detector)
         row["net, CRC-11"] = errors(codec, designed(codec, n=n, k=k, crc="crc11")[0].code, frames)
         rates = {f"{each['decoder']} rate": each["information_rate"] for each in found.rates}
-        rates["net, bit by bit"] = found.rates[-1]["bitwise_information_rate"]
+        rates["net, bit by bit"] = found.rates[-1]["gmi"]
         yield row | {"stages": found.code.stages, "design s": seconds} | rates
 
 
@@ -166,7 +166,7 @@ def speed() -> Iterator[Row]:
     work = {}
     for name, code in codes.items():
         [(y, _)], decoder = sent("gsm", code, 512), receiver("gsm", code)
-        pieces = list(decoder.detector.trellises(y, None))
+        pieces = list(decoder.detector.trellises(y, None, decoder.code.n))
         work[name] = partial(decoder.verdicts, y), partial(search, decoder, pieces)
     rounds = [{n: [_timed(w)[1] for w in both] for n, both in work.items()} for _ in range(_ROUNDS)]
     for name, code in codes.items():

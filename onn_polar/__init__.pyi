@@ -10,6 +10,7 @@ from .decoders.ml import MLDecoder as MLDecoder
 from .decoders.successive import SCDecoder as SCDecoder
 from .decoders.successive import SCLDecoder as SCLDecoder
 from .decoders.targets import soft_targets as soft_targets
+from .errors import DamagedFile as DamagedFile
 from .errors import InputError as InputError
 from .evaluation.simulation import simulate as simulate
 from .files.checkpoints.reader import load_decoder as load_decoder
@@ -22,7 +23,11 @@ from .training.bank import BitwiseONNModule as BitwiseONNModule
 from .training.data import PolarDataModule as PolarDataModule
 from .training.receiver import ReceiverModule as ReceiverModule
 from .workflows.design import design as design
+from .workflows.detect import detect as detect
 from .workflows.fit import fit as fit
+from .workflows.probe import probe as probe
+from .workflows.receive import receive as receive
+from .workflows.send import send as send
 from .workflows.study import run_study as run_study
 
 __version__: str

@@ -13,6 +13,17 @@ class InputError(ValueError):
     """
 
 
+class DamagedFile(Exception):
+    """`receive` did not get the whole file. The command line prints it and exits with status 3.
+
+    `lost` holds the ranges of bytes that are missing, unless nothing came at all.
+    """
+
+    def __init__(self, message: str, lost: list[range] | None = None) -> None:
+        super().__init__(message)
+        self.lost = lost
+
+
 class MachineError(Exception):
     """A failure that no traceback helps with: of memory, a disk or another rank."""
 

@@ -201,3 +201,29 @@ def guided_checkpoint(train_once):
     """RM(32,16) with guided inputs, briefly trained."""
     short = ["--trainer.max_steps=200", "--trainer.val_check_interval=200", "--data.val_size=100"]
     return train_once("guided", "-c", "configs/guided/rm_32_16.yaml", *short)
+
+
+def _trained_on_a_probe(train_once, folder, name, suffix, link, **waveform):
+    from support import links
+
+    sent, heard = (folder / f"{part}{suffix}" for part in ("probe", "heard"))
+    onn_polar.probe(sent, symbols=30_000, **waveform)
+    getattr(links, link)(sent, heard, ppm=-40)
+    return train_once(name, *links.BRIEF, f"--data.received={heard}", f"--data.sent={sent}")
+
+
+@pytest.fixture(scope="session")
+def audio_receiver(train_once, tmp_path_factory):
+    """Of BPSK at 8,000 symbols a second through `over_audio`."""
+    folder = tmp_path_factory.mktemp("audio")
+    return _trained_on_a_probe(train_once, folder, "audio", ".wav", "over_audio", sample_rate=8000)
+
+
+@pytest.fixture(scope="session")
+def radio_receiver(train_once, tmp_path_factory):
+    """Of 16-QAM through `over_radio`."""
+    folder, waveform = (
+        tmp_path_factory.mktemp("radio"),
+        {"modulation": "16qam", "samples_per_symbol": 2},
+    )
+    return _trained_on_a_probe(train_once, folder, "radio", ".cf32", "over_radio", **waveform)

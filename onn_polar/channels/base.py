@@ -2,7 +2,8 @@
 
 import logging
 from abc import ABC, abstractmethod
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
@@ -23,7 +24,7 @@ class Channel(ABC):
     need a likelihood.
     """
 
-    modulation: Modulation = BPSK  # whose symbols it is given: +1 for bit 0 and -1 for bit 1
+    modulation: Modulation = BPSK  # whose symbols it is given; see `carrying`
     has_noise = True  # false if it does without the Gaussian noise, so that Eb/N0 changes nothing
 
     @property
@@ -42,13 +43,22 @@ class Channel(ABC):
         """The text that makes this channel again."""
         return channel_text(self.name, self.parameters)
 
+    def carrying(self, modulation: Modulation) -> Self:
+        """The same channel, for the symbols of that modulation."""
+        if modulation == self.modulation:
+            return self
+        changed = copy(self)
+        changed.modulation = modulation
+        return changed
+
     @abstractmethod
     def transmit(
         self, symbols: Tensor, noise: Tensor, noise_var: Tensor, rng: np.random.Generator
     ) -> Tensor:
-        """Received frames, [frames, n] or [frames, n, d], for float32 `symbols` [frames, n].
+        """Received frames, [frames, n] or [frames, n, d], for `symbols` [frames, n].
 
-        `noise` [frames, n] is white and Gaussian, with each frame's variance `noise_var` [frames].
+        The symbols are float32, or complex64 for QPSK and QAM. `noise` is of the same kind, white
+        and Gaussian, with each frame's variance `noise_var` [frames].
         Anything else that is random must come from `rng`, so that a seed keeps its frames.
         """
 
@@ -58,11 +68,12 @@ class Channel(ABC):
 
     @property
     def has_likelihood(self) -> bool:
-        return type(self).trellis is not Channel.trellis
+        """A user's own trellis is one of BPSK."""
+        return type(self).trellis is not Channel.trellis and self.modulation == BPSK
 
     def as_awgn(self, y: Tensor) -> Tensor:
-        """The samples [frames, n] for a decoder that takes each as one bit plus white noise."""
-        return y if y.ndim == 2 else y[:, :, 0]
+        """The samples for a decoder that takes each as one symbol plus white noise."""
+        return y if y.ndim == 2 else y[:, :, : self.modulation.axes].flatten(1)
 
 
 def warn_if_noiseless(channel: Channel) -> None:

@@ -15,7 +15,7 @@ _Level = TypeVar("_Level", float, Any)
 
 
 def noise_variance(ebno_db: _Level, rate: float) -> _Level:
-    """1 / (2 R Eb/N0) per real sample, for symbols of unit energy that carry R bits each.
+    """1 / (2 R Eb/N0) per real sample, for values of unit energy that carry R bits each.
 
     >>> noise_variance(0.0, rate=0.25)
     2.0
@@ -23,26 +23,28 @@ def noise_variance(ebno_db: _Level, rate: float) -> _Level:
     return 10.0 ** (-ebno_db / 10) / (2 * rate)  # type: ignore[no-any-return]
 
 
-def axis_offset_db(axis: str, rate: float, qpsk: bool = False) -> float:
+def axis_offset_db(axis: str, rate: float, is_complex: bool = False) -> float:
     """What to add to Eb/N0 to get Es/N0 (`esno`) or 1/variance = 2 R Eb/N0 (`snr`).
 
-    Es/N0 is per symbol: R Eb/N0 for BPSK, and twice that for a code that is sent as `qpsk`.
+    Es/N0 is per symbol: R Eb/N0 if they are real, and twice that if they are complex.
 
-    >>> round(axis_offset_db("snr", rate=22 / 64), 3), axis_offset_db("esno", 0.5, qpsk=True)
+    >>> round(axis_offset_db("snr", rate=22 / 64), 3), axis_offset_db("esno", 0.5, True)
     (-1.627, 0.0)
     """
-    factors = {"ebno": 1.0, "esno": 2 * rate if qpsk else rate, "snr": 2 * rate}
+    factors = {"ebno": 1.0, "esno": 2 * rate if is_complex else rate, "snr": 2 * rate}
     return 10 * math.log10(factors[check_choice("axis", axis, factors)])
 
 
-def level_columns(level: float, axis: str, rate: float, qpsk: bool = False) -> dict[str, float]:
+def level_columns(
+    level: float, axis: str, rate: float, is_complex: bool = False
+) -> dict[str, float]:
     """A level that is given on one axis, on all three.
 
     >>> level_columns(0.0, "snr", rate=0.5)
     {'ebno_db': 0.0, 'esno_db': -3.010299956639812, 'snr_db': 0.0}
     """
-    ebno = level - axis_offset_db(axis, rate, qpsk)
-    columns = {f"{name}_db": ebno + axis_offset_db(name, rate, qpsk) for name in AXIS_LABELS}
+    ebno = level - axis_offset_db(axis, rate, is_complex)
+    columns = {f"{name}_db": ebno + axis_offset_db(name, rate, is_complex) for name in AXIS_LABELS}
     return columns | {f"{axis}_db": level}
 
 

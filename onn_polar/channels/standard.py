@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from onn_polar.channels.base import Channel
-from onn_polar.channels.trellis import MAX_MEMORY, Trellis, branch_symbols, recent_symbols
+from onn_polar.channels.trellis import Trellis, branch_symbols, most_memory, recent_symbols
 from onn_polar.errors import InputError, check_number, check_positive
+from onn_polar.modulation.base import parts
 
 MAX_TAPS = 64
 _LARGEST = 1e6
@@ -39,7 +40,7 @@ def _coefficients(name: str, given: object, most: int) -> list[float]:
 
 
 class StandardChannel(Channel):
-    """y_t = a_t g(sum_d h_d s_(t-d)) + sqrt(v) w_t, with symbols of +1 before the frame.
+    """y_t = a_t g(sum_d h_d s_(t-d)) + sqrt(v) w_t, with bits of 0 before the frame.
 
     The noise is w_0 = e_0 and w_t = r w_(t-1) + sqrt(1 - r^2) e_t. Bursts and heavy tails shape
     the e_t, so every mix has a likelihood.
@@ -47,9 +48,10 @@ class StandardChannel(Channel):
     Args:
         name: What it is recorded as.
         taps: h, as given: it is not scaled to unit energy.
-        polynomial: The coefficients of a, a^2 and so on in g(a).
+        polynomial: The coefficients of a, a^2 and so on in g(a). For complex symbols they are
+            those of a, a|a|, a|a|^2 and so on.
         fading: Whether a_t is independent Rayleigh with E a^2 = 1, rather than 1. It is then the
-            second of two values received for each bit.
+            last of the values received for each symbol.
         correlation: r.
         burst_variance: The variance of e_t in a burst. Elsewhere it is 1.
         burst_enter: The probability, at each sample, that a burst starts.
@@ -96,17 +98,19 @@ class StandardChannel(Channel):
         return {
             key: value
             for key, value in vars(self).items()
-            if not key.startswith("_") and value != getattr(named, key)
+            if key not in ("_name", "modulation") and value != getattr(named, key)
         }
 
     @property
     def memory(self) -> int:
-        """How many earlier bits a branch of its trellis depends on."""
+        """How many earlier symbols a branch of its trellis depends on."""
         return len(self.taps) - 1 + bool(self.correlation)
 
     @property
     def has_likelihood(self) -> bool:
-        return self.memory <= MAX_MEMORY
+        # A trellis moves its hidden state at every bit, and a burst lasts for whole symbols.
+        has_one_step = self.burst_variance == 1 or self.modulation.bits == 1
+        return has_one_step and self.memory <= most_memory(self.modulation)
 
     @property
     def _burst_share(self) -> float:
@@ -116,7 +120,8 @@ class StandardChannel(Channel):
         """g(sum_d h_d s_(t-d)), from symbols [..., taps], the newest first."""
         # Autocast or TF32 would round a matrix product, and so change the channel.
         level = reduce(torch.add, (h * recent[..., d] for d, h in enumerate(self.taps)))
-        return reduce(torch.add, (c * level**power for power, c in enumerate(self.polynomial, 1)))
+        size = level.abs() if level.is_complex() else level
+        return reduce(torch.add, (c * level * size**p for p, c in enumerate(self.polynomial)))
 
     def _bursts(self, shape: torch.Size, rng: np.random.Generator) -> Any:
         chance, inside = rng.random(shape[::-1]), np.empty(shape[::-1], bool)
@@ -145,29 +150,38 @@ class StandardChannel(Channel):
         noise = self._shaped(noise, rng)
         if not self.fading:
             return signal + noise
-        gain = torch.from_numpy(rng.rayleigh(0.5**0.5, symbols.shape)).to(symbols)
+        gain = torch.from_numpy(rng.rayleigh(0.5**0.5, symbols.shape)).to(symbols.real)
+        if symbols.is_complex():
+            return torch.cat([parts(gain * signal + noise), gain[..., None]], dim=2)
         return torch.view_as_real(torch.complex(gain * signal + noise, gain))  # faster than a stack
 
     def _samples_and_gains(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        return (y[:, :, 0], y[:, :, 1]) if self.fading else (y, torch.ones_like(y))
+        values = y.view(*y.shape[:2], -1)
+        samples = (
+            torch.complex(y[..., 0], y[..., 1]) if self.modulation.is_complex else values[..., 0]
+        )
+        return samples, values[..., -1] if self.fading else torch.ones_like(samples.real)
 
     def trellis(self, y: Tensor, noise_var: Tensor) -> Trellis:
         if not self.has_likelihood:
             raise InputError(
-                f"the likelihood of {self} depends on {self.memory} earlier bits, "
-                f"and a trellis is limited to {MAX_MEMORY}"
+                f"the likelihood of {self} depends on {self.memory} earlier symbols, and a trellis "
+                f"of {self.modulation} is limited to {most_memory(self.modulation)}, with bursts "
+                "for BPSK only"
             )
         samples, gains = (part[:, :, None] for part in self._samples_and_gains(y))
-        symbols = branch_symbols(self.modulation, self.memory).to(y)
+        symbols = branch_symbols(self.modulation, self.memory).to(samples)
         errors = samples - gains * self._signal(symbols[:, : len(self.taps)])
         if r := self.correlation:
             before = samples[:, :-1] - gains[:, :-1] * self._signal(symbols[:, 1:])
             errors[:, 1:] = (errors[:, 1:] - r * before) / math.sqrt(1 - r**2)
         has_bursts = self.burst_variance != 1
         variances = y.new_tensor([1, self.burst_variance][: 1 + has_bursts])
-        squares = errors.square_()[..., None] / (noise_var.to(y)[:, None, None, None] * variances)
+        axes = self.modulation.axes
+        squares = (errors.abs() if errors.is_complex() else errors).square_()[..., None]
+        squares = squares / (noise_var.to(y)[:, None, None, None] * variances / axes)
         if freedom := self.degrees_of_freedom:
-            squares = squares.div_(freedom - 2).log1p_().mul_(freedom + 1)
+            squares = squares.div_(freedom - 2).log1p_().mul_(freedom + axes)
         weights = squares.add_(variances.log()).mul_(-0.5)
         if not has_bursts:
             return Trellis(weights)
@@ -175,11 +189,17 @@ class StandardChannel(Channel):
         return Trellis(weights, (1 - share, share), ((1 - enter, enter), (leave, 1 - leave)))
 
     def as_awgn(self, y: Tensor) -> Tensor:
-        """Aligned to the first of the largest taps, and weighted by it and by a known gain."""
+        """Aligned to the first of the largest taps, and weighted by it and by a known gain.
+
+        Symbols with several levels are divided by those instead.
+        """
         tap = max(self.taps, key=abs)
         delay = min(self.taps.index(tap), y.shape[1])
         samples, gains = self._samples_and_gains(y)
-        return pad((tap * self.polynomial[0] * gains * samples)[:, delay:], (0, delay))
+        weight = tap * self.polynomial[0] * gains
+        if self.modulation.bits > self.modulation.axes:
+            weight = weight / weight.square().clamp(min=1e-12)
+        return parts(pad((weight * samples)[:, delay:], (0, delay))).flatten(1)
 
 
 def preset_parameters(name: str) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from onn_polar.modulation.base import Modulation
+from onn_polar.modulation.base import Modulation, labels
 
 MAX_MEMORY = 8
 
@@ -24,19 +25,40 @@ class Trellis(NamedTuple):
 
 
 def branch_symbols(modulation: Modulation, memory: int) -> Tensor:
-    """The symbols [branches, memory + 1] of each branch, the newest first.
+    """The symbols [branches, memory + 1] of each branch of a trellis of symbols, the newest first.
 
     >>> from onn_polar.modulation.bpsk import BPSK
     >>> branch_symbols(BPSK, 1).tolist()
     [[1.0, 1.0], [-1.0, 1.0], [1.0, -1.0], [-1.0, -1.0]]
     """
-    return modulation.symbols(torch.arange(2 << memory)[:, None] >> torch.arange(memory + 1) & 1)
+    return modulation.symbols(labels(modulation.bits * (memory + 1))).flip(1)
+
+
+def most_memory(modulation: Modulation) -> int:
+    """How many earlier symbols a trellis can hold."""
+    return (MAX_MEMORY + 1) // modulation.bits - 1
 
 
 def recent_symbols(modulation: Modulation, symbols: Tensor, memory: int) -> Tensor:
-    """The same for each position of frames [frames, n]: [frames, n, memory + 1]."""
-    padded = torch.nn.functional.pad(symbols, (memory, 0), value=modulation.idle)
-    return padded.unfold(1, memory + 1, 1).flip(2)
+    """`branch_symbols` for each position of frames: [frames, symbols, memory + 1]."""
+    idle = modulation.points[:1].to(symbols).expand(len(symbols), memory)
+    return torch.cat([idle, symbols], dim=1).unfold(1, memory + 1, 1).flip(2)
+
+
+def by_bit(weights: Tensor, modulation: Modulation, n: int) -> Tensor:
+    """From the weights [frames, symbols, branches] of a trellis of symbols to those of its n bits.
+
+    A symbol's weights stand at its last bit. Bits that only fill up the last symbol are summed out.
+    """
+    if (size := modulation.bits) == 1:
+        return weights
+    if spare := -n % size:
+        last = weights[:, -1].unflatten(1, (-1, 1 << spare)).logsumexp(dim=2)
+        weights = weights[:, :-1]
+    spread = pad(weights[:, :, None], (0, 0, size - 1, 0)).flatten(1, 2)
+    if not spare:
+        return spread
+    return torch.cat([spread, pad(last.tile(1 << spare)[:, None], (0, 0, size - spare - 1, 0))], 1)
 
 
 def branches_of(bits: Tensor, memory: int) -> Tensor:
@@ -45,5 +67,5 @@ def branches_of(bits: Tensor, memory: int) -> Tensor:
     >>> branches_of(torch.tensor([[1, 0, 1, 1]]), memory=1).tolist()
     [[1, 2, 1, 3]]
     """
-    recent = torch.nn.functional.pad(bits.long(), (memory, 0)).unfold(1, memory + 1, 1)
+    recent = pad(bits.long(), (memory, 0)).unfold(1, memory + 1, 1)
     return (recent << torch.arange(memory, -1, -1, device=bits.device)).sum(dim=2)

@@ -19,10 +19,10 @@ _DEVICES = ("accelerator", "devices", "num_nodes", "strategy")
 _RECORDING = {
     "received": "the received values",
     "messages": "the messages sent",
-    "sent": "or the bits on the channel",
+    "sent": "or the bits, symbols or waveform on the channel",
     "frames": "how many frames to use (default: all)",
     "skip_frames": "frames to leave out at the start",
-    "delay": "bit periods by which the samples lag the bits",
+    "delay": "symbols by which the samples lag those sent (default: found)",
     "offset": "samples by which they lag further",
     "format": "of the received values, as in predict",
     "key": "which array of the received file",
@@ -157,11 +157,35 @@ class Parser(argparse.ArgumentParser):
             "MODULE.CLASS (default: a checkpoint's, or awgn)",
         )
 
+    def add_modulation(self, flag: str = "--modulation", group: Any = None) -> None:
+        (group or self).add_argument(
+            flag, metavar="NAME", help="bpsk (default), pam4, pam8, qpsk, 16qam or 64qam"
+        )
+
     def add_recording(self, title: str) -> None:
         add = self.add_argument_group(title).add_argument
         for name, purpose in _RECORDING.items():
             kind = count if name in ("delay", "offset", "skip_frames", "frames") else str
             add(f"--data.{name}", metavar=name.upper(), type=kind, help=purpose)
+
+    def add_waveform(self) -> None:
+        add = self.add_argument_group("the waveform").add_argument
+        add("--output", required=True, help=".wav, .npy, .sigmf-meta, raw such as .cf32, or -")
+        add("--sample_rate", type=float, help="samples a second, which a .wav needs")
+        add(
+            "--samples_per_symbol", type=count, default=1, help="above 1, root-raised-cosine pulses"
+        )
+        add("--format", help="wav, or a raw type such as cs16, where the name does not tell")
+
+    def add_capture(self) -> None:
+        self.add_argument("--ckpt_path", required=True, help="a receiver that learned this link")
+        add = self.add_argument_group("the capture").add_argument
+        add("--input", required=True, help="its samples, or - for standard input")
+        add("--format", help="such as wav, int16 or cu8, where the name and contents do not tell")
+        add("--key", help="which array or sheet, of a file with several")
+        add("--columns", help="of a table, a matrix or a .wav, counted from 1")
+        add("--sample_rate", type=float, help="samples a second, where the file does not say")
+        add("--samples_per_symbol", type=float, help="default: by the rates, or as in training")
 
     def add_devices(self, default: str = "one process on the CPU") -> None:
         add = self.add_argument_group(f"devices (default: {default})").add_argument
@@ -192,6 +216,7 @@ class Parser(argparse.ArgumentParser):
         self.add_switch("--scrambled", "add a fixed sequence to every frame", None, code)
         code.add_argument("--nr", help="5G's whole chain: uci, dci or bch, with k = A and n = E")
         code.add_argument("--rnti", type=identifier, help="the mask of a DCI's CRC (default: 0)")
+        self.add_modulation(group=code)
         if systematic:
             self.add_switch(
                 "--systematic", "messages are the codeword's information bits", False, code

@@ -20,6 +20,7 @@ def main(args: list[str]) -> None:
     add("--output", required=True, help="the code file, as .yaml")
     add("--plot", nargs="*", help=".png, .pdf or .svg files (default: a .png beside --output)")
     parser.add_channel("--data.channel")
+    parser.add_modulation("--data.modulation")
     add("--data.esno_db", metavar="DB", type=float, help="its noise (default: that of training)")
     add("--data.ebno_db", metavar="DB", type=float, help="or, with --k, that of the designed code")
     parser.add_recording("a recording, in place of a channel, in frames of the receiver's code")

@@ -13,9 +13,10 @@ _DECODERS = """decoders:
   union-bound       on ML's BLER, for K or N - K <= 24; normal-approximation, for any code
   PATH              a checkpoint; PATH@list<L> with a list, PATH@oracle with the true prefix,
                     PATH@scl<L> a receiver without its search
-on a channel other than AWGN:
+on any channel and modulation:
   equaliser-scl<L>  a fitted linear equaliser, and SCL; awgn-scl<L> fits one sample only
   linear-search<L>  the receiver's search, on a fitted linear model
+  volterra-search<L>  the same behind a Volterra equaliser, which is Volterra with MLSE
   bcjr-scl<L>       BCJR on the true channel, and SCL
   true-search<L>    the receiver's search, on the true channel"""
 
@@ -26,7 +27,7 @@ def main(args: list[str]) -> None:
     add("--decoders", nargs="+", required=True, metavar="NAME")
     levels = parser.add_mutually_exclusive_group(required=True).add_argument
     levels("--ebno_db", help="levels of Eb/N0: numbers, or start:stop:step")
-    levels("--esno_db", help="levels of Es/N0 instead: per BPSK symbol, or QPSK for a 5G code")
+    levels("--esno_db", help="levels of Es/N0 instead: per symbol, and a 5G code's are QPSK")
     levels("--snr_db", help="levels of 1/variance = 2 R Eb/N0 instead")
     add("--labels", nargs="+", help="a name for each decoder, in rows and legends")
     add("--method", default="count", help="count (default), or rare to estimate very low rates")
@@ -79,8 +80,7 @@ def _run(options: dict[str, Any]) -> None:
     if state and state.rows:
         screen.print(rates_table(state.rows, state.axis, codeword=True))
         if len(state.levels) > 1:
-            bits = 2 if state.axis == "esno" and state.code.is_sent_as_qpsk else 1
-            screen.print("", gaps_table(state.gaps, state.axis, bits * state.code.rate))
+            screen.print("", gaps_table(state.gaps, state.axis, state.code.offset_db(state.axis)))
         for path in state.written:
             screen.print(f"Wrote {path}", soft_wrap=True)
     if stop:

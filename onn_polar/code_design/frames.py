@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from onn_polar.channels.base import Channel
-from onn_polar.channels.snr import level_columns
 from onn_polar.coding.base import Code
 from onn_polar.coding.polar import PolarCode
 from onn_polar.decoders.base import Trial
 from onn_polar.decoders.following import Follower
 from onn_polar.detectors.net import ChannelNet
 from onn_polar.errors import InputError
-from onn_polar.evaluation.information import aided_llr, frame_rates, rate_columns
+from onn_polar.evaluation.information import measured, rate_columns
 from onn_polar.link.recording import Recording
 from onn_polar.link.simulated import Link
 from onn_polar.seeds import Stream, random_source
@@ -73,7 +72,8 @@ class SimulatedFrames(DesignFrames):
         self.unseen = self._random_bits(_UNSEEN_BITS, Stream.PREDICTION)
 
     def _link(self, code: Code) -> tuple[Link, float]:
-        return Link(code, self._channel), level_columns(self._esno_db, "esno", code.rate)["ebno_db"]
+        code = code.sent_as(self._channel.modulation)
+        return Link(code, self._channel), code.levels(self._esno_db, "esno")["ebno_db"]
 
     def _random_bits(self, count: int, stream: Stream) -> Sent:
         link, ebno_db = self._link(PolarCode(self.n, range(self.n)))
@@ -120,8 +120,9 @@ class RecordedDesignFrames(DesignFrames):
 
     def _check_like(self, trained: Sent) -> None:
         """Training flatters its frames. If they do worse even so, the others are a good spell."""
+        sizes = self.n, self._recording.code.symbols
         old, new = (
-            rate_columns(frame_rates(aided_llr(self._model, *each, [1, 1])).numpy(), 1, True)
+            rate_columns(measured(self._model, *each, 1).numpy(), *sizes, 1, True)
             for each in (trained, self.unseen)
         )
         if old["information_rate_high"] < (1 - _UNLIKE) * new["information_rate_low"]:
@@ -137,9 +138,10 @@ class RecordedDesignFrames(DesignFrames):
         """Samples at the gain that was learned, and bits."""
         # A code of a low rate shows the right gain most clearly.
         probe, size = PolarCode.construct(self.n, max(1, self.n // 4)), _BITS_PER_TRIAL // self.n
-        follower = Follower(self._model, probe)
+        follower = Follower(self._model, probe.sent_as(self._model.modulation))
         for first in range(0, len(rows), size):
-            frames = (self._recording.stretch(row, 1) for row in rows[first:][:size].tolist())
+            chosen = rows[first:][:size].tolist()
+            frames = (self._recording.stretch(row, 1, self._model.margin) for row in chosen)
             y, bits = map(torch.cat, zip(*frames, strict=True))
             yield follower(y.squeeze(2), probe.split(bits)[1]), bits
 

@@ -28,14 +28,14 @@ _SURE = 1000.0  # an LLR whose risk is still above 0
 def work_per_bit(detector: Detector, frames: Sent, stages: int) -> float:
     """The edges of BCJR, for one path."""
     y, _, noise_var = frames.first(frames.bits.shape[1])
-    return edges_per_bit(detector.trellis(y.flatten(1), noise_var), stages)
+    return edges_per_bit(detector.trellis(y.flatten(1), noise_var, frames.bits.shape[1]), stages)
 
 
 def chosen_stages(detector: Detector, frames: Sent) -> int:
     """The fewest that carry nearly all the information that affordable ones can."""
     n = frames.bits.shape[1]
-    tried = [s for s in STAGES if s <= n and work_per_bit(detector, frames, s) <= _MOST_EDGES]
-    tried = tried or [1]
+    most = max(_MOST_EDGES, 2 * work_per_bit(detector, frames, 1))
+    tried = [s for s in STAGES if s <= n and work_per_bit(detector, frames, s) <= most]
     rates = frame_rates(aided_llr(detector, *frames.first(_TRIED_BITS), tried)).mean(dim=0)
     return tried[int((rates >= rates.max() - _WORTHWHILE * rates.max().abs()).int().argmax())]
 

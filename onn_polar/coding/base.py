@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,11 +12,15 @@ from scipy.linalg import block_diag
 from torch import Tensor
 
 from onn_polar.arrays import SameArray, as_bits, same_kind
+from onn_polar.channels.snr import axis_offset_db, level_columns
 from onn_polar.coding import packed
 from onn_polar.coding.block import Block
 from onn_polar.coding.gaussian_approximation import Floats, log_llr_means
 from onn_polar.coding.gf2 import Bits, multiply_mod2, pivots
 from onn_polar.errors import InputError
+from onn_polar.modulation.base import Modulation
+from onn_polar.modulation.bpsk import BPSK
+from onn_polar.modulation.registry import as_modulation
 from onn_polar.seeds import Stream, random_source
 
 _PROBES = 64
@@ -32,7 +37,8 @@ class Code(ABC):
     through the blocks in turn, which is the order in which bits are decoded.
     """
 
-    is_sent_as_qpsk = False  # by its standard
+    modulation: Modulation = BPSK  # see `sent_as`
+    is_sent_as_qpsk = False  # by its standard, which on AWGN is the same as BPSK
     # The list that it was designed for, which a receiver takes by default.
     designed_list: int | None = None
 
@@ -65,9 +71,24 @@ class Code(ABC):
         """The CRC's name or polynomial."""
 
     @property
-    @abstractmethod
     def parameters(self) -> dict[str, Any]:
         """The plain settings that make this code again. Codes with the same ones are equal."""
+        named = {} if self.modulation == BPSK else {"modulation": self.modulation.name}
+        return self._parameters() | named
+
+    @abstractmethod
+    def _parameters(self) -> dict[str, Any]: ...
+
+    def sent_as(self, modulation: Modulation | str) -> Self:
+        """The same code on `bpsk`, `pam4`, `pam8`, `qpsk`, `16qam` or `64qam`."""
+        if (wanted := as_modulation(modulation)) == self.modulation:
+            return self
+        changed = copy(self)
+        changed.modulation = wanted
+        return changed
+
+    def _with_modulation(self, text: str, form: str = " {}") -> str:
+        return text if self.modulation == BPSK else text + form.format(self.modulation)
 
     @abstractmethod
     def _blocks(self) -> tuple[Block, ...]: ...
@@ -89,6 +110,28 @@ class Code(ABC):
     @property
     def rate(self) -> float:
         return self.k / self.n
+
+    @property
+    def symbols(self) -> int:
+        """How many a frame has. If n does not fill the last, the frame's first bits do."""
+        return self.modulation.length(self.n)
+
+    @property
+    def rate_per_axis(self) -> float:
+        """The message bits in one real value sent: the R of `noise_variance`."""
+        return self.k / (self.symbols * self.modulation.axes)
+
+    def offset_db(self, axis: str) -> float:
+        """What to add to Eb/N0 to get Es/N0 (`esno`) or 1/variance (`snr`)."""
+        return axis_offset_db(axis, self.rate_per_axis, self._has_complex_symbols)
+
+    def levels(self, level: float, axis: str = "ebno") -> dict[str, float]:
+        """A noise level that is given on one axis, on all three."""
+        return level_columns(level, axis, self.rate_per_axis, self._has_complex_symbols)
+
+    @property
+    def _has_complex_symbols(self) -> bool:
+        return self.is_sent_as_qpsk if self.modulation == BPSK else self.modulation.is_complex
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
@@ -219,6 +262,11 @@ def _encodes_as_described(code: Code) -> bool:
     messages = torch.from_numpy(np.vstack([np.eye(k + 1, k, dtype=np.int8), drawn]))
     found = torch.as_tensor(code.encode(messages.clone()))
     return np.array_equal(found, multiply_mod2(messages, expected) ^ code.offset())
+
+
+def check_bpsk(code: Code, what: str) -> None:
+    if code.modulation != BPSK:
+        raise InputError(f"{what} is for BPSK, not for {code.modulation}")
 
 
 def check_code(code: object) -> Code:

@@ -138,8 +138,7 @@ class NRCode(Code):
         starts = range(0, self._segments * self._matched.size, self._matched.size)
         return [start + position for start in starts for position in sorted(self._ranked)]
 
-    @property
-    def parameters(self) -> dict[str, Any]:
+    def _parameters(self) -> dict[str, Any]:
         sizes = {"nr": self._kind, "n": self._n, "k": self._k}
         return sizes if self.rnti is None else sizes | {"rnti": self.rnti}
 
@@ -168,7 +167,8 @@ class NRCode(Code):
 
     def __repr__(self) -> str:
         rnti = "" if self.rnti is None else f", rnti={self.rnti}"
-        return f"NRCode({self._kind!r}, k={self._k}, n={self._n}{rnti})"
+        text = f"NRCode({self._kind!r}, k={self._k}, n={self._n}{rnti})"
+        return self._with_modulation(text, ".sent_as({0.name!r})")
 
     def __str__(self) -> str:
-        return f"({self._n},{self._k}) 5G {self._kind.upper()}"
+        return self._with_modulation(f"({self._n},{self._k}) 5G {self._kind.upper()}")

@@ -186,8 +186,7 @@ class PolarCode(Code):
     def is_plain(self) -> bool:
         return not (self._crc or self._convolution or self._scrambled)
 
-    @property
-    def parameters(self) -> dict[str, Any]:
+    def _parameters(self) -> dict[str, Any]:
         plain = {"n": self.n, "info_set": self.info_set, "bit_reversed": self.bit_reversed}
         extras = {
             "crc": self._crc,
@@ -199,7 +198,7 @@ class PolarCode(Code):
 
     def changed(self, **parameters: Any) -> "PolarCode":
         """The same code but for these arguments."""
-        return PolarCode(**self.parameters | parameters)
+        return PolarCode(**self._parameters() | parameters).sent_as(self.modulation)
 
     def _blocks(self) -> tuple[Block, ...]:
         block = Block.of(self._n, self._info_set, self._crc)
@@ -210,8 +209,9 @@ class PolarCode(Code):
         return (block.scrambled(gold_sequence(self._n)) if self._scrambled else block,)
 
     def __repr__(self) -> str:
-        named = [f"{name}={value!r}" for name, value in self.parameters.items() if name != "n"]
-        return f"PolarCode({self.n}, {', '.join(named)})"
+        named = [f"{name}={value!r}" for name, value in self._parameters().items() if name != "n"]
+        text = f"PolarCode({self.n}, {', '.join(named)})"
+        return self._with_modulation(text, ".sent_as({0.name!r})")
 
     def __str__(self) -> str:
         kinds = {
@@ -221,4 +221,4 @@ class PolarCode(Code):
             f"{self._stages}-stage": self._stages > 1,
             "scrambled": self._scrambled,
         }
-        return " ".join([f"({self.n},{self.k})", *filter(kinds.get, kinds)])
+        return self._with_modulation(" ".join([f"({self.n},{self.k})", *filter(kinds.get, kinds)]))

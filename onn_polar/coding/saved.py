@@ -12,7 +12,7 @@ PARAMETERS = {
     "nr": ("nr", "n", "k", "rnti"),
 }
 # What makes a code more than a plain polar one. Files have those that are set.
-EXTRAS = ("crc", "convolution", "stages", "scrambled", "nr", "rnti")
+EXTRAS = ("crc", "convolution", "stages", "scrambled", "nr", "rnti", "modulation")
 
 
 def code_name(settings: Mapping[str, Any]) -> str:
@@ -23,4 +23,5 @@ def saved_code(settings: Mapping[str, Any]) -> Code:
     """The code whose `parameters` are among these settings."""
     names = PARAMETERS[code_name(settings)]
     own = {name: settings[name] for name in names if settings.get(name) is not None}
-    return NRCode(own.pop("nr"), **own) if "nr" in own else PolarCode(**own)
+    code = NRCode(own.pop("nr"), **own) if "nr" in own else PolarCode(**own)
+    return code.sent_as(settings.get("modulation") or "bpsk")

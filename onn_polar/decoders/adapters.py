@@ -61,7 +61,7 @@ class OracleAided(_ForTrials):
 
 
 class AssumingAWGN(_ForTrials):
-    """A decoder for AWGN on another channel, which gives it the best sample of each bit."""
+    """A decoder for AWGN on another channel, which gives it the best sample of each symbol."""
 
     def __init__(self, decoder: Decoder, channel: Channel) -> None:
         super().__init__(decoder.code)
@@ -104,7 +104,7 @@ def on_link(name: str, decoder: Decoder, link: Link) -> Decoder:
     """The decoder as it is to meet a link's frames."""
     if decoder.values not in (None, link.values):
         raise InputError(
-            f"the decoder {name!r} takes {decoder.values} real values for each bit, "
+            f"the decoder {name!r} takes {decoder.values} real values for each symbol, "
             f"but the channel {link.channel} gives {link.values}"
         )
     if decoder.values or is_awgn(link.channel):

@@ -23,6 +23,7 @@ from onn_polar.decoders.following import Follower
 from onn_polar.detectors.net import ChannelNet
 from onn_polar.errors import InputError
 from onn_polar.link.frames import TrainingRecord, as_received, unchecked_received
+from onn_polar.link.margins import with_margins
 from onn_polar.link.simulated import Link
 from onn_polar.modulation.base import MAX_LLR
 from onn_polar.modulation.bpsk import BPSK
@@ -98,12 +99,12 @@ class Decoder(ABC):
 
     # What it needs:
     needs_noise_var = True  # to make LLRs of samples
-    # If it models its channel, the real values received for each bit. It then takes frames
-    # [..., n, values] as they come, where others take each sample for a symbol plus white noise.
+    # If it models its channel, the real values received for each symbol. It then takes frames
+    # [..., symbols, values] as they come, where others take each for a symbol plus white noise.
     values: int | None = None
     learned_channel: ChannelNet | None = None  # a model of it, which holds for one gain and offset
+    margin = 0  # the symbols beside a frame that it uses, if it learned a stream
     trained_on = TrainingRecord()
-    modulation = BPSK
 
     # What it can do:
     list_size = 1
@@ -137,8 +138,9 @@ class Decoder(ABC):
     def __call__(self, y: SameArray, noise_var: float | Array | None = None) -> SameArray:
         """Decode samples y = (1 - 2x) + noise, or QPSK symbols `[..., n / 2]` of unit energy.
 
+        For a code with another modulation, y holds its symbols plus noise, at unit gain.
         A decoder that learned its channel takes the frames to be in the order received, and
-        follows their gain and offset.
+        follows their gain and offset. One that learned a stream also uses each frame's neighbours.
         """
         return same_kind(self.verdicts(self._followed(y), noise_var).bits, y)
 
@@ -163,8 +165,12 @@ class Decoder(ABC):
 
     def verdicts(self, y: Array, noise_var: float | Array | None = None) -> Verdicts:
         """What all the calls on samples come down to. Each frame is decoded by itself."""
-        samples = unchecked_received(y, self.code.n, self.values)
-        if samples.ndim != 2 or not self._checks_samples():
+        modulation = self.code.modulation
+        is_bpsk = modulation == BPSK
+        samples = unchecked_received(
+            y, self.code.symbols, self.values if is_bpsk else modulation.axes
+        )
+        if samples.ndim != 2 or not is_bpsk or not self._checks_samples():
             as_samples(samples, samples.shape[-1])
         if noise_var is None and self.needs_noise_var:
             raise InputError(
@@ -173,9 +179,8 @@ class Decoder(ABC):
             )
         levels = None if noise_var is None else as_noise_var(noise_var, samples)
         frames = samples.reshape(-1, samples.shape[-1])
-        if levels is not None and self.needs_noise_var:
-            frames = self.modulation.llr(frames, levels)
-        return self._verdicts(frames, samples.shape[:-1])
+        llr = modulation.llr(frames, levels if self.needs_noise_var or not is_bpsk else None)
+        return self._verdicts(llr[:, : self.code.n].contiguous(), samples.shape[:-1])
 
     def verdicts_of_llr(self, llr: Array, noise_var: float | Array | None = None) -> Verdicts:
         return self._verdicts(*self._read_llr(llr, noise_var))
@@ -199,8 +204,11 @@ class Decoder(ABC):
             _refuse_hard_bits(y)
         if not (follower := self.follower()):
             return y
-        samples = as_received(y, self.code.n, self.values)
-        return follower(samples.reshape(-1, samples.shape[-1]), scrambler).view(samples.shape)
+        samples = as_received(y, self.code.symbols, self.values)
+        followed = follower(samples.reshape(-1, samples.shape[-1]), scrambler)
+        if self.margin and len(followed):
+            followed = with_margins(followed.unflatten(1, (self.code.symbols, -1)), self.margin)
+        return followed.reshape(*samples.shape[:-1], followed.shape[1:].numel())
 
     def for_channel(self, link: Link) -> "Decoder | None":
         """Its counterpart on a channel other than AWGN, if it has one."""
@@ -228,10 +236,7 @@ class Decoder(ABC):
 
     def as_module(self) -> nn.Module:
         """A copy in plain torch that exports, from float32 `[frames, n]` to int8 `[frames, k]`."""
-        raise InputError(
-            "this decoder cannot be exported: the steps of its search depend on the frame. "
-            "`predict` writes a receiver's LLRs for another decoder."
-        )
+        raise InputError("this decoder cannot be exported: its steps depend on the frame")
 
     def _with_crc(
         self, decode: Callable[..., Verdicts], given: SameArray, noise_var: object

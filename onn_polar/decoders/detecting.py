@@ -14,13 +14,15 @@ from onn_polar.detectors.bcjr import bit_llr
 from onn_polar.detectors.net import ChannelNet
 from onn_polar.errors import InputError
 from onn_polar.link.frames import as_received
+from onn_polar.link.margins import centre
 
 _DEAD = 0.1  # the range of a frame's samples, in deviations of the training frames
 
 
 class DetectingDecoder(Decoder):
-    """Frames are `[..., n]` or `[..., n, d]`, real or complex. A subclass implements `search`.
+    """Frames are `[..., symbols]` or `[..., symbols, d]`, real or complex.
 
+    A subclass implements `search`.
     LLRs leave nothing for a detector to do, so `decode_llr` is that of `inner`.
     """
 
@@ -30,11 +32,19 @@ class DetectingDecoder(Decoder):
         super().__init__(inner.code)
         self.detector, self._inner, self.list_size = detector, inner, inner.list_size
         self.values, self.needs_noise_var = detector.values, detector.needs_noise_var
+        self.margin = detector.margin
         self.learned_channel = detector if isinstance(detector, ChannelNet) else None
 
     @abstractmethod
     def search(self, trellis: Trellis, scrambler: Tensor) -> Verdicts:
         """Decode the frames of a trellis, whose codewords had `scrambler` [frames, n] added."""
+
+    def _samples(self, y: Array) -> Tensor:
+        """[..., values], with the margins of frames that have them."""
+        length, values = self.code.symbols + 2 * self.margin, self.detector.values
+        shape = tuple(y.shape) if isinstance(y, Tensor) else ()
+        has_margins = shape[-1:] == (length * values,) or shape[1:] == (length, values)
+        return as_received(y, length if has_margins else self.code.symbols, values).cpu()
 
     def _trellises(
         self, samples: Tensor, noise_var: float | Array | None
@@ -42,13 +52,13 @@ class DetectingDecoder(Decoder):
         if noise_var is None and self.needs_noise_var:
             raise InputError("a receiver for a known channel needs noise_var")
         levels = None if noise_var is None else as_noise_var(noise_var, samples)
-        return self.detector.trellises(samples.reshape(-1, samples.shape[-1]), levels)
+        return self.detector.trellises(samples.reshape(-1, samples.shape[-1]), levels, self.code.n)
 
     def __call__(
         self, y: SameArray, noise_var: float | Array | None = None, scrambler: Array | None = None
     ) -> SameArray:
         """Decode frames. `scrambler` holds known bits `[..., n]` added to the codewords."""
-        samples = as_received(y, self.code.n, self.values)
+        samples = as_received(y, self.code.symbols, self.values)
         followed = self._followed(samples, self._by_frame(scrambler, samples.shape[:-1]))
         return same_kind(self.verdicts(followed, noise_var, scrambler).bits, y)
 
@@ -63,14 +73,16 @@ class DetectingDecoder(Decoder):
     def verdicts(
         self, y: Array, noise_var: float | Array | None = None, scrambler: Array | None = None
     ) -> Verdicts:
-        n = self.code.n
-        samples: Tensor = as_received(y, n, self.values).cpu()
+        samples = self._samples(y)
         batch: torch.Size = samples.shape[:-1]
         added, pieces = self._by_frame(scrambler, batch), self._trellises(samples, noise_var)
         found = (self.search(trellis, added[rows]) for rows, trellis in pieces)
         bits, passed = Verdicts.joined([Verdicts.empty(self.code), *found])
         if passed is not None:
-            passed &= self._are_live(samples.reshape(len(bits), n, samples.shape[-1] // n))
+            frames = samples.unflatten(-1, (-1, self.detector.values))
+            passed &= self._are_live(
+                centre(frames.reshape(-1, *frames.shape[-2:]), self.code.symbols)
+            )
         return Verdicts(bits, passed).shaped(batch)
 
     def _are_live(self, frames: Tensor) -> Tensor:
@@ -84,8 +96,7 @@ class DetectingDecoder(Decoder):
 
     @without_autocast
     def soft_bits(self, y: Array, noise_var: float | Array | None = None) -> Tensor:
-        n = self.code.n
-        samples: Tensor = as_received(y, n, self.values).cpu()
+        n, samples = self.code.n, self._samples(y)
         found = (bit_llr(trellis) for _, trellis in self._trellises(samples, noise_var))
         return torch.cat([torch.empty(0, n), *found]).view(*samples.shape[:-1], n)
 

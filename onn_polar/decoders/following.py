@@ -19,6 +19,7 @@ from onn_polar.decoders.agreement import aligned_llr, random_bits
 from onn_polar.detectors.net import ChannelNet
 from onn_polar.link.correlation import Floats
 from onn_polar.link.levels import Levels, stretches
+from onn_polar.link.margins import centre
 
 log = logging.getLogger(__name__)
 
@@ -79,14 +80,16 @@ class Follower:
 
     @without_autocast
     def __call__(self, y: Tensor, scrambler: Tensor | None = None) -> Tensor:
-        """Finite frames [frames, ...]. Those that need no correction come back exactly."""
+        """Finite frames, with margins or not. Those that need no correction come back exactly."""
         n, values = self._code.n, self._model.values
-        given = y.cpu().reshape(len(y), n, values)
-        live = (given != given[:, :1]).flatten(1).any(dim=1).nonzero()[:, 0]
+        given = y.cpu().reshape(len(y), y.shape[1:].numel() // values, values)
+        own = centre(given, self._code.symbols)
+        live = (own != own[:, :1]).flatten(1).any(dim=1).nonzero()[:, 0]
         frames = (given[live].double().numpy() - self._mean) / self._unit
         added = torch.zeros(n, dtype=torch.int8) if scrambler is None else scrambler.cpu()
         added, result = added.expand(len(y), n)[live], given.clone()
-        for rows, measured in stretches(frames) if len(live) else ():
+        without_margins = centre(torch.from_numpy(frames), self._code.symbols).numpy()
+        for rows, measured in stretches(without_margins) if len(live) else ():
             levels = self._follow(frames[rows], added[rows], measured)
             if _differs(levels, self._as_trained):
                 result[live[rows]] = self._in_units(_corrected(frames[rows], levels)).to(y.dtype)
@@ -127,7 +130,8 @@ class Follower:
 
         def misfit(levels: Levels, factor: float = 1.0, added: Tensor = scrambler[rows]) -> float:
             frames = self._in_units(_corrected(tried, levels) / factor).to(self._model.linear)
-            return _misfit(aligned_llr(self._code, self._model.trellis(frames), added, _LIST))
+            trellis = self._model.trellis(frames, None, self._code.n)
+            return _misfit(aligned_llr(self._code, trellis, added, _LIST))
 
         start = Levels(measured.gain[:1], measured.centre[:1])
         goes_on = self._factor and not _differs(start, self._measured, _STEP)

@@ -52,7 +52,7 @@ def exact_targets(link: Link, frames: Frames) -> Tensor:
         return frames.messages.float()
     in_order = link.code.in_decoding_order(frames.messages.cpu())
     numbers = (in_order.long() << torch.arange(k - 1, -1, -1)).sum(dim=1, keepdim=True)
-    trellis = KnownChannel(link).trellis(y, frames.noise_var.cpu())
+    trellis = KnownChannel(link).trellis(y, frames.noise_var.cpu(), link.code.n)
     pieces = zip(
         _codeword_scores(link.code, trellis), numbers.split(_SCORES_PER_PIECE >> k), strict=True
     )
@@ -74,7 +74,7 @@ def beats_sent(link: Link, frames: Frames, decoded: Tensor) -> Tensor:
     words = link.code.encode(torch.stack([decoded[failed], frames.messages[failed]], dim=1))
     model, beaten = KnownChannel(link), []
     for rows in torch.arange(len(failed)).split(_SCORES_PER_PIECE // 64 // link.code.n):
-        trellis = model.trellis(frames.y[failed[rows]], frames.noise_var[failed[rows]])
+        trellis = model.trellis(frames.y[failed[rows]], frames.noise_var[failed[rows]], link.code.n)
         found, sent = word_scores(trellis, words[rows]).T
         beaten.append(found > sent)
     return failed[torch.cat(beaten)]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from onn_polar.arrays import Array
 from onn_polar.channels.trellis import Trellis
 from onn_polar.coding.base import Code
 from onn_polar.decoders import likelihoods
@@ -43,6 +44,12 @@ class MLDecoder(Decoder):
         pieces = llr.split(frames_per_piece(code, llr.device))
         found = [message_bits(self._nearest(piece), code.k) for piece in pieces]
         return code.in_message_order(torch.cat(found))
+
+    def verdicts(self, y: Array, noise_var: float | Array | None = None) -> Verdicts:
+        if self.code.modulation.bits == self.code.modulation.axes:
+            return super().verdicts(y, noise_var)
+        # The bits of one axis are not independent, so their LLRs do not give the nearest word.
+        return ChannelMLDecoder(Link(self.code)).verdicts(y, 1.0)
 
     def for_channel(self, link: Link) -> Decoder:
         return ChannelMLDecoder(link)

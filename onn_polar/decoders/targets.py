@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from onn_polar.arrays import Array, SameArray, as_bits, as_noise_var, as_samples, same_kind
-from onn_polar.coding.base import Code, check_code
+from onn_polar.coding.base import Code, check_bpsk, check_code
 from onn_polar.decoders.codebook import check_enumerable, correlations, frames_per_piece
 from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.decoders.walks import search
@@ -94,6 +94,7 @@ def soft_targets(
         tensor([0.4621])
     """
     check_labels(check_code(code), list_size)
+    check_bpsk(code, "soft_targets")
     samples, bits = as_samples(y, code.n), as_bits("messages", messages, code.k)
     if samples.shape[:-1] != bits.shape[:-1]:
         shapes = f"{list(samples.shape)} and {list(bits.shape)}"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from onn_polar.channels.trellis import Trellis
+from onn_polar.modulation.base import Modulation
 
 _BITS_PER_PIECE = 2**16
 
@@ -16,17 +17,24 @@ class Detector(ABC):
     `bcjr.py` turns that trellis into LLRs, and `word_scores.py` scores words on it.
     """
 
-    values: int  # the real numbers received for each bit
+    values: int  # the real numbers received for each symbol
+    modulation: Modulation
     needs_noise_var: bool
+    margin = 0  # the symbols on either side of a frame that it uses; see `link/margins.py`
 
     @abstractmethod
-    def trellis(self, y: Tensor, noise_var: Tensor | None) -> Trellis:
-        """Of frames [frames, n * values], whose noise variances are `noise_var` [frames]."""
+    def trellis(self, y: Tensor, noise_var: Tensor | None, n: int | None = None) -> Trellis:
+        """Of the n bits of frames [frames, symbols * values], with noise variances [frames].
 
-    def trellises(self, y: Tensor, noise_var: Tensor | None) -> Iterator[tuple[slice, Trellis]]:
+        Without `n`, the frames have no margins and all their symbols are whole.
+        """
+
+    def trellises(
+        self, y: Tensor, noise_var: Tensor | None, n: int
+    ) -> Iterator[tuple[slice, Trellis]]:
         """The same for any number of frames, in small pieces on the CPU, each with its rows."""
-        size = _BITS_PER_PIECE * self.values // y.shape[1]
+        size = max(1, _BITS_PER_PIECE // n)
         for first in range(0, len(y), size):
             rows = slice(first, first + size)
-            found = self.trellis(y[rows], None if noise_var is None else noise_var[rows].cpu())
+            found = self.trellis(y[rows], None if noise_var is None else noise_var[rows].cpu(), n)
             yield rows, found._replace(weights=found.weights.cpu())

@@ -95,7 +95,7 @@ def plain_outputs(shared: Tensor, own: Tensor, a: Tensor) -> Tensor:
 
 def outputs(shared: Tensor, own: Tensor, a: Tensor) -> Tensor:
     """`plain_outputs`, by the kernels where the values are float32 on the CPU."""
-    if not shared.is_cpu or shared.dtype != torch.float32:
+    if not shared.is_cpu or shared.dtype != torch.float32 or torch.compiler.is_compiling():
         return plain_outputs(shared, own, a)
     neurons, histories = -len(a) % LANES, len(own)
     if neurons:

@@ -1,35 +1,41 @@
 """Linear detectors, fitted to frames, which are the baselines and the net's starting point."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from onn_polar.channels.trellis import Trellis, branches_of
+from onn_polar.channels.trellis import Trellis
 from onn_polar.detectors.base import Detector
-from onn_polar.detectors.net import DEFAULT_MEMORY, DEFAULT_WINDOW, ChannelNet, word_loss
+from onn_polar.detectors.front_end import errors_by_reach, smallest_good
+from onn_polar.detectors.net import ChannelNet
+from onn_polar.detectors.scaling import Scaling
+from onn_polar.detectors.shape import MAX_REACH, Shape
+from onn_polar.detectors.shortening import fit_behind_front_end, whole_symbols
+from onn_polar.detectors.word_loss import word_loss
+from onn_polar.link.margins import centre
 from onn_polar.link.simulated import Link
+from onn_polar.modulation.bpsk import BPSK
 from onn_polar.seeds import Stream, random_source
 
 FITTED_BITS = 2**18  # more would change nothing in a model of some dozens of weights
 _ITERATIONS = 30
 _RIDGE = 0.02  # keeps the weights finite on a channel without errors
 _BITS_PER_PIECE = 2**14
+_LONG_ECHO = 0.97  # the share of the error that is left by a reach which BPSK gets a front end for
+_NO_WORSE = 1.002
 
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def fit_linear(model: ChannelNet, y: Tensor, bits: Tensor, one_sample: bool = False) -> None:
-    """Fit the scaling, the source and the linear part of `model` to frames y and the bits sent.
-
-    With `one_sample` it may use the values at one delay only, where they follow the bits best.
-    """
+def _fit_by_likelihood(model: ChannelNet, y: Tensor, bits: Tensor, one_sample: bool) -> None:
+    """For BPSK. With `one_sample` it uses one delay only, where the values follow the bits best."""
     y, bits = y.clone(), bits.clone()  # they may have been made in inference mode
+    n = bits.shape[1]
     model.linear.requires_grad_()
+    model.count_source(bits)
     with torch.no_grad():
-        model.scaling.fit(y)
-        counts = branches_of(bits, model.memory).flatten().bincount(minlength=len(model.source))
-        pairs = counts.view(-1, 2) + 1.0
-        model.source.copy_((pairs / pairs.sum(dim=1, keepdim=True)).log().flatten())
         size = _BITS_PER_PIECE // bits.shape[1]
         pieces = list(zip(y.split(size), bits.split(size), strict=True))
         moments = torch.zeros(len(model.linear), len(model.linear), dtype=torch.float64)
@@ -49,11 +55,13 @@ def fit_linear(model: ChannelNet, y: Tensor, bits: Tensor, one_sample: bool = Fa
     basis = torch.zeros(len(used), len(sizes))
     basis[used] = (axes * (sizes.clamp(min=0) + 1e-6).rsqrt()).float()
     point = torch.zeros(len(sizes), requires_grad=True)
-    inputs = [(model.shared_inputs(frames), sent) for frames, sent in pieces]
+    inputs = [(model.shared_inputs(frames, n), sent) for frames, sent in pieces]
 
     def objective() -> Tensor:
         model.linear.data.copy_(basis @ point.detach())
-        losses = [word_loss(model.scores(z), sent)[0] for z, sent in inputs]
+        losses = [
+            word_loss(model.bit_weights(model.symbol_weights(z), n), sent)[0] for z, sent in inputs
+        ]
         loss = (torch.stack(losses).sum() + _RIDGE * point.square().sum()) / bits.numel()
         by_weight, direct = torch.autograd.grad(loss, [model.linear, point])
         point.grad = basis.T @ by_weight + direct
@@ -65,38 +73,98 @@ def fit_linear(model: ChannelNet, y: Tensor, bits: Tensor, one_sample: bool = Fa
     model.linear.requires_grad_(False).copy_(basis @ point.detach())
 
 
+def fit_linear(model: ChannelNet, y: Tensor, bits: Tensor, inputs: str = "linear") -> None:
+    """Fit a model without a hidden layer to frames y and the bits sent.
+
+    `inputs` is `aligned` for the values of one symbol, `linear`, or `volterra` for products too.
+    """
+    frames = y.reshape(len(y), -1, model.values)
+    model.scaling.fit(centre(frames, model.modulation.length(bits.shape[1])))
+    if model.front_end:
+        fit_behind_front_end(model, y, bits, inputs)
+    else:
+        _fit_by_likelihood(model, y, bits, one_sample=inputs == "aligned")
+
+
+def chosen_shape(
+    shape: Shape, y: Tensor, bits: Tensor, has_margins: bool, is_coded: bool, most: int = MAX_REACH
+) -> Shape:
+    """With the reach, up to `most`, that does best on held-out frames, and as any stream.
+
+    Coded frames of BPSK stay apart unless their echoes are long, so that they can be decoded in any
+    order. Frames that were not sent one after another are told by margins that do harm.
+    """
+    modulation, scaling = shape.modulation, Scaling(shape.values)
+    length, symbols = modulation.length(bits.shape[1]), whole_symbols(modulation, bits)
+    scaling.fit(y)
+
+    def has_long_echo(errors: dict[int, float]) -> bool:
+        near = min(
+            error for reach, error in errors.items() if reach <= max(shape.window, min(errors))
+        )
+        return min(errors.values()) < _LONG_ECHO * near
+
+    errors = errors_by_reach(centre(scaling(y), length), length, symbols, min(most, length))
+    if has_margins:
+        joined = errors_by_reach(scaling(y), length, symbols, most)
+        is_wanted = modulation != BPSK or not is_coded or has_long_echo(joined)
+        if is_wanted and min(joined.values()) <= _NO_WORSE * min(errors.values()):
+            errors, shape = joined, shape._replace(stream=True)
+    is_needed = modulation != BPSK or has_long_echo(errors)
+    return shape._replace(reach=smallest_good(errors) if is_needed else 0)
+
+
 @torch.no_grad()
 def start_from(net: ChannelNet, linear: ChannelNet) -> None:
-    """Make a fresh net equal to a fitted linear model of the same window and memory."""
+    """Make a fresh net equal to a fitted linear model of the same shape."""
     net.scaling.load_state_dict(linear.scaling.state_dict())
-    net.source.copy_(linear.source)
-    by_delay = net.linear[: net.samples].view(-1, net.per_sample)
-    by_delay[:, : net.values] = linear.linear[: linear.samples].view(-1, net.values)
-    net.linear[net.samples :] = linear.linear[linear.samples :]
+    if net.front_end and linear.front_end:
+        net.front_end.load_state_dict(linear.front_end.state_dict())
+    own, fitted = (model.linear.view(model.outputs, -1) for model in (net, linear))
+    by_delay = own[:, : net.samples].unflatten(1, (-1, net.per_sample))
+    by_delay[..., : net.channels] = fitted[:, : linear.samples].unflatten(1, (-1, net.channels))
+    own[:, net.samples :] = fitted[:, linear.samples :]
 
 
 class LinearModels(nn.Module):
-    """`aligned` uses one sample, `equaliser` a window of them, and `linear` recent bits too."""
+    """The baselines, each of which uses more than the one before.
 
-    def __init__(
-        self, values: int, window: int = DEFAULT_WINDOW, memory: int = DEFAULT_MEMORY
-    ) -> None:
+    `aligned` has one symbol's values, and `equaliser` all within reach. `linear` has a trellis of
+    recent symbols too, and `volterra` also products of the nearest values.
+    """
+
+    def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.aligned = ChannelNet(values, window, 0, 0)
-        self.equaliser = ChannelNet(values, window, 0, 0)
-        self.linear = ChannelNet(values, window, memory, 0)
+        self.aligned = ChannelNet(shape._replace(memory=0), 0)
+        self.equaliser = ChannelNet(shape._replace(memory=0), 0)
+        self.linear = ChannelNet(shape, 0)
+        self.volterra = ChannelNet(shape._replace(reach=shape.reach or shape.window), 0)
         self.requires_grad_(False)
+        # An optimiser's saved state counts the parameters, and earlier checkpoints had none here.
+        for name, parameter in list(self.volterra.named_parameters()):
+            delattr(self.volterra, name)
+            self.volterra.register_buffer(name, parameter.data)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        """Checkpoints before format 3 have no Volterra model, which then stays unfitted."""
+        if f"{prefix}volterra.linear" not in state:
+            state.update(self.volterra.state_dict(prefix=f"{prefix}volterra."))
+        super()._load_from_state_dict(state, prefix, *others)
 
     @property
-    def fitted(self) -> bool:
-        return bool(self.linear.scaling.fitted)
+    def fitted(self) -> dict[str, ChannelNet]:
+        models = {
+            name: each for name, each in self.named_children() if isinstance(each, ChannelNet)
+        }
+        return {name: model for name, model in models.items() if model.scaling.fitted}
 
-    def fit(self, y: Tensor, bits: Tensor) -> None:
+    def fit(self, y: Tensor, bits: Tensor, only: str | None = None) -> None:
         for name, model in self.named_children():
             assert isinstance(model, ChannelNet)
-            device = model.linear.device
-            fit_linear(model.cpu(), y, bits, one_sample=name == "aligned")
-            model.to(device)
+            if only in (None, name):
+                device = model.linear.device
+                fit_linear(model.cpu(), y, bits, "linear" if name == "equaliser" else name)
+                model.to(device)
 
 
 class FittedAtEachLevel(Detector):
@@ -106,19 +174,21 @@ class FittedAtEachLevel(Detector):
 
     def __init__(self, link: Link, name: str, seed: int) -> None:
         self.link, self.name, self.seed, self.values = link, name, seed, link.values
+        self.modulation = link.code.modulation
         self._latest: tuple[float, ChannelNet] | None = None
 
     def _fitted(self, noise_var: float) -> ChannelNet:
         code, rng = self.link.code, random_source(self.seed, Stream.BASELINE)
-        ebno_db = float(-10 * np.log10(2 * code.rate * noise_var))
-        frames = self.link.draw(FITTED_BITS // code.n, ebno_db, rng)
-        model: ChannelNet = getattr(LinearModels(self.values), self.name)
-        fit_linear(model, frames.y, code.encode(frames.messages), self.name == "aligned")
-        return model
+        ebno_db = float(-10 * np.log10(2 * code.rate_per_axis * noise_var))
+        y, messages, _ = self.link.draw(FITTED_BITS // code.n, ebno_db, rng)
+        bits, shape = code.words(messages), Shape.of({"values": self.values}, self.modulation)
+        models = LinearModels(chosen_shape(shape, y, bits, has_margins=False, is_coded=True))
+        models.fit(y, bits, only=self.name)
+        return models.fitted[self.name]
 
-    def trellis(self, y: Tensor, noise_var: Tensor | None) -> Trellis:
+    def trellis(self, y: Tensor, noise_var: Tensor | None, n: int | None = None) -> Trellis:
         assert noise_var is not None
         level = float(noise_var[0])
         if not self._latest or self._latest[0] != level:
             self._latest = level, self._fitted(level)
-        return self._latest[1].trellis(y)
+        return self._latest[1].trellis(y, None, n)

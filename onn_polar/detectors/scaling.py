@@ -7,7 +7,7 @@ _LARGEST = 1e6  # deviations; sums of larger inputs could overflow
 
 
 class Scaling(nn.Module):
-    """(y - mean) / deviation, for each of the `values` that are received for a bit."""
+    """(y - mean) / deviation, for each of the `values` that are received for a symbol."""
 
     mean: Tensor
     deviation: Tensor
@@ -29,6 +29,6 @@ class Scaling(nn.Module):
         self.fitted.fill_(True)
 
     def forward(self, y: Tensor) -> Tensor:
-        """Frames [frames, ...] as [frames, n, values]."""
+        """Frames [frames, ...] as [frames, symbols, values]."""
         frames: Tensor = y.flatten(1).unflatten(1, (-1, self.values)).to(self.mean)
         return ((frames - self.mean) / self.deviation).clamp(-_LARGEST, _LARGEST)

@@ -64,7 +64,7 @@ def _counted(
 ) -> Iterator[_Piece]:
     """A decoder leaves out the frames before its start."""
     link, first = job.link, wanted.start
-    noise_var = noise_variance(ebno_db, link.code.rate)
+    noise_var = noise_variance(ebno_db, link.code.rate_per_axis)
     for frames in link.blocks(wanted.stop, ebno_db, job.seed, Stream.SIMULATION, first):
         tally = Tally(link.code, job.systematic)
         beaten = torch.zeros(len(frames.y), dtype=torch.bool)

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from onn_polar.channels.registry import ChannelLike
-from onn_polar.channels.snr import level_columns, parse_points
+from onn_polar.channels.snr import parse_points
 from onn_polar.coding.base import Code
 from onn_polar.decoders.adapters import DecodingFunction, as_decoder, channel_for, on_link
 from onn_polar.decoders.base import Decoder
@@ -106,7 +106,7 @@ def simulate(
         Job(link, seed, systematic, target_errors, max_frames, ml_bound),
     )
     levels = parse_points("ebno_db", ebno_db)
-    columns = [level_columns(level, axis, code.rate, code.is_sent_as_qpsk) for level in levels]
+    columns = [code.levels(level, axis) for level in levels]
     points = {point["ebno_db"]: point for point in columns}
     by_level: dict[float, list[Row]] = {}
     for level, found in run(job, fitted, {at: _earlier_at(earlier, at, method) for at in points}):

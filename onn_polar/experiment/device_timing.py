@@ -39,7 +39,10 @@ def _step_seconds(model: DecoderModule, frames: int, device: str) -> float:
     for _ in range(_STEPS):
         start = time.perf_counter()
         y, messages, _ = link.draw(frames, model.training_ebno_db, rng, device)
-        scores = net(y.repeat_interleave(net.values, dim=1)) if is_receiver else net(y, messages)
+        if is_receiver:
+            scores = net(y.view(frames, model.code.symbols, -1)[..., :1].expand(-1, -1, net.values))
+        else:
+            scores = net(y, messages)
         (loss := scores.sum()).backward()
         optimizer.step()
         optimizer.zero_grad()

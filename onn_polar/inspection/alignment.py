@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 _MISALIGNED = "the bits do not line up with the samples"
 _PLACES = 5
-_CLOCK_BITS, _MODULATION_SYMBOLS = 2**11, 2**12
+_MODULATION_SYMBOLS = 2**12
 _MODULATIONS = {2: "PAM4 or QPSK", 3: "PAM8", 4: "16-QAM", 6: "64-QAM"}
 _HARMLESS = 2  # a delay that a net's window covers, at a small loss at the end of each frame
 _ALIKE = 0.6  # the cosine of a phase error of 53 degrees
@@ -82,7 +82,7 @@ def _mismatch(code: Code, samples: Floats, bits: Tensor, symptom: str) -> Findin
     size = response_to(samples, symbols_of(bits, False)).sizes.max()
     sizes = {
         name: response_to(samples, symbols_of(other, False)).sizes.max()
-        for name, other in _other_conventions(code, bits)
+        for name, other in (_other_conventions(code, bits) if code.modulation.bits == 1 else ())
     }
     best = max(sizes, key=lambda name: sizes[name], default=None)
     variant = "RNTI" if "rnti" in code.parameters else "bit order"
@@ -102,9 +102,11 @@ def _expected(trained: TrainingRecord, recording: Recording) -> Floats | None:
     """The signature of the frames that a decoder was trained on, if it can be compared."""
     like = np.array(trained.signature)
     if trained.channel and trained.ebno_db:
-        link = Link(PolarCode(64, range(64)), as_channel(trained.channel))
+        code = PolarCode(64, range(64)).sent_as(recording.code.modulation)
+        link = Link(code, as_channel(trained.channel))
         y, messages, _ = link.draw(256, trained.ebno_db[1], random_source(0, Stream.PROBE))
-        like = signature(standard_samples(y.view(256, 64, -1)), link.code.encode(messages))
+        signs = code.encode(messages)[:, :: code.modulation.bits]
+        like = signature(standard_samples(y.view(256, code.symbols, -1)), signs)
     return like.reshape(2, -1) if like.size == len(recording.signature) else None
 
 
@@ -113,12 +115,12 @@ def _as_trained(recording: Recording, look: Look, like: Floats) -> tuple[Match, 
     match = compare(
         look.samples, recording.opening()[1], like, look.response.delay, recording.width
     )
-    per_bit, given = recording.values // recording.width, recording.placement
-    return match, *divmod((given.delay or 0) * per_bit + given.offset + match.shift, per_bit)
+    per_symbol, given = recording.values // recording.width, recording.placement
+    return match, *divmod((given.delay or 0) * per_symbol + given.offset + match.shift, per_symbol)
 
 
 def _lag(delay: int) -> str:
-    periods = f"{abs(delay):,} bit {'period' if abs(delay) == 1 else 'periods'}"
+    periods = f"{abs(delay):,} {'symbol' if abs(delay) == 1 else 'symbols'}"
     return f"the samples {'lag' if delay >= 0 else 'lead'} the bits by a delay of {periods}"
 
 
@@ -132,7 +134,7 @@ def realigned(recording: Recording, trained: TrainingRecord) -> Recording:
     A delay or offset that the user gave is kept.
     """
     look, given = look_at(*recording.opening()), recording.placement
-    if not look.response.found or _clock_error(recording):
+    if not look.response.found:
         return recording
     is_open = given.delay is None and not given.offset
     if (like := _expected(trained, recording)) is None:
@@ -163,7 +165,7 @@ def _check_delay(found: int, given: int | None) -> Iterator[Finding]:
 
 def _check_as_trained(recording: Recording, look: Look, like: Floats) -> Iterator[Finding]:
     match, delay, offset = _as_trained(recording, look, like)
-    if match.shift:
+    if match.shift and not recording.capture.template:
         also = f" and `data.offset={offset}`" if offset or recording.placement.offset else ""
         is_whole_bit = abs(match.shift) >= recording.values // recording.width
         yield _timing(f"{_shifted(match.shift)}; give `data.delay={delay}`{also}", is_whole_bit)
@@ -172,22 +174,6 @@ def _check_as_trained(recording: Recording, look: Look, like: Floats) -> Iterato
             "the samples do not follow the bits as they did in training. "
             "Has the carrier phase or the channel changed?"
         )
-
-
-def _clock_error(recording: Recording) -> float:
-    """By what share the samples run long, if their delay grows steadily through the recording."""
-    n = recording.code.n
-    size = min(len(recording), -(-_CLOCK_BITS // n))
-    # Some places are near the start, since a fast drift soon leaves the stretch that is compared.
-    shares = np.concatenate([np.linspace(0, 1, 9), [1 / 64, 1 / 32, 1 / 16]])
-    places = np.unique((shares * (len(recording) - size)).astype(int))
-    responses = {int(at) * n: look_at(*recording.stretch(int(at), size)).response for at in places}
-    peaks = np.array([(at, each.peak) for at, each in responses.items() if each.found])
-    if len(peaks) < 5 or len(set(peaks[:, 1])) < 4:
-        return 0.0
-    slope, start = np.polyfit(peaks[:, 0], peaks[:, 1], 1)
-    misses = np.abs(peaks[:, 1] - slope * peaks[:, 0] - start)
-    return float(slope) if misses.max() < min(2.5, np.ptp(peaks[:, 1]) / 3) else 0.0
 
 
 def _bits_per_symbol(recording: Recording) -> int | None:
@@ -214,7 +200,7 @@ def _check_steady(recording: Recording, size: int, transitions: bool) -> Iterato
     """Compare stretches of `size` frames, all through the recording, with the first."""
 
     def look(first: int) -> tuple[Floats, Tensor, Response]:
-        y, bits = recording.stretch(first, size)
+        y, bits = recording.signs(first, size)
         samples = standard_samples(y)
         return samples, bits, response_to(samples, symbols_of(bits, transitions))
 
@@ -234,8 +220,8 @@ def _check_steady(recording: Recording, size: int, transitions: bool) -> Iterato
             first = good + bisect(range(good, bad), False, key=lambda at: bool(change(at)))
             yield Finding(
                 f"the bits line up with the samples at the start, but between frames {first:,} "
-                f"and {first + size:,} {symptom}. Were samples or frames dropped, or do the "
-                "two clocks differ? `data.frames` keeps the first ones only.",
+                f"and {first + size:,} {symptom}. Were samples or frames dropped? "
+                "`data.frames` keeps the first ones only.",
                 is_refusal=True,
             )
 
@@ -244,30 +230,24 @@ def _misalignments(recording: Recording, trained: TrainingRecord) -> Iterator[Fi
     code, (y, bits) = recording.code, recording.opening()
     count, look = len(bits), look_at(y, bits)
     samples, transitions, response = look
-    if error := _clock_error(recording):
+    if code.modulation.bits == 1 and (size := _bits_per_symbol(recording)):
         yield _timing(
-            f"the clock of the samples is about {abs(error) * 1e6:.0f} ppm "
-            f"{'fast' if error > 0 else 'slow'}. Resample them to the rate of the bits",
-            is_refusal=True,
-        )
-    if size := _bits_per_symbol(recording):
-        yield _timing(
-            f"each symbol carries {size} bits, as in {_MODULATIONS[size]}. A recording must be "
-            "of BPSK, or of QPSK with I and Q in turn as real values",
+            f"each symbol carries {size} bits, as in {_MODULATIONS[size]}. Name it with "
+            "`data.modulation`",
             is_refusal=True,
         )
     if not response.found:
         symptom = f"in the first {count:,} frames they are uncorrelated at every delay"
         yield _mismatch(code, samples, bits, symptom)
-    if (like := _expected(trained, recording)) is None:
-        yield from _check_delay(response.delay, recording.placement.delay)
-    else:
+    if (like := _expected(trained, recording)) is not None:
         yield from _check_as_trained(recording, look, like)
+    elif not recording.capture.template:
+        yield from _check_delay(response.delay, recording.placement.delay)
     # In a loop, a position's bit may hardly ever change.
-    if abs(response.peak) < code.n // 2 and not recording.pattern:
-        deaf = _deaf_positions(samples, symbols_of(bits, transitions), code.n, response.peak)
-        if deaf >= max(2, code.n // 32):
-            symptom = f"at {deaf} of a frame's {code.n} positions they are unrelated"
+    if abs(response.peak) < code.symbols // 2 and not recording.pattern:
+        deaf = _deaf_positions(samples, symbols_of(bits, transitions), code.symbols, response.peak)
+        if deaf >= max(2, code.symbols // 32):
+            symptom = f"at {deaf} of a frame's {code.symbols} positions they are unrelated"
             yield _mismatch(code, samples, bits, symptom)
     # Each place is just long enough to be sure of a response like the first one's.
     enough = int(count * (3 * SURE / response.at(response.peak)) ** 2) + 1
@@ -279,7 +259,7 @@ def check_alignment(evidence: Evidence) -> Iterator[Finding]:
     if not (recording := evidence.recording):
         return
     capture = recording.capture
-    is_usual = capture.sample_count == capture.bit_count and recording.values == 1
+    is_usual = capture.sample_count == recording.sent_symbols and recording.values == 1
     for text, is_refusal, _ in _misalignments(recording, evidence.trained):
         if is_refusal and not is_usual:
             text += f" {recording.sizes}, taken as {recording.values} real for each."

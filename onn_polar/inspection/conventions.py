@@ -31,7 +31,7 @@ def check_input_type(evidence: Evidence) -> Iterator[Finding]:
     decoder, y = evidence.decoder, evidence.y[:_TRIED_FRAMES]
     if evidence.start or not decoder or decoder.values or evidence.declared.is_llr:
         return
-    if y.numel() < 16:
+    if y.numel() < 16 or evidence.code.modulation.bits > 1:
         return
     variance, size = map(float, torch.var_mean(aligned(evidence.code, y.real).double()))
     chance = 4 / math.sqrt(y.numel())
@@ -64,7 +64,8 @@ def _mix_up(decoder: Decoder, declared: Declared, y: Tensor, sent: Tensor) -> st
     """Name the other convention, if any, under which far fewer of these frames are wrong."""
     code = decoder.code
     effect = ", which on AWGN makes only the last message bit wrong" if code.is_plain else ""
-    possible = (True, isinstance(code, PolarCode) and code.stages == 1, code.is_plain)
+    may_reverse = isinstance(code, PolarCode) and code.stages == 1 and code.modulation.bits == 1
+    possible = (True, may_reverse, code.is_plain)
     names = (
         f"the opposite sign{effect} (bit 0 must be +1: {_other_sign(declared)})",
         f"the other bit order (use `bit_reversed={str(not declared.bit_reversed).lower()}`)",

@@ -17,7 +17,8 @@ from onn_polar.modulation.bpsk import mean_amplitude
 
 log = logging.getLogger(__name__)
 
-_TRIED_FRAMES = 200
+_TRIED_FRAMES, _TRIED_VALUES = 200, 2**14
+_LEVELS_TOLERANCE = 0.03
 _GAIN_TOLERANCE, _OFFSET_TOLERANCE = 1.25, 0.03
 _PHASE_TOLERANCE = math.radians(3)
 
@@ -45,6 +46,9 @@ class Corrections:
         if declared.is_llr or self._decoder.values:
             y = self._plain(block)
             return self._follower(y) if self._follower else y
+        if self._decoder.code.modulation.bits > 1:
+            self._find_gain_of_symbols(block)
+            return self._plain(block)
         self._find_offset(block)
         if block.is_complex() and (turn := _turn(self._plain(block))):
             self._phase += turn
@@ -92,6 +96,29 @@ class Corrections:
             if abs(math.log(gain / self._gain)) > math.log(_GAIN_TOLERANCE) + 3 / count**0.5:
                 self._gain = gain
                 log.info("The frames have a gain of %.3g, so they are divided by that.", gain)
+
+    def _find_gain_of_symbols(self, y: Tensor) -> None:
+        """Several levels can be told apart at unit gain only. Unless given, it is the likeliest."""
+        modulation, noise = self._decoder.code.modulation, self._declared.noise_var
+        values = y.flatten()[:_TRIED_VALUES].double()
+        if self._declared.scale is not None or not values.any():
+            return
+        size, levels = float(values.square().mean() * modulation.axes) ** 0.5, modulation.levels
+        # All the power that is not the signal's is noise, so one number describes both.
+        shares = torch.linspace(0.3, 0.9999, 200).double() ** 0.25
+        shares = shares if noise is None else torch.tensor([(1 + noise) ** -0.5])
+
+        def likelihood(gain: float) -> float:
+            variance = (
+                noise * gain**2 if noise else max(size**2 - gain**2, 1e-4 * size**2)
+            ) / modulation.axes
+            squares = (values[:, None] - gain * levels).square() / (2 * variance)
+            return float((-squares).logsumexp(dim=1).sum()) - len(values) * math.log(variance) / 2
+
+        gain = max((size * shares).tolist(), key=likelihood)
+        if abs(math.log(gain / self._gain)) > _LEVELS_TOLERANCE + 3 / len(values) ** 0.5:
+            self._gain = gain
+            log.info("The frames have a gain of %.3g, so they are divided by that.", gain)
 
     def _right(self, found: Verdicts, sent: Tensor | None) -> Tensor:
         """Which frames the reference shows to be right, or else the CRC."""

@@ -59,16 +59,15 @@ def check_clipping(evidence: Evidence) -> Iterator[Finding]:
 
 def _shift(evidence: Evidence, rows: slice, own: Fit) -> int:
     """By how many samples the frames start later than they were cut, if that fits far better."""
-    code, per_bit, reach = (
-        evidence.code,
-        evidence.samples_per_bit,
-        min(_LONGEST_SHIFT, evidence.code.n // 2),
-    )
-    moved = {}
-    for part in range(per_bit):
+    code, per_symbol = evidence.code, evidence.samples_per_symbol
+    size = code.modulation.bits
+    if evidence.declared.is_llr:
+        size = per_symbol = 1
+    reach, moved = min(_LONGEST_SHIFT, code.symbols // 2), {}
+    for part in range(per_symbol):
         soft = evidence.soft_bits(rows, later=part)
-        for bits in sorted(range(-reach, reach + 1), key=abs):
-            moved[bits * per_bit + part] = soft.flatten().roll(-bits).view_as(soft)
+        for symbols in sorted(range(-reach, reach + 1), key=abs):
+            moved[symbols * per_symbol + part] = soft.flatten().roll(-symbols * size).view_as(soft)
     del moved[0]
     tried = torch.stack([*moved.values()])
     sizes = aligned(code, tried.flatten(0, 1)).view(len(tried), -1).sum(dim=1)
@@ -80,7 +79,6 @@ def check_fit_to_code(evidence: Evidence) -> Iterator[Finding]:
     code = evidence.code
     if not evidence.decoder or len(evidence.y) < _FEWEST_FRAMES:
         return
-    model = evidence.decoder.learned_channel
 
     @cache
     def look(start: int, stop: int) -> tuple[Tensor, Fit]:
@@ -93,8 +91,12 @@ def check_fit_to_code(evidence: Evidence) -> Iterator[Finding]:
 
     def is_noise(rows: slice) -> bool:
         soft, fit = look(rows.start, rows.stop)
-        if fit.is_like_noise and code.stages > 1 and model:
-            fit = fit_in_stages(code, model.trellis(evidence.y[rows]))
+        if (
+            fit.is_like_noise
+            and code.stages > 1
+            and (trellis := evidence.trellis(evidence.y[rows]))
+        ):
+            fit = fit_in_stages(code, trellis)
         return fit.is_like_noise and not passes_crc(code, soft)
 
     if "shift" in evidence.said:
@@ -103,7 +105,7 @@ def check_fit_to_code(evidence: Evidence) -> Iterator[Finding]:
         rows, place = found
         samples, remedy = shift(rows), "Were samples dropped or repeated there?"
         if not place:
-            remedy = f"Add {samples % (code.n * evidence.samples_per_bit):,} to `offset`."
+            remedy = f"Add {samples % (code.symbols * evidence.samples_per_symbol):,} to `offset`."
         yield Finding(
             f"{place}the samples look shifted: they fit the code if each frame starts "
             f"{abs(samples)} {'later' if samples > 0 else 'earlier'}. {remedy}",

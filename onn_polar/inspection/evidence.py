@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from onn_polar.channels.trellis import Trellis
 from onn_polar.coding.base import Code
 from onn_polar.decoders.base import Decoder, Verdicts
 from onn_polar.detectors.bcjr import bit_llr
 from onn_polar.link.frames import TrainingRecord
+from onn_polar.link.margins import with_margins
 from onn_polar.link.recording import Recording
 from onn_polar.modulation.base import MAX_LLR
 
@@ -63,15 +65,26 @@ class Evidence:
 
     @property
     def _width(self) -> int:
-        return 2 if self.decoder and self.decoder.trained_on.is_complex else 1
+        is_complex = self.decoder and self.decoder.trained_on.is_complex
+        return (
+            2 if is_complex or (self.code.modulation.is_complex and not self.declared.is_llr) else 1
+        )
 
     @property
-    def samples_per_bit(self) -> int:
-        return self.y.shape[1] // self.code.n // self._width
+    def samples_per_symbol(self) -> int:
+        return self.y.shape[1] // self.code.symbols // self._width
+
+    def trellis(self, y: Tensor) -> Trellis | None:
+        """Of some consecutive frames, if the decoder learned their channel."""
+        if not (model := self.decoder and self.decoder.learned_channel):
+            return None
+        frames = with_margins(y.unflatten(1, (self.code.symbols, -1)), model.margin)
+        return model.trellis(frames, None, self.code.n)
 
     def soft_bits(self, rows: slice, later: int = 0) -> Tensor:
         """A finite value for each bit of these frames, if they start some samples `later`."""
-        model = self.decoder and self.decoder.learned_channel
         y = self.y[rows].real.clamp(-MAX_LLR, MAX_LLR)
         y = y.flatten().roll(-later * self._width).view_as(y)
-        return bit_llr(model.trellis(y)) if model else y
+        if trellis := self.trellis(y):
+            return bit_llr(trellis)
+        return y if self.declared.is_llr else self.code.modulation.llr(y, None)[:, : self.code.n]

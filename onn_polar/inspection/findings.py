@@ -7,6 +7,7 @@ from itertools import chain
 from onn_polar.errors import InputError
 from onn_polar.inspection import alignment, conventions, damage, recordings
 from onn_polar.inspection.evidence import Evidence, Finding
+from onn_polar.inspection.raw_captures import synchronised
 from onn_polar.link.frames import TrainingRecord
 from onn_polar.link.recording import Recording
 
@@ -47,7 +48,9 @@ def report(found: Iterable[Finding]) -> None:
 
 
 def inspected(recording: Recording, trained: TrainingRecord) -> Recording:
-    """A recording with its delay and sign put right, once the checks have been reported."""
-    placed = alignment.realigned(recording, trained)
+    """A recording with its clock, delay and sign put right, once the checks have been reported."""
+    placed = synchronised(recording, trained.template)
+    placed.check_size()
+    placed = placed if placed.capture.template else alignment.realigned(placed, trained)
     report(findings(Evidence(placed.code, placed.opening()[0], trained=trained, recording=placed)))
     return placed

@@ -24,15 +24,19 @@ def check_contents(evidence: Evidence) -> Iterator[Finding]:
         text = "the bits sent never change, so they say nothing of the channel"
         yield Finding(text, is_refusal=True)
     if recording.pattern:
+        unit = "bits" if recording.code.modulation.bits == 1 else "symbols"
         yield Finding(
-            f"the same {recording.pattern:,} bits are sent again and again, so error rates hold "
-            "for those bits only"
+            f"the same {recording.pattern:,} {unit} are sent again and again, so error rates hold "
+            f"for those {unit} only"
         )
 
 
 def check_lengths(evidence: Evidence) -> Iterator[Finding]:
     recording = evidence.recording
-    if recording and abs(recording.covered_bits - recording.capture.bit_count) >= evidence.code.n:
+    if (
+        recording
+        and abs(recording.covered_symbols - recording.sent_symbols) >= evidence.code.symbols
+    ):
         yield Finding(
             f"{recording.sizes}, taken as {recording.values} real for each. "
             "Only the part that both files cover is used."
@@ -57,6 +61,6 @@ def novel_frames(recording: Recording, rows: range, trained: TrainingRecord) -> 
     if not trained.fingerprints:
         return rows
     part = novel_part(
-        recording.search(rows, trained.fingerprints), recording.code.n, recording.name
+        recording.search(rows, trained.fingerprints), recording.code.symbols, recording.name
     )
     return rows[part.start : part.stop]

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.signal import correlate
 from torch import Tensor
 
 from onn_polar.modulation.bpsk import BPSK
@@ -60,7 +60,9 @@ def symbols_of(bits: Tensor, transitions: bool) -> Floats:
 
 
 def response_to(samples: Floats, symbols: Floats) -> Response:
-    sums = np.abs([correlate(column, symbols, method="fft") for column in samples.T]).max(axis=0)
+    sums = np.abs(
+        [scipy.signal.correlate(column, symbols, method="fft") for column in samples.T]
+    ).max(axis=0)
     return Response(np.arange(1 - len(symbols), len(symbols)), sums / np.sqrt(len(symbols)))
 
 

@@ -9,14 +9,15 @@ from torch import Tensor
 from onn_polar.arrays import as_floats, as_samples, as_tensor
 from onn_polar.errors import InputError
 from onn_polar.modulation.bpsk import samples_of_qpsk
+from onn_polar.sync.template import Template
 
-MAX_VALUES = 32  # real numbers received for each bit
+MAX_VALUES = 32  # real numbers received for each symbol
 
 
 class Frames(NamedTuple):
     """Simulated frames, whose noise level is known."""
 
-    y: Tensor  # float32 [frames, n], or [frames, n, d] with several values for each bit
+    y: Tensor  # float32 [frames, symbols], or [frames, symbols, d] with several values for each
     messages: Tensor  # int8 [frames, k]
     noise_var: Tensor  # float32 [frames]
 
@@ -37,6 +38,7 @@ class TrainingRecord(NamedTuple):
     fingerprints: tuple[str, ...] = ()  # of some recorded frames
     signature: tuple[float, ...] = ()  # how the latest recording's samples followed its bits
     channel: str | None = None  # the one that was simulated, if it is built in
+    template: Template | None = None  # of the latest recording
 
 
 def real_pairs(array: Any) -> Tensor:
@@ -47,8 +49,8 @@ def real_pairs(array: Any) -> Tensor:
 def as_received(given: object, n: int, values: int | None) -> Tensor:
     """Finite frames [..., n * values], from [..., n, values] or that shape itself.
 
-    A complex number is two values. None stands for the plain samples of `as_samples`. Where a bit
-    has one value, complex [..., n / 2] is QPSK of unit energy: a bit on each axis, the real first.
+    A complex number is two values. None stands for the plain samples of `as_samples`. With one
+    value each, complex [..., n / 2] is QPSK of unit energy: a bit on each axis, the real first.
     """
     return as_samples(unchecked_received(given, n, values), n * (values or 1))
 

@@ -16,6 +16,7 @@ from onn_polar.channels.snr import noise_variance
 from onn_polar.coding.base import Code, check_code
 from onn_polar.errors import InputError
 from onn_polar.link.frames import Frames
+from onn_polar.modulation.bpsk import BPSK
 from onn_polar.seeds import Stream, random_source
 from onn_polar.simd.draws import draw_rows
 
@@ -47,14 +48,23 @@ class Link:
     channel: Channel = field(default_factory=AWGN)
 
     def __post_init__(self) -> None:
-        check_code(self.code)
+        modulation = check_code(self.code).modulation
+        object.__setattr__(self, "channel", self.channel.carrying(modulation))
+
+    def __str__(self) -> str:
+        modulation = self.code.modulation
+        return str(self.channel) if modulation == BPSK else f"{modulation} on {self.channel}"
+
+    @property
+    def _normals(self) -> int:
+        return self.code.symbols * self.code.modulation.axes
 
     def _random_parts(self, counts: list[int], sources: list[np.random.Generator]) -> list[_Parts]:
-        drawn = draw_rows(sources, counts, self.code.k, self.code.n)
+        drawn = draw_rows(sources, counts, self.code.k, self._normals)
         return [_Parts(*map(torch.from_numpy, each)) for each in drawn]
 
     def _random_parts_on(self, device: torch.device | str, count: int, seed: int) -> _Parts:
-        n, k, generator = self.code.n, self.code.k, torch.Generator(device).manual_seed(seed)
+        n, k, generator = self._normals, self.code.k, torch.Generator(device).manual_seed(seed)
         return _Parts(
             torch.randint(2, (count, k), generator=generator, device=device, dtype=torch.int8),
             torch.randn(count, n, generator=generator, device=device),
@@ -76,8 +86,8 @@ class Link:
 
     @cached_property
     def values(self) -> int:
-        """How many real values are received for each bit."""
-        return self.draw(1, 0.0, random_source(0, Stream.PROBE)).y.numel() // self.code.n
+        """How many real values are received for each symbol."""
+        return self.draw(1, 0.0, random_source(0, Stream.PROBE)).y.numel() // self.code.symbols
 
     def draw(
         self,
@@ -96,16 +106,16 @@ class Link:
     def _sent(self, parts: _Parts, ebno_db: Level, rng: np.random.Generator) -> Frames:
         low, high = ebno_db if isinstance(ebno_db, tuple) else (ebno_db, ebno_db)
         messages, y, place = parts
-        noise_var = noise_variance(low + (high - low) * place, self.code.rate)
+        noise_var = noise_variance(low + (high - low) * place, self.code.rate_per_axis)
         if is_awgn(self.channel):
-            y = self.channel.modulation.with_noise(self.code.words(messages), y, noise_var.sqrt())
+            y = BPSK.with_noise(self.code.words(messages), y, noise_var.sqrt())
         else:
-            noise = y.mul_(noise_var.sqrt()[:, None])
+            noise = self.code.modulation.noise(y, noise_var)
             y = self.receive(self.symbols(messages), noise, noise_var, rng)
         return Frames(y, messages, noise_var)
 
     def symbols(self, messages: Tensor) -> Tensor:
-        return self.channel.modulation.symbols(self.code.words(messages))
+        return self.code.modulation.symbols(self.code.words(messages))
 
     def receive(
         self, symbols: Tensor, noise: Tensor, noise_var: Tensor, rng: np.random.Generator

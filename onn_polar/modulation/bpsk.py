@@ -19,7 +19,7 @@ def _add_symbols(y: Buffer, deviations: Buffer, x: Buffer, member: int, team: in
 
 
 class _BPSK(Modulation):
-    """One real symbol for each bit.
+    """The same as any other modulation, in fewer steps.
 
     >>> import torch
     >>> BPSK.symbols(torch.tensor([0, 1]))
@@ -28,22 +28,23 @@ class _BPSK(Modulation):
     tensor([[ 4., -8.]])
     """
 
-    idle = 1.0
-
     def symbols(self, bits: Tensor) -> Tensor:
         return 1 - 2 * bits.float()
 
-    def llr(self, y: Tensor, noise_var: Tensor) -> Tensor:
+    def llr(self, y: Tensor, noise_var: Tensor | None) -> Tensor:
+        if noise_var is None:
+            return y
         return y * (2 / noise_var.double()).clamp(max=MAX_LLR).to(y.dtype)[:, None]
 
     def with_noise(self, bits: Tensor, normals: Tensor, deviations: Tensor) -> Tensor:
+        """The symbols plus noise, for N(0, 1) `normals`, which are overwritten."""
         if not normals.is_cpu:
-            return super().with_noise(bits, normals, deviations)
+            return normals.mul_(deviations[:, None]).add_(self.symbols(bits))
         _add_symbols(normals.numpy(), deviations.numpy(), bits.numpy())  # in one pass
         return normals
 
 
-BPSK: Modulation = _BPSK()
+BPSK = _BPSK("bpsk", bits=1, axes=1)
 
 
 def samples_of_qpsk(pairs: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from onn_polar.coding.base import check_code
+from onn_polar.coding.base import check_bpsk, check_code
 from onn_polar.detectors.scaling import Scaling
 from onn_polar.errors import InputError, check_integer
 from onn_polar.network.features import Features, Prefixes, Query
@@ -20,6 +20,8 @@ from onn_polar.network.ops.layout import Layout
 from onn_polar.seeds import Stream, random_source
 
 MAX_WEIGHTS = 2**28
+
+BANK_ALONE = "the paper's bank, unlike the receiver of configs/receiver.yaml,"
 
 
 class BaseBank(nn.Module, ABC):
@@ -42,6 +44,7 @@ class BaseBank(nn.Module, ABC):
         self.values, self.scaling = values, Scaling(values) if values else None
         self.features = features
         self.code = check_code(features.code)
+        check_bpsk(self.code, BANK_ALONE)
         self.width = check_integer("width", width, 1)
         positions = self.code.positions
         wanted = set(positions if bits is None else bits)

@@ -20,6 +20,8 @@ from onn_polar.files.codes.description import (
 )
 from onn_polar.files.codes.designed import designed_list
 from onn_polar.files.paths import PathLike
+from onn_polar.modulation.bpsk import BPSK
+from onn_polar.modulation.registry import as_modulation
 
 # A saved code setting, and the settings that take its place when the user gives them.
 _DESIGN = {"construction", "design_ebno_db", "info_set"}
@@ -36,6 +38,7 @@ _SPELLINGS: dict[str, Callable[[Any], object]] = {
     "convolution": convolution_name,
     "stages": lambda stages: None if stages == 1 else stages,
     "scrambled": lambda scrambled: scrambled or None,
+    "modulation": lambda name: None if as_modulation(name) == BPSK else as_modulation(name).name,
     "nr": lambda kind: None if is_none(kind) else str(kind).lower(),
 }
 
@@ -86,8 +89,11 @@ class NamedCode(NamedTuple):
 
     def chosen(self, checkpoint: Checkpoint | None) -> Code:
         """The options' code. They must agree with a bank's, and they change a receiver's."""
+        learned = {"modulation": checkpoint.code.modulation.name} if checkpoint else {}
+        if checkpoint and (stated := self.options.get("modulation")):
+            checkpoint.check_modulation(as_modulation(stated))
         if checkpoint is None or (checkpoint.takes_any_code and self.is_whole):
-            code = build_code(self.options)
+            code = build_code(self.options | learned)
             code.designed_list = self.list_size
             return code
         given = dict(self.options)

@@ -12,7 +12,12 @@ from onn_polar.link.simulated import Link
 from onn_polar.receiver.search import Receiver
 
 # Each one's member of `LinearModels`.
-FITTED = {"awgn-scl": "aligned", "equaliser-scl": "equaliser", "linear-search": "linear"}
+FITTED = {
+    "awgn-scl": "aligned",
+    "equaliser-scl": "equaliser",
+    "linear-search": "linear",
+    "volterra-search": "volterra",
+}
 KNOWN = ("bcjr-scl", "true-search")
 
 

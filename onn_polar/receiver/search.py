@@ -3,7 +3,7 @@
 from copy import copy
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from onn_polar.channels.trellis import Trellis
 from onn_polar.decoders.base import ListDecoder, Verdicts
@@ -11,6 +11,7 @@ from onn_polar.decoders.detecting import DetectingDecoder
 from onn_polar.decoders.staged import staged_lists
 from onn_polar.detectors.base import Detector
 from onn_polar.detectors.bcjr import bit_llr
+from onn_polar.detectors.exportable import ExportableDetector
 from onn_polar.detectors.word_scores import word_scores
 
 DEFAULT_LIST = 8
@@ -48,6 +49,12 @@ class Receiver(DetectingDecoder):
         plain = copy(self)
         plain.rescore = False
         return plain
+
+    def as_module(self) -> nn.Module:
+        """Its detector alone, since the steps of the search depend on the frame."""
+        if not self.learned_channel:
+            return super().as_module()
+        return ExportableDetector(self.learned_channel, self.code.n)
 
     def search(self, trellis: Trellis, scrambler: Tensor) -> Verdicts:
         if not self.rescore:

@@ -33,22 +33,24 @@ def summary(design: Design) -> str:
 def design_figure(design: Design) -> Figure:
     figure, code = Figure(figsize=(7.5, 4.2), layout="constrained"), design.code
     axes = figure.subplots()
-    curve = [row | {"rate_db": row["k"] / code.n} for row in design.curve]
+    curve = [row | {"rate_db": row["k"] / code.symbols} for row in design.curve]
     label = f"counted, with a list of {design.list_size}"
     draw_rate(axes, curve, "bler", "rate", color=COLOURS[0], marker="o").set_label(label)
-    rates = np.arange(1, len(design.bounds) + 1) / code.n
+    rates = np.arange(1, len(design.bounds) + 1) / code.symbols
     axes.plot(
         rates, design.bounds, color="0.55", linewidth=1, label="bound from the positions' risks"
     )
     label = f"{code}, {'counted' if design.is_counted else 'at most'}"
-    axes.plot(code.rate, design.predicted_bler, "k*", markersize=12, label=label, zorder=5)
+    axes.plot(
+        code.k / code.symbols, design.predicted_bler, "k*", markersize=12, label=label, zorder=5
+    )
     if design.target:
         axes.axhline(design.target, color="k", linewidth=0.6, label="target")
     shown = [curve[0]["rate_db"], curve[-1]["rate_db"]]
     for row, colour in zip(design.rates, COLOURS[1:], strict=False):
         staged = f"in {row['information_stages']} stages"
         kinds = {
-            "bitwise_information_rate": ("bit by bit", ":"),
+            "gmi": ("bit by bit", ":"),
             "information_rate": (staged, "--"),
         }
         for column, (kind, style) in kinds.items():

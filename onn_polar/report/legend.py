@@ -99,6 +99,7 @@ def _apart(rows: list[Row]) -> dict[str, list[Row]]:
             "convolution": f" PAC {row.get('convolution')}",
             "stages": f" in {row.get('stages')} stages",
             "scrambled": " scrambled",
+            "modulation": f" {row.get('modulation')}",
             "systematic": " systematic",
             "channel": f" on {row.get('channel')}",
             "checkpoint": f" of {checkpoints[row.get('checkpoint') or '']}",

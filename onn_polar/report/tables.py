@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db
+from onn_polar.channels.snr import AXIS_LABELS
 from onn_polar.evaluation.gaps import is_reference
 from onn_polar.evaluation.tally import UNDETECTED, Row
 
@@ -100,23 +100,26 @@ def information_table(rows: Sequence[Row]) -> Table:
         level = "training" if row.get("ebno_db") is None else f"{row['ebno_db']:g}"
         rates = [
             "{:.4f} [{:.4f}, {:.4f}]".format(*(row[name + end] for end in ("", "_low", "_high")))
-            for name in ("bitwise_information_rate", "information_rate")
+            for name in ("gmi", "information_rate")
         ]
-        return [level, detector_name(row["decoder"]), *rates][not has_levels :]
+        raw = f"{row['raw_bit_errors']:,} of {row['raw_bits']:,}"
+        return [level, detector_name(row["decoder"]), raw, *rates][not has_levels :]
 
     in_stages = f"in {rows[0]['information_stages']} stages"
-    headers = [AXIS_LABELS["ebno"], "detector", "bit by bit", in_stages]
+    headers = [AXIS_LABELS["ebno"], "detector", "raw bit errors", "GMI", in_stages]
     found = table(headers[not has_levels :], map(cells, rows))
-    found.title = "Information rates, in bits a symbol [95% interval]"
+    found.title = "Before decoding, with information rates in bits a symbol [95% interval]"
     return found
 
 
-def gaps_table(gaps: Sequence[Row], axis: str, rate: float) -> Table:
+def gaps_table(gaps: Sequence[Row], axis: str, offset_db: float) -> Table:
+    """`offset_db` leads from Eb/N0 to the axis."""
+
     def cells(gap: Row) -> list[str]:
         level = gap["ebno_db"]
         return [
             gap["decoder"],
-            "not crossed" if level is None else f"{level + axis_offset_db(axis, rate):.2f}",
+            "not crossed" if level is None else f"{level + offset_db:.2f}",
             "" if gap["gap_db"] is None else f"{gap['gap_db']:.2f}",
         ]
 

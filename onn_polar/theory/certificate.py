@@ -244,10 +244,9 @@ def _certificate(
 
 
 def _check_values(decoder: Decoder, values: int) -> None:
-    if (decoder.values or 1) != values:
+    if (taken := decoder.values or decoder.code.modulation.axes) != values:
         raise InputError(
-            f"the decoder takes {decoder.values or 1} real values for each bit, "
-            f"but the frames have {values}"
+            f"the decoder takes {taken} real values for each symbol, but the frames have {values}"
         )
 
 
@@ -295,7 +294,7 @@ def certify_recorded(
     def pieces(count: Callable[..., list[_Piece]]) -> Iterator[_Piece]:
         (frames, rows), follower, done = recording(), decoder.follower(), 0
         _check_values(decoder, frames.values)
-        for y, sent, scrambler in frames.blocks(rows):
+        for y, sent, scrambler in frames.blocks(rows, decoder.margin):
             followed = follower(y, scrambler) if follower else y
             yield from count(followed, sent, scrambler, done + torch.arange(len(y)))
             done += len(y)

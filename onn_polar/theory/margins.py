@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from onn_polar.arrays import Array, as_tensor
 from onn_polar.channels.snr import check_db, noise_variance
-from onn_polar.coding.base import Code
+from onn_polar.coding.base import Code, check_bpsk
 from onn_polar.errors import InputError, check_number, check_positive
 from onn_polar.theory.result import Result
 
@@ -24,6 +24,7 @@ def ga_means(code: Code, ebno_db: float, phi: str = "exact") -> list[Result]:
         >>> round(ga_means(PolarCode.construct(16, 8), ebno_db=0.0)[-1].value, 6)
         32.0
     """
+    check_bpsk(code, "the Gaussian approximation")
     noise_var = noise_variance(check_db("ebno_db", ebno_db), code.rate)
     means = np.exp(code.log_llr_means(noise_var, phi))
     return [Result(float(mean), "approximate", _GA) for mean in means]

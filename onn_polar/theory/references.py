@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from onn_polar.channels.snr import (
-    axis_offset_db,
     check_db,
-    level_columns,
     noise_variance,
     parse_points,
 )
-from onn_polar.coding.base import Code
+from onn_polar.coding.base import Code, check_bpsk
 from onn_polar.coding.gf2 import parity_checks
 from onn_polar.errors import InputError, check_choice
 from onn_polar.evaluation.tally import Row
@@ -80,6 +78,7 @@ def union_bound(code: Code, ebno_db: float) -> Result:
         >>> f"{union_bound(PolarCode.construct(16, 8), 10).value:.2e}"
         '3.56e-09'
     """
+    check_bpsk(code, "the union bound")
     variance = noise_variance(check_db("ebno_db", ebno_db), code.rate)
     counts = list(enumerate(weight_enumerator(code)))[1:]
     total = sum(count * float(ndtr(-math.sqrt(weight / variance))) for weight, count in counts)
@@ -92,6 +91,7 @@ def normal_approximation(code: Code, ebno_db: float) -> Result:
     C and V are the mean and variance of the channel's information density (Polyanskiy, Poor and
     Verdu, 2010). It is no bound, and far too low for short codes at low error rates.
     """
+    check_bpsk(code, "the normal approximation")
     mean = 2 / noise_variance(check_db("ebno_db", ebno_db), code.rate)
     points = np.linspace(-38, 38, 7601)
     weights = np.exp(-(points**2) / 2)
@@ -115,10 +115,8 @@ def reference_rows(name: str, code: Code, ebno_db: Any, axis: str = "ebno") -> l
     return [
         {
             "decoder": name,
-            **level_columns(level, axis, code.rate, code.is_sent_as_qpsk),
-            "bler": curve(
-                code, level - axis_offset_db(axis, code.rate, code.is_sent_as_qpsk)
-            ).value,
+            **code.levels(level, axis),
+            "bler": curve(code, level - code.offset_db(axis)).value,
             "method": method,
         }
         for level in parse_points("ebno_db", ebno_db)

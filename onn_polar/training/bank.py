@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from onn_polar.coding.saved import EXTRAS
 from onn_polar.detectors.linear import LinearModels
+from onn_polar.detectors.shape import Shape
 from onn_polar.errors import InputError, check_choice, check_integer, check_positive
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoints.header import BANK, KEY
@@ -141,7 +142,7 @@ class BitwiseONNModule(DecoderModule):
     def _build(self) -> None:
         values = self.settings["values"]
         self.bank = self._bank(self._features, self._bits, values)
-        self.baselines = LinearModels(values) if values else None
+        self.baselines = LinearModels(Shape(values)) if values else None
 
     def _needs_calibration(self) -> bool:
         assert self.data
@@ -151,8 +152,9 @@ class BitwiseONNModule(DecoderModule):
             raise InputError("a bank that began on AWGN cannot go on with another channel")
         return not self.data.is_awgn
 
-    def _calibrate(self, y: Tensor, bits: Tensor) -> None:
+    def _calibrate(self) -> None:
         assert self.data
+        y, bits = self._fitted_frames()
         self._adopt({"values": self.data.values})
         assert self.bank.scaling
         assert self.baselines

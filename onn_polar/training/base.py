@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Unpack
 from lightning.pytorch.utilities.parsing import collect_init_args
 from torch import Tensor
 
+from onn_polar.coding.base import check_bpsk
 from onn_polar.coding.polynomials import is_none
 from onn_polar.detectors.linear import FITTED_BITS
 from onn_polar.detectors.scaling import Scaling
@@ -18,6 +19,8 @@ from onn_polar.files.codes.description import (
     given_options,
 )
 from onn_polar.link.frames import MAX_VALUES
+from onn_polar.modulation.base import Modulation
+from onn_polar.network.bank import BANK_ALONE
 from onn_polar.seeds import check_seed
 from onn_polar.training.data import PolarDataModule
 from onn_polar.training.logs import TrainingLog
@@ -42,8 +45,8 @@ class DecoderModule(SavedModule, OptimizedModule, ScoredModule):
             depend on the number of ranks.
         momentum: SGD's momentum, 0 by default, or Adam's first beta, 0.9 by default.
         seed: The seed of the starting weights.
-        values: For a channel that is learned, the real values received for each bit. By default,
-            as many as the data has.
+        values: For a channel that is learned, the real values received for each symbol. By
+            default, as many as the data has.
     """
 
     default_length: ClassVar[int]  # of the code
@@ -52,6 +55,7 @@ class DecoderModule(SavedModule, OptimizedModule, ScoredModule):
 
     # What the data module asks of it:
     training_ebno_db: tuple[float, float]
+    margin = 0  # of a recording's frames
     label_kinds: tuple[str, ...]  # the labels that it takes; `bits` come first if it prefers them
 
     def __init__(
@@ -130,23 +134,43 @@ class DecoderModule(SavedModule, OptimizedModule, ScoredModule):
     def _needs_calibration(self) -> bool:
         raise NotImplementedError
 
-    def _calibrate(self, y: Tensor, bits: Tensor) -> None:
-        """Size and scale fresh nets for training frames like these, and fit the baselines."""
+    def _calibrate(self) -> None:
+        """Size and scale fresh nets for the training frames, and fit the baselines."""
         raise NotImplementedError
+
+    def _fitted_frames(self, margin: int = 0) -> tuple[Tensor, Tensor]:
+        """Some training frames, and the bits that were sent."""
+        assert self.data
+        return self.data.samples.some(FITTED_BITS // self.code.n, margin)
+
+    def _take_modulation(self, modulation: Modulation) -> None:
+        """The data's, which a model follows until it is trained."""
+        if modulation == self.code.modulation:
+            return
+        if self.weights_loaded or not self._needs_calibration():
+            raise InputError(
+                f"the model was trained on {self.code.modulation}, not on {modulation}"
+            )
+        if not self.takes_uncoded:
+            check_bpsk(self.code.sent_as(modulation), BANK_ALONE)
+        self.code = self.code.sent_as(modulation)
+        self.settings["modulation"] = self.hparams["modulation"] = modulation.name
+        self._build()
 
     def _meet(self, data: PolarDataModule, stage: str) -> None:
         """Check that the data suits this model, or else make a fresh model suit it."""
+        self._take_modulation(data.code.modulation)
         calibrating = stage == "fit" and self._needs_calibration()
         values = self.settings["values"] or (data.values if calibrating else 1)
         if values != data.values:
             raise InputError(
-                f"the model takes {values} real values for each bit, "
+                f"the model takes {values} real values for each symbol, "
                 f"but the frames have {data.values}"
             )
         if data.recording and not self.takes_uncoded:
             data.recording.check_coded()
         if calibrating:
-            self._calibrate(*data.samples.some(FITTED_BITS // self.code.n))
+            self._calibrate()
         if stage == "fit":
             self.trained_on = data.added_to(self.trained_on)
 
@@ -174,8 +198,8 @@ class DecoderModule(SavedModule, OptimizedModule, ScoredModule):
     def on_fit_start(self) -> None:
         # A resumed run may have other frames, and stale baselines would flatter the net.
         if self.weights_loaded and self.data and self.baselines:
-            y, bits = self.data.samples.some(FITTED_BITS // self.code.n)
+            y, bits = self._fitted_frames(self.margin)
             self.baselines.fit(y, bits)
             if self.data.is_recorded:  # a new recording has its own gain and offset
                 for scaling in (each for each in self.modules() if isinstance(each, Scaling)):
-                    scaling.fit(y)
+                    scaling.load_state_dict(self.baselines.linear.scaling.state_dict())

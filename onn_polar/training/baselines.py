@@ -33,8 +33,7 @@ def baselines(
     elif link:
         found[f"scl{list_size}"] = AssumingAWGN(SCLDecoder(code, list_size), link.channel)
     for kind, member in FITTED.items():
-        if fitted and fitted.fitted and not (link and kind == "awgn-scl"):
-            detector = getattr(fitted, member)
+        if fitted and (detector := fitted.fitted.get(member)) and not (link and kind == "awgn-scl"):
             found[f"{kind}{list_size}"] = baseline_receiver(kind, detector, code, list_size)
     if link and link.channel.has_likelihood and not is_awgn(link.channel):
         found |= {f"{kind}{list_size}": channel_baseline(kind, link, list_size) for kind in KNOWN}

@@ -28,7 +28,7 @@ _BLOCK = 4096
 class Batch(NamedTuple):
     """One rank's share of a batch. The nets' inputs are built from `y` and `messages`."""
 
-    y: Tensor  # float32 [frames, n], or [frames, n, d]
+    y: Tensor  # float32 [frames, symbols] or [frames, symbols, d], with a stream's margins
     messages: Tensor  # int8 [frames, k], whose first bits are each net's true prefix
     noise_var: Tensor | None  # float32 [frames], where it is known
     targets: Tensor | None  # float32 [frames, k]; None where only errors are counted
@@ -52,7 +52,7 @@ def as_batch(given: object, code: Code, ranks: int, values: int | None = None) -
         return given
     if not isinstance(given, Sequence) or len(given) != 2:
         raise InputError("a loader must yield pairs (y [frames, n], messages [frames, k])")
-    y, messages = as_received(given[0], code.n, values), as_bits("messages", given[1], code.k)
+    y, messages = as_received(given[0], code.symbols, values), as_bits("messages", given[1], code.k)
     if y.ndim != 2 or y.shape[:-1] != messages.shape[:-1]:
         shapes = f"{list(y.shape)} and {list(messages.shape)}"
         raise InputError(f"y and messages must be [frames, n] and [frames, k], not {shapes}")
@@ -107,8 +107,8 @@ class FreshSamples:
     def batch(self, step: int, ranks: Ranks) -> Batch:
         return self.source.batch(self.source.draw(self.batch_size, Stream.TRAINING, step), ranks)
 
-    def some(self, count: int) -> tuple[Tensor, Tensor]:
-        """`count` frames like the training ones, and the bits that were sent."""
+    def some(self, count: int, margin: int = 0) -> tuple[Tensor, Tensor]:
+        """`count` frames like the training ones, which have no margins, and the bits sent."""
         rng = random_source(self.source.seed, Stream.BASELINE)
         y, messages, _ = self.source.link.draw(count, self.source.ebno_db, rng)
         return y, self.source.code.encode(messages)
@@ -127,7 +127,7 @@ class FixedSet:
     """
 
     def __init__(self, source: Source, batch_size: int, size: int) -> None:
-        n, k, values = source.code.n, source.code.k, source.link.values
+        n, k, values = source.code.symbols, source.code.k, source.link.values
         per_sample = 4 * n * values + 5 * k + 4
         if size * per_sample > MAX_FIXED_SET_BYTES:
             raise InputError(
@@ -156,7 +156,7 @@ class FixedSet:
                 part[self._filled : self._filled + count] = values
             self._filled += count
 
-    def some(self, count: int) -> tuple[Tensor, Tensor]:
+    def some(self, count: int, margin: int = 0) -> tuple[Tensor, Tensor]:
         """Up to `count` of its frames, and the bits that were sent."""
         self._fill(min(count, self.size))
         y, messages = (part[:count].cpu() for part in self._parts[:2])

@@ -22,6 +22,8 @@ from onn_polar.inspection.recordings import novel_frames
 from onn_polar.link.frames import TrainingRecord
 from onn_polar.link.recording import Recording
 from onn_polar.link.simulated import Link
+from onn_polar.modulation.bpsk import BPSK
+from onn_polar.modulation.registry import as_modulation
 from onn_polar.network.features import Features
 from onn_polar.parallel.ranks import Ranks
 from onn_polar.seeds import Stream, check_seed
@@ -75,9 +77,12 @@ class PolarDataModule(LightningDataModule):
         test_ebno_db: The levels of the test table.
         seed: The seed of every frame.
         channel: The simulated channel, by default `awgn`.
+        modulation: `bpsk`, `pam4`, `pam8`, `qpsk`, `16qam` or `64qam`. By default that of the
+            symbols in `sent`, or else the code's.
         received: A recording's received values: a file or, in Python, an array.
         messages: The messages that were sent, k bits for each frame.
-        sent: In place of `messages`, the bits on the channel: codewords, or any others.
+        sent: In place of `messages`, the bits on the channel, or their symbols or waveform. They
+            need not be codewords.
         format: The format of `received`, where its name and contents do not tell.
         key: Which array of `received` to read.
         layout: Whether time runs along the `rows` of `received`, or down its `columns`.
@@ -87,8 +92,8 @@ class PolarDataModule(LightningDataModule):
         bits_key: `key`, for `messages` or `sent`.
         bits_layout: `layout`, for `messages` or `sent`.
         bits_columns: `columns`, for `messages` or `sent`.
-        delay: By how many bit periods the samples lag the bits. By default it is found.
-        offset: By how many samples more they lag, where a bit has several.
+        delay: By how many symbols the samples lag those sent. By default it is found.
+        offset: By how many samples more they lag, where a symbol has several.
         skip_frames: Frames to leave out at the start of the recording.
         frames: How many frames of the recording to use; by default all.
     """
@@ -108,6 +113,7 @@ class PolarDataModule(LightningDataModule):
         seed: int = 0,
         *,
         channel: Any = None,
+        modulation: str | None = None,
         received: Any = None,
         messages: Any = None,
         sent: Any = None,
@@ -141,6 +147,9 @@ class PolarDataModule(LightningDataModule):
         names = "batch_size train_size labels list_size val_size val_ebno_db test_size test_ebno_db"
         self.settings = {name: getattr(self, name) for name in [*names.split(), "seed"]}
         self.settings["ebno_db"] = self.ebno_db and list(self.ebno_db)
+        self.modulation = None if modulation is None else as_modulation(modulation)
+        if self.modulation:
+            self.settings["modulation"] = self.modulation.name
         self.channel = as_channel("awgn" if channel is None else channel)
         named = {"received": received, "messages": messages, "sent": sent, "format": format}
         named |= {"key": key, "layout": layout, "bits_key": bits_key, "bits_layout": bits_layout}
@@ -207,13 +216,22 @@ class PolarDataModule(LightningDataModule):
         return self.trainer.lightning_module if self.trainer else None
 
     @property
-    def code(self) -> Code:
-        code = getattr(self._model, "code", self._code)
+    def _named_code(self) -> Code:
+        """The code before a recording has shown its modulation."""
+        code: Code | None = getattr(self._model, "code", self._code)
         if code is None:
             raise InputError("outside a Trainer, the data module needs code=PolarCode(...)")
-        if self._code not in (None, code):
+        if self._code and self._code.sent_as(code.modulation) != code:
             raise InputError(f"the data is for {self._code!r}, but the model for {code!r}")
-        return code
+        named = {self.modulation, code.modulation, (self._code or code).modulation} - {None, BPSK}
+        if len(named) > 1 or (named and self.modulation == BPSK):
+            wanted = self.modulation or (self._code or code).modulation
+            raise InputError(f"the data is for {wanted}, but the model for {code.modulation}")
+        return code.sent_as(named.pop() or BPSK) if named else code
+
+    @property
+    def code(self) -> Code:
+        return recording.code if (recording := self.recording) else self._named_code
 
     @cached_property
     def link(self) -> Link | None:
@@ -222,20 +240,24 @@ class PolarDataModule(LightningDataModule):
 
     @property
     def recording(self) -> Recording | None:
-        if self.is_recorded and (self._recording is None or self._recording.code != self.code):
-            self._recording, self._is_inspected = read_recording(self.code, self.files), False
+        if not self.is_recorded:
+            return None
+        code, known = self._named_code, self._recording
+        if known is None or known.code not in (code, code.sent_as(known.code.modulation)):
+            stated = self.modulation or (None if code.modulation == BPSK else code.modulation)
+            self._recording, self._is_inspected = read_recording(code, self.files, stated), False
         return self._recording
 
     @property
     def values(self) -> int:
-        """How many real values are received for each bit."""
+        """How many real values are received for each symbol."""
         frames = self.link or self.recording
         assert frames is not None
         return frames.values
 
     @property
     def is_awgn(self) -> bool:
-        return not self.is_recorded and is_awgn(self.channel)
+        return bool(self.link and is_awgn(self.link.channel))
 
     def describe(self) -> str:
         """Where the training frames come from."""
@@ -298,6 +320,10 @@ class PolarDataModule(LightningDataModule):
         return Ranks(self.trainer.global_rank, self.trainer.world_size) if self.trainer else Ranks()
 
     @property
+    def _margin(self) -> int:
+        return getattr(self._model, "margin", 0)
+
+    @property
     def _trained_on(self) -> TrainingRecord:
         return getattr(self._model, "trained_on", TrainingRecord())
 
@@ -329,7 +355,8 @@ class PolarDataModule(LightningDataModule):
         return check_integer("trainer.max_steps", min(limits), 1)
 
     def train_dataloader(self) -> _Loader:
-        samples = self.samples
+        if isinstance(samples := self.samples, RecordedSet):
+            samples.margin = self._margin
 
         def batches() -> Iterator[Batch]:
             for step in count(self.trainer.global_step if self.trainer else 0):
@@ -355,7 +382,7 @@ class PolarDataModule(LightningDataModule):
 
         def batches() -> Iterator[Batch]:
             follower = self._model.follower(is_test) if hasattr(self._model, "follower") else None
-            yield from recorded_batches(recording, novel, self._ranks, follower)
+            yield from recorded_batches(recording, novel, self._ranks, follower, self._margin)
             if follower and is_test:
                 follower.summarise()
 

@@ -80,6 +80,7 @@ class SavedModule(ConfiguredModule):
             "fingerprints": list(self.trained_on.fingerprints),
             "signature": list(self.trained_on.signature),
         }
+        record |= self.trained_on.template.saved() if self.trained_on.template else {}
         channel = Named(name=RECORDED, parameters=record)
         return channel, Named(name=RECORDED, parameters=data.settings)
 

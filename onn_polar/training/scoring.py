@@ -13,7 +13,7 @@ from onn_polar.decoders.following import Follower
 from onn_polar.detectors.base import Detector
 from onn_polar.detectors.linear import LinearModels
 from onn_polar.errors import InputError
-from onn_polar.evaluation.information import aided_llr, frame_rates, rate_columns, shown_stages
+from onn_polar.evaluation.information import measured, rate_columns, shown_stages
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.parallel.ranks import Ranks
 from onn_polar.receiver.search import Receiver
@@ -22,16 +22,16 @@ from onn_polar.training.batches import Batch
 from onn_polar.training.configured import ConfiguredModule
 from onn_polar.training.logs import log_scalars
 
-_LOGGED = ("bler", "ber", "information_rate", "bitwise_information_rate")
+_LOGGED = ("bler", "ber", "information_rate", "gmi", "raw_ber")
 # The baselines whose rows give their detectors' information rates.
-_RATED = ("equaliser-scl", "linear-search", "true-search")
+_RATED = ("equaliser-scl", "linear-search", "volterra-search", "true-search")
 
 
 @dataclass
 class Evaluation:
     """A tally for each Eb/N0, where None is the training distribution, and that one's loss.
 
-    `information` holds, by level and decoder, each frame's number and its two `frame_rates`.
+    `information` holds, by level and decoder, each frame's number and what was `measured`.
     """
 
     tallies: dict[float | None, Tally] = field(default_factory=dict)
@@ -113,9 +113,9 @@ class ScoredModule(ConfiguredModule):
     ) -> None:
         """The information rates for the row `name`."""
         if (key := f"information of {name}") not in known:
-            stages = 1, shown_stages(self.code.n, self.code.stages)
+            stages = shown_stages(self.code.n, self.code.stages)
             bits = batch.bits_sent(self.code)
-            rates = frame_rates(aided_llr(detector, batch.y, bits, batch.noise_var, stages))
+            rates = measured(detector, batch.y, bits, batch.noise_var, stages)
             numbers = (batch.first or 0) + torch.arange(len(rates))
             known[key] = torch.column_stack([numbers, rates])
         self._evaluation.information.setdefault((batch.ebno_db, name), []).append(known[key])
@@ -175,7 +175,8 @@ class ScoredModule(ConfiguredModule):
         frames = torch.cat(pieces).numpy()
         stages = shown_stages(self.code.n, self.code.stages)
         is_recorded = bool(self.data and self.data.is_recorded)
-        return rate_columns(frames[frames[:, 0].argsort(), 1:], stages, is_recorded)
+        in_order = frames[frames[:, 0].argsort(), 1:]
+        return rate_columns(in_order, self.code.n, self.code.symbols, stages, is_recorded)
 
     def _rows(self, total: Evaluation) -> list[Row]:
         return [

@@ -35,7 +35,9 @@ class _Subject(NamedTuple):
 
 
 def _novel_recording(decoder: Decoder, files: RecordingFiles) -> tuple[Recording, range]:
-    recording = inspected(read_recording(decoder.code, files), decoder.trained_on)
+    recording = inspected(
+        read_recording(decoder.code, files, decoder.code.modulation), decoder.trained_on
+    )
     if not decoder.takes_scrambler:
         recording.check_coded()
     return recording, novel_frames(recording, range(len(recording)), decoder.trained_on)

@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from onn_polar.channels.snr import level_columns
 from onn_polar.code_design.designer import Designer
 from onn_polar.code_design.ranking import chosen_stages
 from onn_polar.code_design.result import Design
 from onn_polar.coding.polar import PolarCode, check_length
 from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.errors import InputError, check_choice, check_integer, check_positive
-from onn_polar.evaluation.information import aided_llr, frame_rates, rate_columns, shown_stages
+from onn_polar.evaluation.information import measured, rate_columns, shown_stages
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.codes.designed import write_code
@@ -35,8 +34,12 @@ def _rates(subject: Subject, chosen: str, stages: int) -> list[Row]:
     for name, detector in subject.detectors.items():
         if name == "awgn" != chosen:  # which says nothing of a channel with memory
             continue
-        rates = frame_rates(aided_llr(detector, *sent, [1, shown])).numpy()
-        rows.append({"decoder": name} | rate_columns(rates, shown, bool(frames.available)))
+        rates, symbols = (
+            measured(detector, *sent, shown).numpy(),
+            detector.modulation.length(frames.n),
+        )
+        columns = rate_columns(rates, frames.n, symbols, shown, bool(frames.available))
+        rows.append({"decoder": name} | columns)
     return rows
 
 
@@ -49,7 +52,7 @@ def _compare(rates: list[Row], chosen: str) -> None:
 
 def _own_rate(rates: list[Row], detector: str, stages: int) -> dict[str, float]:
     [row] = (row for row in rates if row["decoder"] == detector)
-    column = "information_rate" if stages > 1 else "bitwise_information_rate"
+    column = "information_rate" if stages > 1 else "gmi"
     return {f"information_rate{end}": row[column + end] for end in ("", "_low", "_high")}
 
 
@@ -92,7 +95,8 @@ def design(
         ckpt_path: A receiver. Without one, the design is for a simulated channel's true likelihood.
         data: A recording, with the settings that `fit` takes for one. Or a simulated `channel`,
             with its noise as `esno_db`, or beside `k` as `ebno_db`. A receiver that was trained on
-            a simulated channel at one noise level gives both by default.
+            a simulated channel at one noise level gives both by default. Without a receiver,
+            `modulation` names the symbols.
         n: The block length, by default that of the receiver's code.
         k: The number of message bits, without the CRC.
         bler: In place of `k`, the block error rate to meet.
@@ -100,7 +104,8 @@ def design(
         convolution: The octal polynomial of a PAC code.
         stages: By default, the fewest that carry nearly all the information.
         list_size: The list that will decode the code, by default the receiver's own.
-        detector: `net`, or a baseline to design for: `awgn`, `equaliser`, `linear` or `true`.
+        detector: `net`, or a baseline to design for: `awgn`, `equaliser`, `linear`,
+            `volterra` or `true`.
         max_frames: The frames of each count, by default as many as take some seconds.
         seed: Of the simulated frames.
         output: The code file, as .yaml.
@@ -151,7 +156,7 @@ def design(
         model, frames = subject.detectors[name], subject.frames
         stages = given.stages if stages else chosen_stages(model, frames.ranking)
         # Only a scrambled code sends bits like those that it is designed on.
-        like = given.changed(stages=stages, scrambled=True)
+        like = given.changed(stages=stages, scrambled=True).sent_as(model.modulation)
         designer = Designer(model, frames, like, size, max_frames)
         prediction = designer.of_size(given.k) if bler is None else designer.meeting(bler)
         code, rates = prediction.code, _rates(subject, name, stages)
@@ -159,7 +164,7 @@ def design(
         code.designed_list = size
         _compare(rates, name)
         if plots:
-            designer.count_from(rate)
+            designer.count_from(rate * code.symbols / n)
         level = subject.esno_db
         found = Design(
             code=code,
@@ -175,7 +180,7 @@ def design(
             ),
             bounds=designer.bounds.tolist(),
             source=subject.name,
-            levels={} if level is None else level_columns(level, "esno", code.rate),
+            levels={} if level is None else code.levels(level, "esno"),
             target=bler,
             written=[os.fspath(path) for path in outputs],
         )

@@ -1,5 +1,6 @@
 """`export`: write a trained decoder for use without this package."""
 
+from onn_polar.detectors.exportable import detector_arrays
 from onn_polar.files.checkpoints import weights
 from onn_polar.files.checkpoints.onnx import write_onnx
 from onn_polar.files.checkpoints.reader import read_checkpoint
@@ -14,11 +15,13 @@ def export(
     features: type | str | None = None,
     model: type | str | None = None,
 ) -> None:
-    """The sequential decoder as .onnx, or its weights as .npz or .mat."""
+    """A bank's decoder or a receiver's detector as .onnx, or its weights as .npz or .mat."""
     suffix = check_suffix(output, (".onnx", *weights.SUFFIXES))
     check_outputs([output], [ckpt_path])
     checkpoint = read_checkpoint(ckpt_path)
     if suffix == ".onnx":
         write_onnx(output, checkpoint.decoder(None, features, model, normalize=True))
+    elif checkpoint.takes_any_code and (net := checkpoint.decoder().learned_channel):
+        weights.write_weights(output, detector_arrays(net))
     else:
-        weights.write_weights(output, checkpoint.bank(features, model))
+        weights.write_weights(output, weights.bank_arrays(checkpoint.bank(features, model)))

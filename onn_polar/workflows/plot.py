@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onn_polar.channels.snr import AXIS_LABELS, axis_offset_db, level_columns
+from onn_polar.channels.snr import AXIS_LABELS
 from onn_polar.coding.saved import saved_code
 from onn_polar.errors import InputError, check_choice
 from onn_polar.evaluation.tally import Row
@@ -61,14 +61,14 @@ def _references(names: Sequence[str], rows: list[Row]) -> list[Row]:
         raise InputError("`references` need result files that are all of one code on AWGN")
     [code] = codes
     levels = [
-        row[f"{axis}_db"] - axis_offset_db(axis, code.rate, code.is_sent_as_qpsk)
+        row[f"{axis}_db"] - code.offset_db(axis)
         for row in rows
         for axis in AXIS_LABELS
         if row.get(f"{axis}_db") is not None
     ]
     points = np.linspace(min(levels), max(levels), _REFERENCE_POINTS).round(6)
     return [
-        row | level_columns(row["ebno_db"], "ebno", code.rate, code.is_sent_as_qpsk)
+        row | code.levels(row["ebno_db"])
         for name in names
         for row in reference_rows(name, code, points)
     ]

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import chain, starmap, zip_longest
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,6 +32,7 @@ from onn_polar.inspection.findings import findings, report
 from onn_polar.inspection.recordings import novel_part
 from onn_polar.link.fingerprints import Search
 from onn_polar.link.frames import as_received
+from onn_polar.link.margins import frames_in_turn
 from onn_polar.options.codes import NamedCode
 from onn_polar.options.decoders import classical_decoder, move_decoders
 from onn_polar.parallel.devices import own_device
@@ -80,6 +82,8 @@ class _Job:
                 "a learned channel takes frames as they were recorded, and neither `input_type` "
                 "nor `ebno_db`. To decode LLRs, name a `decoder` such as scl8."
             )
+        if declared.input_type == "qpsk" and code.modulation.bits > 1:
+            raise InputError(f"the code's symbols are {code.modulation}, so drop `input_type`")
         if declared.input_type == "qpsk" and decoder.values not in (None, 1):
             raise InputError(f"qpsk has one value for each bit; the decoder takes {decoder.values}")
         if not declared.noise_var and not declared.is_llr and decoder.needs_noise_var:
@@ -90,23 +94,45 @@ class _Job:
         check_systematic(code, declared.systematic)
 
     @property
-    def numbers_per_bit(self) -> int:
+    def is_complex(self) -> bool:
+        """Whether the decoder takes complex numbers, where it has a say in that."""
+        decoder, modulation = self.decoder, self.decoder.code.modulation
+        is_recorded = decoder.values and not decoder.trained_on.ebno_db
+        is_plain = (
+            modulation.is_complex and decoder.values in (None, 2) and not self.declared.is_llr
+        )
+        return decoder.trained_on.is_complex if is_recorded else is_plain
+
+    @property
+    def values(self) -> int | None:
+        """The real ones for each symbol, unless the frames are samples of BPSK, or LLRs."""
+        modulation = self.decoder.code.modulation
+        has_symbols = modulation.bits > 1 and not self.declared.is_llr
+        return self.decoder.values or (modulation.axes if has_symbols else None)
+
+    @property
+    def numbers_per_symbol(self) -> int:
         """In the file, where a complex number is one."""
-        return (self.decoder.values or 1) // (2 if self.decoder.trained_on.is_complex else 1)
+        return (self.values or 1) // (2 if self.is_complex else 1)
 
     def arranged(self, block: Tensor) -> Tensor:
         """A file's frames in the shape and bit order that the decoder takes."""
-        code, values = self.decoder.code, self.decoder.values
-        if values and block.is_complex() != self.decoder.trained_on.is_complex:
+        code, values = self.decoder.code, self.values
+        if values and block.is_complex() != self.is_complex:
             kinds = ("real", "complex") if block.is_complex() else ("complex", "real")
             raise InputError(
-                f"the decoder was trained on {kinds[0]} values, and these are {kinds[1]}"
+                f"the decoder {'was trained on' if self.decoder.values else 'takes'} {kinds[0]} "
+                f"values, and these are {kinds[1]}"
             )
         if values:
-            block = as_received(block.view(len(block), code.n, -1), code.n, values)
+            block = as_received(block.view(len(block), code.symbols, -1), code.symbols, values)
         if self.declared.bit_reversed == code.bit_reversed:
             return block
         return block[:, list(bit_reversal(code.n))]
+
+    def without_margins(self, y: Tensor) -> Tensor:
+        spare = self.decoder.margin * (self.values or 1)
+        return y[:, spare : y.shape[1] - spare].contiguous()
 
     def decode(self, y: Tensor) -> _Decoded:
         bits, passed = self.declared.decode(self.decoder, y)
@@ -125,23 +151,35 @@ def _frames(job: _Job, reader: FrameReader, size: int, may_be_qpsk: bool) -> Ite
         kind = "qpsk"
     reader = replace(reader, length=values_in_file(reader.length, kind))
     blocks = read_samples(reader, size, kind, job.declared.scale or 1.0, not job.decoder.values)
-    return (job.arranged(torch.as_tensor(block)) for block in blocks)
+    frames = (job.arranged(torch.as_tensor(block)) for block in blocks)
+    if not (margin := job.decoder.margin):
+        return frames
+    runs = (block.view(-1, job.values or 1) for block in frames)
+    return (block.flatten(1) for block in frames_in_turn(runs, job.decoder.code.symbols, margin))
 
 
 def _with_reference(samples: Iterator[Tensor], reference: FrameReader, size: int) -> _Blocks:
-    messages, frames, sent = read_messages(reference, size), 0, 0
-    for y, read in zip_longest(samples, messages, fillvalue=()):
-        # The zeros that fill up the last of some packed bytes may look like more frames.
-        bits = read[: len(y)] if len(read) <= len(y) + reference.spare else read
-        frames, sent = frames + len(y), sent + len(bits)
-        if frames != sent:
-            frames, sent = frames + sum(map(len, samples)), sent + sum(map(len, messages))
-            raise InputError(f"the input has {frames:,} frames, but the reference has {sent:,}")
-        if len(y):
-            yield torch.as_tensor(y), torch.as_tensor(bits)
+    messages, frames = read_messages(reference, size), 0
+    held = np.empty((0, reference.length), np.int8)
+    for y in samples:
+        while len(held) < len(y) and (more := next(messages, None)) is not None:
+            held = np.concatenate([held, more])
+        bits, held = np.split(held, [len(y)])
+        if len(bits) < len(y):
+            frames, sent = frames + len(y) + sum(map(len, samples)), frames + len(bits)
+            break
+        frames += len(y)
+        yield y, torch.as_tensor(bits)
+    else:
+        sent = frames + len(held) + sum(map(len, messages))
+    # The zeros that fill up the last of some packed bytes may look like more frames.
+    if not frames <= sent <= frames + reference.spare:
+        raise InputError(f"the input has {frames:,} frames, but the reference has {sent:,}")
 
 
-def _run(job: _Job, blocks: _Blocks, decode: Callable[[Tensor], list[_Decoded]]) -> Prediction:
+def _run(
+    job: _Job, blocks: _Blocks, decode: Callable[[Tensor], list[_Decoded]], is_pipe: bool
+) -> Prediction:
     decoder, declared, code = job.decoder, job.declared, job.decoder.code
     corrections, tally = Corrections(decoder, declared), Tally(code, declared.systematic, first=0)
     training_frames, said = Search(decoder.trained_on.fingerprints), set[str | None]()
@@ -170,10 +208,11 @@ def _run(job: _Job, blocks: _Blocks, decode: Callable[[Tensor], list[_Decoded]])
 
     with ExitStack() as files:
         writers = {
-            name: files.enter_context(row_writer(path, name, shapes[name], types[name]))
+            name: files.enter_context(row_writer(path, name, shapes[name], types[name], is_pipe))
             for name, path in job.outputs.items()
         }
-        for block, y, sent, found in chain.from_iterable(starmap(decoded, blocks)):
+        for *both, sent, found in chain.from_iterable(starmap(decoded, blocks)):
+            block, y = map(job.without_margins, both)
             bits, passed = found["bits"], found.get("crc")
             inspect(y, as_read=block, sent=sent, decoded=bits)
             if declared.systematic:
@@ -184,13 +223,13 @@ def _run(job: _Job, blocks: _Blocks, decode: Callable[[Tensor], list[_Decoded]])
             if sent is not None:
                 tally.add("", sent, bits, passed)
             if sent is not None and decoder.trained_on.fingerprints:
-                samples = corrections.sign * block.view(len(block), code.n, -1)
-                training_frames.add(samples, code.words(sent))
+                samples = corrections.sign * block.view(len(block), code.symbols, -1)
+                training_frames.add(samples, code.words(sent)[:, :: code.modulation.bits])
             if passed is not None:
                 passes = (passes or 0) + int(passed.sum())
             frames += len(y)
         if training_frames.found:
-            tally = tally.part(novel_part(training_frames, code.n, "the input"))
+            tally = tally.part(novel_part(training_frames, code.symbols, "the input"))
     corrections.summarise()
     inspect(y[:0], passed=passes)
     return Prediction(code, frames, tally.rates("") if tally.names else None, passes)
@@ -260,7 +299,11 @@ def predict(
             chosen: Decoder = checkpoint.decoder(list_size, features, model, own, normalize=True)
         else:
             chosen = classical_decoder(str(decoder), own)
-        level = None if ebno_db is None else noise_variance(check_db("ebno_db", ebno_db), own.rate)
+        level = (
+            None
+            if ebno_db is None
+            else noise_variance(check_db("ebno_db", ebno_db), own.rate_per_axis)
+        )
         declared = Declared(kind, level, scale, bit_reversed, systematic)
         job = _Job(chosen, declared, {name: to for name, to in outputs.items() if to})
         job.check(decoder)
@@ -268,19 +311,33 @@ def predict(
         return job
 
     def read_and_decode(decode: Callable[[Tensor], list[_Decoded]]) -> Prediction:
-        own, each = job.decoder.code, job.numbers_per_bit
-        size = _BLOCK_SAMPLES // (own.n * each)
+        own, each = job.decoder.code, job.numbers_per_symbol
+        length = (own.symbols if job.values else own.n) * each
+        size = _BLOCK_SAMPLES // length
         reader = FrameReader(
-            str(input), own.n * each, format, key, layout, offset, values=each, columns=columns
+            str(input),
+            length,
+            format,
+            key,
+            layout,
+            offset,
+            values=each,
+            columns=columns,
+            pairs=job.is_complex and own.modulation.is_complex,
         )
-        may_be_qpsk = not input_type and own.is_sent_as_qpsk and job.decoder.values in (None, 1)
+        may_be_qpsk = (
+            not input_type
+            and own.is_sent_as_qpsk
+            and job.values in (None, 1)
+            and own.modulation.bits == 1
+        )
         samples = _frames(job, reader, size, may_be_qpsk)
         if not reference:
-            return _run(job, ((y, None) for y in samples), decode)
+            return _run(job, ((y, None) for y in samples), decode, reader.is_pipe)
         sent = FrameReader(
             str(reference), own.k, *where, bits=True, prefix="reference_", columns=reference_columns
         )
-        return _run(job, _with_reference(samples, sent, size), decode)
+        return _run(job, _with_reference(samples, sent, size), decode, reader.is_pipe)
 
     with launched(trainer) as ranks:
         job = ranks.on_first(load)

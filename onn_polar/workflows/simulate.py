@@ -11,7 +11,7 @@ from typing import Any, Unpack
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.base import warn_if_noiseless
 from onn_polar.channels.registry import ChannelLike
-from onn_polar.channels.snr import level_columns, parse_points
+from onn_polar.channels.snr import parse_points
 from onn_polar.coding.base import Code
 from onn_polar.decoders.base import Decoder
 from onn_polar.errors import InputError, check_positive
@@ -79,12 +79,12 @@ def _sources(
 def _references(sources: dict[str, str], link: Link, levels: list[float], axis: str) -> list[Row]:
     wanted = {label: name for label, name in sources.items() if name in REFERENCES}
     if wanted and not is_awgn(link.channel):
-        raise InputError(f"{min(wanted.values())} is for AWGN, not for {link.channel}")
+        raise InputError(f"{min(wanted.values())} is for BPSK on AWGN, not for {link}")
     code = link.code
     return [
         row | point | {"decoder": label, "stopped_by": None}
         for label, name in wanted.items()
-        for point in (level_columns(at, axis, code.rate, code.is_sent_as_qpsk) for at in levels)
+        for point in (code.levels(at, axis) for at in levels)
         for row in reference_rows(name, code, point["ebno_db"])
     ]
 
@@ -176,7 +176,7 @@ class _Records:
 
     def draw(self) -> None:
         state = self.state
-        where = "" if is_awgn(self.setup.link.channel) else f" on {state.channel}"
+        where = "" if state.channel == "awgn" else f" on {state.channel}"
         if not self.finished or not self.plots:
             return
         figure = error_figure(state.rows, f"{state.code} polar code{where}", state.axis)

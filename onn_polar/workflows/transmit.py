@@ -4,7 +4,8 @@ import logging
 from contextlib import ExitStack
 from typing import Unpack
 
-from onn_polar.channels.awgn import is_awgn
+import torch
+
 from onn_polar.channels.base import warn_if_noiseless
 from onn_polar.channels.registry import ChannelLike
 from onn_polar.channels.snr import check_db
@@ -45,15 +46,17 @@ def transmit(
     total, level = check_integer("frames", frames, 1), check_db("ebno_db", ebno_db)
     check_outputs([output, messages], [ckpt_path, *named.files])
     with ExitStack() as files:
-        shape = (code.n, link.values)[: 1 + (link.values > 1)]
-        write_y = files.enter_context(row_writer(output, "y", shape, "float32"))
+        shape = (code.symbols, link.values)[: 1 + (link.values > 1)]
+        is_complex = code.modulation.is_complex and link.values == 2
+        shape, kind = (shape[:1], "complex64") if is_complex else (shape, "float32")
+        write_y = files.enter_context(row_writer(output, "y", shape, kind))
         if messages:
             write_bits = files.enter_context(row_writer(messages, "messages", (code.k,), "int8"))
         for y, sent, _ in link.blocks(total, level, seed, Stream.TRANSMIT):
-            write_y(y.numpy())
+            write_y((torch.view_as_complex(y) if is_complex else y).numpy())
             if messages:
                 write_bits((systematic_data(code, sent) if systematic else sent).numpy())
-    where = "" if is_awgn(link.channel) else f" through {link.channel}"
+    where = "" if link.channel.name == "awgn" else f" through {link.channel}"
     log.info(
         f"Wrote {total:,} frames of the {code} code at Eb/N0 = {level:g} dB%s to %s", where, output
     )

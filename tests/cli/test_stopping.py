@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import STUDY, TINY, command, last_ckpt
+from support.links import captured
 from support.signals import closed_pipe, posix, signal_on_call
 
 from onn_polar import read_results
@@ -36,6 +37,7 @@ def is_new(path):
     return Path(path).read_bytes() != b"old"
 
 
+WRITES_OLD_NPY = "os.fsync", 1, lambda: is_new("old.npy"), False, True
 # The options; the function on whose nth call the signal comes; and a measure of what is kept, with
 # its value after that signal and after a whole run.
 TABLE = {
@@ -71,14 +73,12 @@ TABLE = {
         *("os.fsync", 1, lambda: (Path("code.yaml").exists(), is_new("old.pdf"))),
         *((False, False), (True, True)),
     ),
-    "predict": (
-        "--ckpt_path c --input y.npy --soft_output old.npy",
-        *("os.fsync", 1, lambda: is_new("old.npy"), False, True),
-    ),
-    "transmit": (
-        "--n 16 --ebno_db 1 --output - --messages old.npy",
-        *("os.fsync", 1, lambda: is_new("old.npy"), False, True),
-    ),
+    "predict": ("--ckpt_path c --input y.npy --soft_output old.npy", *WRITES_OLD_NPY),
+    "transmit": ("--n 16 --ebno_db 1 --output - --messages old.npy", *WRITES_OLD_NPY),
+    "probe": ("--symbols 99 --output old.npy", *WRITES_OLD_NPY),
+    "send": ("--input y.npy --n 64 --output old.npy", *WRITES_OLD_NPY),
+    "receive": ("--ckpt_path r --input rx.npy --n 64 --output old.npy", *WRITES_OLD_NPY),
+    "detect": ("--ckpt_path r --input rx.npy --sync false --output old.npy", *WRITES_OLD_NPY),
     "export": (
         "--ckpt_path c --output old.npz",
         "os.fsync",
@@ -94,15 +94,24 @@ TABLE = {
 @pytest.mark.parametrize(
     ("name", "stop"),
     [
-        *product(COMMANDS, ["SIGINT", "SIGTERM", "SIGPIPE"]),
+        *product(COMMANDS, ["SIGINT", "SIGTERM"]),
+        *(
+            (name, "SIGPIPE") for name in COMMANDS if name not in ("probe", "send")
+        ),  # they print none
         ("fit", "SIGHUP"),
         ("simulate", "SIGHUP"),
     ],
 )
-def test_every_command_under_every_stop(cli, checkpoint, no_study_figures, monkeypatch, name, stop):
+def test_every_command_under_every_stop(
+    cli, checkpoint, audio_receiver, no_study_figures, monkeypatch, name, stop
+):
     options, target, nth, kept, when_stopped, when_whole = TABLE[name]
     shutil.copy(checkpoint, "c")
     np.save("y.npy", np.full((3, 16), -1.0))
+    if "rx.npy" in options:
+        shutil.copy(audio_receiver, "r")
+        cli("send --input y.npy --n 64 --output tx.npy")
+        np.save("rx.npy", captured(np.load("tx.npy"), 6))
     old = dict.fromkeys(["old.npy", "old.npz", "old.pdf"], "old")
     for path, text in {"study.yaml": STUDY, "curve.csv": "1,0.1", **old}.items():
         Path(path).write_text(text)

@@ -13,6 +13,7 @@ from onn_polar import InputError, PolarCode, design, load_decoder, read_code, re
 from onn_polar.channels.registry import as_channel
 from onn_polar.cli.main import main
 from onn_polar.code_design import designer, frames, ranking
+from onn_polar.link.margins import centre
 from onn_polar.link.simulated import Link
 from onn_polar.receiver.baselines import channel_baseline
 
@@ -89,7 +90,7 @@ def test_the_file_holds_the_whole_code(cli):
     ("line", "cause"),
     [
         ("format_version: 2", "newer format version"),
-        ("modulation: pam4", "only BPSK"),
+        ("modulation: 8psk", "modulation must be one of"),
         ("ebno_db: 3", "has the key 'ebno_db'"),
     ],
 )
@@ -120,7 +121,7 @@ def test_no_counted_frame_was_trained_on_or_ranked(learned, frames, unseen, monk
 
     def spy(kind, function, y_of):
         def call(*args):
-            seen[kind] += [numbers[row.tobytes()] for row in y_of(*args).numpy()]
+            seen[kind] += [numbers[row.tobytes()] for row in centre(y_of(*args), 64).numpy()]
             return function(*args)
 
         return call
@@ -157,13 +158,15 @@ def test_test_reports_the_rates_that_design_does_and_at_any_gain(learned, cli):
     assert "in 4 stages" in cli("test --output r.csv --ckpt_path", path, *flags).out
     rows = {row["decoder"]: row for row in read_results("r.csv")}
     for name, row in zip(
-        ("equaliser-scl8", "linear-search8", "receiver"), found.rates, strict=True
+        ("equaliser-scl8", "linear-search8", "volterra-search8", "receiver"),
+        found.rates,
+        strict=True,
     ):
-        for column in ("information_rate", "bitwise_information_rate"):
+        for column in ("information_rate", "gmi"):
             assert rows[name][f"{column}_low"] < rows[name][column] < rows[name][f"{column}_high"]
             assert rows[name][column] == pytest.approx(row[column], abs=0.015)
     assert rows["net-scl8"]["information_rate"] is None
-    assert found.information_rate > 1.05 * found.rates[-1]["bitwise_information_rate"]
+    assert found.information_rate > 1.05 * found.rates[-1]["gmi"]
 
 
 def test_a_link_that_changes_is_predicted_as_a_whole_or_refused(learned):

@@ -15,6 +15,7 @@ from onn_polar.decoders.base import Trial
 from onn_polar.decoders.ml import ChannelMLDecoder
 from onn_polar.detectors.linear import fit_linear
 from onn_polar.detectors.net import ChannelNet
+from onn_polar.detectors.shape import Shape
 from onn_polar.link.simulated import Link
 from onn_polar.network.bank import Bank
 from onn_polar.network.decoding import BankDecoder
@@ -36,7 +37,7 @@ def bank_of_a_channel():
 
 @cache
 def learned_receiver():
-    net = ChannelNet(values=1, window=1, memory=1, width=0)
+    net = ChannelNet(Shape(window=1, memory=1), width=0)
     fit_linear(net, Y, CRC.encode(SENT))
     return Receiver(net, SCLDecoder(CRC, 2))
 

@@ -141,7 +141,7 @@ def test_a_code_that_only_stages_can_carry_is_followed_and_not_taken_for_noise(c
     found = design(
         receiver, data=data, n=512, k=344, stages=4, max_frames=1, output="c.yaml", plot=[]
     )
-    assert found.code.rate > found.rates[-1]["bitwise_information_rate"]
+    assert found.code.rate > found.rates[-1]["gmi"]
     link = Link(found.code, LINK.channel)
     y, sent, _ = link.draw(100, found.levels["ebno_db"], np.random.default_rng(0))
     staged = load_decoder(receiver, code=found.code)

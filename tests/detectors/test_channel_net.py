@@ -6,7 +6,9 @@ import pytest
 import torch
 
 from onn_polar.detectors import hidden_layer
-from onn_polar.detectors.net import ChannelNet, word_loss
+from onn_polar.detectors.net import ChannelNet
+from onn_polar.detectors.shape import Shape
+from onn_polar.detectors.word_loss import word_loss
 from onn_polar.detectors.word_scores import word_scores
 
 pytestmark = pytest.mark.usefixtures("two_threads")
@@ -37,14 +39,15 @@ def test_the_loss_and_its_gradient_equal_a_sum_over_all_words(memory):
 
     logs = torch.stack([score(word) for word in words]).log_softmax(dim=0)
     exact = -logs[11, 0] - logs[50, 1]
-    loss, _ = word_loss(scores, torch.tensor([words[11], words[50]], dtype=torch.int8))
+    weights = torch.stack([-scores / 2, scores / 2], dim=3).flatten(2)
+    loss, _ = word_loss(weights, torch.tensor([words[11], words[50]], dtype=torch.int8))
     results = [(v.float(), torch.autograd.grad(v, scores)) for v in (loss, exact)]
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-5)
 
 
 def test_the_trellis_holds_the_net_as_it_is_written():
     torch.manual_seed(0)
-    net = ChannelNet(values=2, window=3, memory=2, width=10).requires_grad_(False)
+    net = ChannelNet(Shape(values=2, window=3, memory=2), width=10).requires_grad_(False)
     for part in (net.linear, net.weight, net.signs):
         part.normal_()
     y, bits = torch.randn(5, 16, 2), torch.randint(2, (5, 16), dtype=torch.int8)

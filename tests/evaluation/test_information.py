@@ -25,7 +25,7 @@ def test_on_awgn_it_is_the_capacity_in_any_stages(esno_db):
     density = stats.norm(mean, (2 * mean) ** 0.5).pdf
     lost = integrate.quad(lambda llr: density(llr) * np.logaddexp(0, -llr), -60, 80)[0]
     found = rates("awgn", esno_db, [1, 4])
-    row = rate_columns(found, 4, are_consecutive=False)
+    row = rate_columns(np.pad(found, [(0, 0), (0, 1)]), 1024, 1024, 4, are_consecutive=False)
     assert row["information_rate"] == pytest.approx(1 - lost / np.log(2), abs=0.004)
     np.testing.assert_allclose(found[:, 0], found[:, 1], atol=1e-5)
 
@@ -60,7 +60,7 @@ def test_ising_gives_this_bit_or_the_last_whatever_the_noise_level():
 def test_intervals_cover_even_if_neighbouring_frames_are_alike(run):
     rng, covered = np.random.default_rng(0), 0
     for _ in range(400):
-        values = rng.normal(0.6, 0.05, (2000 // run, 2)).repeat(run, axis=0)
-        row = rate_columns(values, 4, are_consecutive=run > 1)
+        values = rng.normal(0.6, 0.05, (2000 // run, 3)).repeat(run, axis=0)
+        row = rate_columns(values, 64, 64, 4, are_consecutive=run > 1)
         covered += row["information_rate_low"] <= 0.6 <= row["information_rate_high"]
     assert 365 <= covered <= 395

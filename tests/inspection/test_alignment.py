@@ -63,15 +63,6 @@ def test_a_second_recording_is_held_to_the_firsts_timing(caplog, per_bit, phase)
     assert "in training" not in caplog.text
 
 
-@pytest.mark.parametrize("ppm", [50, -50, 20, 1000])
-def test_another_clock_is_named(ppm):
-    y, messages = coded(3000)
-    times = np.arange(y.size) / (1 + ppm * 1e-6)
-    with pytest.raises(InputError, match="fast" if ppm > 0 else "slow") as refusal:
-        read(received=np.interp(times, np.arange(y.size), y.ravel()), messages=messages)
-    assert int(re.search(r"(\d+) ppm", str(refusal.value))[1]) == pytest.approx(abs(ppm), rel=0.2)
-
-
 @pytest.mark.parametrize("per_symbol", [1, 2, 4])
 def test_pam4_is_named(per_symbol):
     bits = np.random.default_rng(0).integers(2, size=(8192, 2))

@@ -5,7 +5,6 @@ import pytest
 import torch
 from scipy.stats import norm
 
-from onn_polar.modulation.base import Modulation
 from onn_polar.modulation.bpsk import BPSK, samples_of_qpsk
 
 
@@ -13,7 +12,6 @@ from onn_polar.modulation.bpsk import BPSK, samples_of_qpsk
 def test_bit_0_is_sent_as_plus_1(dtype):
     symbols = BPSK.symbols(torch.tensor([[0, 1, 1], [1, 0, 0]]).to(dtype))
     assert (symbols.tolist(), symbols.dtype) == ([[1, -1, -1], [-1, 1, 1]], torch.float32)
-    assert BPSK.idle == 1
 
 
 def test_an_llr_is_the_log_ratio_of_two_gaussian_densities():
@@ -37,7 +35,6 @@ def test_the_kernel_adds_noise_as_the_plain_version_does(shape, count, threads):
     bits = torch.randint(2, shape, generator=source, dtype=torch.int8)
     normals, deviations = (torch.randn(size, generator=source) for size in (shape, shape[:1]))
     expected = 1 - 2 * bits + deviations[:, None] * normals
-    assert torch.equal(Modulation.with_noise(BPSK, bits, normals.clone(), deviations), expected)
     assert torch.equal(BPSK.with_noise(bits, normals.clone(), deviations), expected)
 
 

@@ -64,9 +64,13 @@ def test_it_opens_with_every_weight_and_setting(saved):
     contents = torch.load(saved)
     kind = ReceiverModule if saved.stem.startswith("receiver") else BitwiseONNModule
     module = kind.load_from_checkpoint(saved)
-    torch.testing.assert_close(
-        dict(module.state_dict()), dict(contents["state_dict"]), rtol=0, atol=0
-    )
+    weights = {name: v for name, v in module.state_dict().items() if ".volterra." not in name}
+    torch.testing.assert_close(weights, dict(contents["state_dict"]), rtol=0, atol=0)
+    assert not module.baselines or set(module.baselines.fitted) == {
+        "aligned",
+        "equaliser",
+        "linear",
+    }
     assert module.hparams.items() >= contents["hyper_parameters"].items()
 
 

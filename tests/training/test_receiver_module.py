@@ -17,7 +17,7 @@ def test_tensorboard_has_the_usual_curves(receiver):
         "train/mse_db",
         "val/mse_db",
         "val/information_rate_receiver",
-        "val/bitwise_information_rate_receiver",
+        "val/gmi_receiver",
         "drift_max/bit_any",
         "gram_smallest/bit_any",
     }

@@ -129,7 +129,9 @@ def test_qpsk_where_it_is_not_expected_is_named(cli):
     assert "--input_type qpsk" in done.err
     sizes = ["--model.nr=uci", "--model.k=30", "--model.n=64"]
     files = ["--data.received=q.npy", "--data.messages=sent.npy"]
-    assert "I and Q" in cli("fit", "-c", "configs/receiver.yaml", *sizes, *files, status=2).err
+    assert (
+        "modulation qpsk" in cli("fit", "-c", "configs/receiver.yaml", *sizes, *files, status=2).err
+    )
 
 
 def test_predict_writes_bits_and_calibrated_llrs(cli, receiver):
@@ -148,10 +150,6 @@ def test_predict_writes_bits_and_calibrated_llrs(cli, receiver):
     assert "warning" not in cli("predict", *loud, "--scale", 0.2).err
     for option in (["--soft_output", "s.npy"], ["--input_type", "llr"], ["--ebno_db", 3]):
         cli("predict", "--ckpt_path", receiver, *code, *files, *option, status=2)
-    assert (
-        "cannot be exported"
-        in cli("export", "--ckpt_path", receiver, "--output", "d.onnx", status=2).err
-    )
 
 
 def test_read_frames_and_predict(code):

@@ -49,7 +49,7 @@ def test_test_and_certify_use_the_checkpoints_channel(cli, receiver):
     cli("test --data.test_size=1000 --data.test_ebno_db=6 --output=t.csv", "--ckpt_path", receiver)
     assert set(errors_by_decoder(read_results("t.csv"))) == {
         *("receiver", "net-scl8", "scl8", "equaliser-scl8"),
-        *("linear-search8", "bcjr-scl8", "true-search8"),
+        *("linear-search8", "volterra-search8", "bcjr-scl8", "true-search8"),
     }
     shown = cli(
         "certify", "--ckpt_path", receiver, "--ebno_db", 6, "--frames", 2000, "--output", "c.json"

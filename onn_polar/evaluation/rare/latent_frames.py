@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from onn_polar.coding.base import check_bpsk
 from onn_polar.errors import InputError
 from onn_polar.link.simulated import Link
 from onn_polar.simd.draws import draw_rows
@@ -61,6 +62,7 @@ class GaussianLink:
 
     def __init__(self, link: Link) -> None:
         self.link, self.code = link, link.code
+        check_bpsk(link.code, "the rare-event method")
         self._columns = 3 if getattr(link.channel, "fading", False) is True else 1
         probe = self.draw(16, np.random.default_rng(0))
         try:

@@ -9,6 +9,7 @@ from onn_polar.channels.standard import PRESETS
 from onn_polar.coding.saved import EXTRAS, PARAMETERS
 from onn_polar.errors import InputError
 from onn_polar.link.recording import RECORDED
+from onn_polar.sync.template import Template
 from onn_polar.user_classes import is_plain
 
 FORMAT_VERSION = 3
@@ -30,17 +31,17 @@ _ANY_MODEL = (
 )
 _ANY_DATA = (
     "ebno_db batch_size train_size labels list_size val_size val_ebno_db test_size test_ebno_db "
-    "seed"
+    "seed modulation"
 )
 # The names that this release knows for each part, and their parameters.
 KNOWN = {
-    "code": {name: " ".join(parameters) for name, parameters in PARAMETERS.items()},
+    "code": {name: " ".join([*own, "modulation"]) for name, own in PARAMETERS.items()},
     "channel": dict.fromkeys(PRESETS, " ".join(STANDARD_PARAMETERS))
-    | {"ising": "", RECORDED: "complex fingerprints signature"},
+    | {"ising": "", RECORDED: f"complex fingerprints signature {' '.join(Template._fields)}"},
     "model": {
         BANK: f"{_ANY_MODEL} features loss bits init_scale paired_init gpu_precision "
         "train_second_layer normalize",
-        RECEIVER: f"{_ANY_MODEL} window memory list_size prior",
+        RECEIVER: f"{_ANY_MODEL} window memory reach stream list_size prior",
     },
     "data": {
         "simulated": _ANY_DATA,

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from onn_polar import __version__
 from onn_polar.decoders.base import Decoder
+from onn_polar.detectors.net import ChannelNet
 from onn_polar.errors import InputError
 from onn_polar.files.outputs import replacing
 from onn_polar.files.paths import PathLike
@@ -19,7 +20,7 @@ from onn_polar.link.simulated import Link
 from onn_polar.seeds import Stream, random_source
 
 _OPSET = 18
-_CHECKED_FRAMES = 1000
+_CHECKED_FRAMES, _CHECKED_TRELLISES = 1000, 5
 _TIE = 1e-4  # of the scores' typical size: a decision this close may round either way
 
 
@@ -37,16 +38,16 @@ def _traced(module: torch.nn.Module, example: Tensor, shapes: Any) -> Any:
         return torch.export.export(module, (example,), dynamic_shapes=shapes, strict=True)
 
 
-def _model(decoder: Decoder) -> bytes:
+def _model(decoder: Decoder, example: Tensor, output: str) -> bytes:
     module, shapes = decoder.as_module(), ({0: torch.export.Dim("frames")},)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the packages that it lacks
     try:
         # A tracer that fails prints its graph so far.
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             program: Any = torch.onnx.export(
-                _traced(module, torch.ones(3, decoder.code.n), shapes),
+                _traced(module, example, shapes),
                 input_names=["y"],
-                output_names=["bits"],
+                output_names=[output],
                 dynamic_shapes=shapes,
                 opset_version=_OPSET,
                 dynamo=True,
@@ -58,7 +59,7 @@ def _model(decoder: Decoder) -> bytes:
             f"this decoder cannot be exported ({_first_line(error)}). Your own features and nets "
             "must be torch operations that do not depend on values."
         ) from error
-    about = decoder.code.parameters | {"onn_polar_version": __version__}
+    about = decoder.code.parameters | {"margin": decoder.margin, "onn_polar_version": __version__}
     program.model.metadata_props.update({name: str(value) for name, value in about.items()})
     # Each node would otherwise carry a stack trace, with the paths of this machine.
     for node in program.model.graph.all_nodes():
@@ -66,17 +67,34 @@ def _model(decoder: Decoder) -> bytes:
     return bytes(program.model_proto.SerializeToString())
 
 
-def _check(model: bytes, decoder: Decoder) -> None:
+def _run(model: bytes, y: Tensor) -> Tensor:
     from onnxruntime import InferenceSession
 
-    y = Link(decoder.code).draw(_CHECKED_FRAMES, (0.0, 6.0), random_source(0, Stream.PROBE)).y
-    expected = decoder.verdicts(y).bits
     try:
         session = InferenceSession(model, providers=["CPUExecutionProvider"])
         parts = [session.run(None, {"y": part.numpy()})[0] for part in (y[:1], y[1:])]
     except Exception as error:
         raise InputError(f"ONNX Runtime cannot run this decoder ({_first_line(error)})") from error
-    differs = torch.cat([torch.from_numpy(part) for part in parts]) != expected
+    return torch.cat([torch.from_numpy(part) for part in parts])
+
+
+def _checked_detector(decoder: Decoder, net: ChannelNet) -> bytes:
+    shape = _CHECKED_TRELLISES, decoder.code.symbols + 2 * net.margin, net.values
+    normals = torch.from_numpy(random_source(0, Stream.PROBE).standard_normal(shape)).float()
+    y = normals * net.scaling.deviation + net.scaling.mean
+    model, expected = _model(decoder, y, "weights"), net.trellis(y, None, decoder.code.n).weights
+    if (_run(model, y) - expected[..., 0]).abs().max() > _TIE * expected.abs().max():
+        raise InputError(
+            "ONNX Runtime gives other weights than this receiver, so nothing was written"
+        )
+    return model
+
+
+def _checked_bank(decoder: Decoder) -> bytes:
+    model = _model(decoder, torch.ones(3, decoder.code.n), "bits")
+    y = Link(decoder.code).draw(_CHECKED_FRAMES, (0.0, 6.0), random_source(0, Stream.PROBE)).y
+    expected = decoder.verdicts(y).bits
+    differs = _run(model, y) != expected
     sizes = decoder.estimates(y, expected).abs()
     first = differs & (differs.cumsum(dim=1) == 1)
     if wrong := int((first & (sizes > _TIE * sizes.mean())).sum()):
@@ -85,6 +103,7 @@ def _check(model: bytes, decoder: Decoder) -> None:
             "so nothing was written. Your own features and nets must not be random, keep state, "
             "or mix frames."
         )
+    return model
 
 
 def write_onnx(path: PathLike, decoder: Decoder) -> None:
@@ -92,7 +111,7 @@ def write_onnx(path: PathLike, decoder: Decoder) -> None:
         raise InputError(
             f"writing ONNX needs {', '.join(missing)}: in a clone, pip install -e '.[onnx]'"
         )
-    model = _model(decoder)
-    _check(model, decoder)
+    net = decoder.learned_channel if decoder.gives_llr else None
+    model = _checked_detector(decoder, net) if net else _checked_bank(decoder)
     with replacing(path) as stream:
         stream.write(model)

@@ -14,12 +14,13 @@ from torch import Tensor, nn
 
 from onn_polar.channels.base import channel_text
 from onn_polar.channels.registry import is_users_own
-from onn_polar.channels.trellis import MAX_MEMORY
+from onn_polar.channels.trellis import most_memory
 from onn_polar.coding.base import Code, check_code
 from onn_polar.coding.saved import EXTRAS, saved_code
 from onn_polar.decoders.successive import SCLDecoder
 from onn_polar.detectors.linear import LinearModels
-from onn_polar.detectors.net import MAX_WIDTH, MAX_WINDOW, ChannelNet
+from onn_polar.detectors.net import MAX_WIDTH, ChannelNet
+from onn_polar.detectors.shape import MAX_REACH, MAX_WINDOW, Shape
 from onn_polar.errors import InputError
 from onn_polar.files.checkpoints.header import (
     BANK,
@@ -34,12 +35,16 @@ from onn_polar.files.paths import PathLike, existing_file
 from onn_polar.files.tensors import load_tensors
 from onn_polar.link.frames import MAX_VALUES, TrainingRecord
 from onn_polar.link.recording import RECORDED
+from onn_polar.modulation.base import Modulation
+from onn_polar.modulation.bpsk import BPSK
+from onn_polar.modulation.registry import MODULATIONS
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Features
 from onn_polar.network.normalization import training_amplitude
 from onn_polar.network.registry import BUILT_IN, features_class
 from onn_polar.receiver.search import Receiver
+from onn_polar.sync.template import Template
 from onn_polar.user_classes import argument_names, find_class
 
 log = logging.getLogger(__name__)
@@ -60,9 +65,9 @@ class Checkpoint:
     def model(self) -> dict[str, Any]:
         """The arguments of the Lightning module."""
         saved = self.header["model"]["parameters"]
-        if "features" not in saved:
-            return saved
         # Earlier formats had no choice of these.
+        if "features" not in saved:
+            return {"reach": 0, "stream": False} | saved
         loss = BUILT_IN.get(saved["features"], Features).loss_name
         later = {"loss": loss, "momentum": None, "train_second_layer": False, "normalize": True}
         return later | saved
@@ -102,6 +107,12 @@ class Checkpoint:
         return channel["parameters"] if channel and channel["name"] == RECORDED else None
 
     @property
+    def shape(self) -> Shape:
+        """Of a receiver's detector, or of the baselines beside a bank."""
+        settings = self.model if self.kind == RECEIVER else {"values": self.model["values"]}
+        return Shape.of(settings, self.code.modulation)
+
+    @property
     def takes_any_code(self) -> bool:
         return self.kind == RECEIVER
 
@@ -115,6 +126,7 @@ class Checkpoint:
             tuple(recording.get("fingerprints", ())),
             tuple(recording.get("signature", ())),
             channel_text(**saved) if saved and is_built_in else None,
+            Template.from_saved(recording) if "response" in recording else None,
         )
 
     def channel(self, option: str) -> str:
@@ -128,6 +140,10 @@ class Checkpoint:
         if saved and is_users_own(saved["name"]):
             raise self.untrusted(f"channel {channel_text(**saved)!r}", option)
         return self.trained_on.channel or "awgn"
+
+    def check_modulation(self, wanted: Modulation) -> None:
+        if wanted != self.code.modulation:
+            raise InputError(f"{self.path} was trained on {self.code.modulation}, not on {wanted}")
 
     def untrusted(self, what: str, option: str) -> InputError:
         return InputError(
@@ -227,9 +243,12 @@ class Checkpoint:
                 decoder.learned_channel = self.linear_models().linear
         else:
             self.settings_for(None)
-            shape = (self.model[name] for name in ("values", "window", "memory", "width"))
-            self.load_weights(net := ChannelNet(*shape).requires_grad_(False), "net.")
+            net = ChannelNet(self.shape, self.model["width"]).requires_grad_(False)
+            self.load_weights(net, "net.")
             code = self.code if code is None else check_code(code)
+            if code.modulation != BPSK or code.designed_list:  # any other may not have said
+                self.check_modulation(code.modulation)
+            code = code.sent_as(self.code.modulation)
             size = code.designed_list or self.model["list_size"]
             decoder = Receiver(net, SCLDecoder(code, size if list_size is None else list_size))
         decoder.trained_on = self.trained_on
@@ -237,14 +256,12 @@ class Checkpoint:
 
     def linear_models(self) -> LinearModels:
         """The baselines beside a decoder that learned a channel."""
-        names = ("values", "window", "memory") if self.kind == RECEIVER else ("values",)
-        models, state = (
-            LinearModels(*map(self.model.__getitem__, names)),
-            self.contents["state_dict"],
-        )
+        models, state, prefix = LinearModels(self.shape), self.contents["state_dict"], "baselines."
         try:
-            models.load_state_dict({n: state[f"baselines.{n}"] for n in models.state_dict()})
-        except (KeyError, RuntimeError) as error:
+            models.load_state_dict(
+                {n[len(prefix) :]: state[n] for n in state if n.startswith(prefix)}
+            )
+        except RuntimeError as error:
             raise InputError(f"the checkpoint {self.path} is damaged: {error!r}") from error
         return models
 
@@ -256,17 +273,25 @@ def parse_checkpoint(path: Path, contents: Any) -> Checkpoint:
         model = header["model"]["parameters"]
         kinds = {"features": str, "width": int, "bits": list | None}
         if header["model"]["name"] != BANK and "features" not in model:
-            limits = {"window": MAX_WINDOW, "memory": MAX_MEMORY, "width": MAX_WIDTH}
+            memory = most_memory(MODULATIONS[model.get("modulation") or "bpsk"])
+            limits = {"window": MAX_WINDOW, "memory": memory, "width": MAX_WIDTH}
+            limits |= {"reach": MAX_REACH, "stream": 1} if "reach" in model else {}
             kinds = dict.fromkeys([*limits, "values", "list_size"], int)
             if not all(0 <= model[name] <= limit for name, limit in limits.items()):
                 raise ValueError("a setting is out of range")
         if not all(isinstance(model[name], kind) for name, kind in kinds.items()):
             raise ValueError("a setting has the wrong type")
         if model.get("values") not in (None, *range(1, MAX_VALUES + 1)):
-            raise ValueError("its values for each bit are out of range")
+            raise ValueError("its values for each symbol are out of range")
         weights = contents["state_dict"].values()
         if not all(isinstance(weight, Tensor) for weight in weights) or contents["global_step"] < 0:
             raise ValueError("it has no weights")
+        if (
+            (channel := header["channel"])
+            and channel["name"] == RECORDED
+            and "response" in channel["parameters"]
+        ):
+            Template.from_saved(channel["parameters"])
         code = header["code"]["parameters"]
         if any(model[name] != value for name, value in code.items()):
             raise ValueError("its model is for another code than the one that it names")

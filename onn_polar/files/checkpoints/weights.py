@@ -1,4 +1,4 @@
-"""A bank's weights as named arrays, for MATLAB, NumPy or a hardware flow."""
+"""A decoder's weights as named arrays, for MATLAB, NumPy or a hardware flow."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ SUFFIXES = (".npz", ".mat")
 FORMAT_VERSION = 1
 
 
-def weight_arrays(bank: BaseBank) -> dict[str, Any]:
+def bank_arrays(bank: BaseBank) -> dict[str, Any]:
     check_exportable(bank)
     if not isinstance(bank, Bank):
         raise InputError(
@@ -24,7 +24,6 @@ def weight_arrays(bank: BaseBank) -> dict[str, Any]:
         )
     nets = zip(bank.bits, bank.sizes, strict=True)
     return {
-        "format_version": FORMAT_VERSION,
         "first_layer": bank.weight.detach().numpy(),
         "second_layer": bank.signs.detach().numpy() * np.float32(bank.width**-0.5),
         "sizes": np.array(bank.sizes),
@@ -38,14 +37,14 @@ def weight_arrays(bank: BaseBank) -> dict[str, Any]:
     }
 
 
-def write_weights(path: PathLike, bank: BaseBank) -> None:
+def write_weights(path: PathLike, arrays: dict[str, Any]) -> None:
     from scipy.io import savemat
 
-    arrays = weight_arrays(bank)
+    arrays = {"format_version": FORMAT_VERSION} | arrays
     with replacing(path) as stream:
         if check_suffix(path, SUFFIXES) == ".npz":
             np.savez(stream, **arrays)
         else:
             # MATLAB rounds whatever meets an integer type, so whole numbers go as doubles too.
-            whole = ("format_version", "sizes", "info_set")
+            whole = arrays.keys() & {"format_version", "sizes", "info_set"}
             savemat(stream, arrays | {name: np.float64(arrays[name]) for name in whole})

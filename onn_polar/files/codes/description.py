@@ -16,6 +16,7 @@ from onn_polar.files.codes.designed import designed_list, without_record
 from onn_polar.files.codes.info_sets import is_file_name, plain_code, warn_if_unusual
 from onn_polar.files.config import load_yaml, read_config
 from onn_polar.files.paths import PathLike, existing_file
+from onn_polar.modulation.registry import as_modulation
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ class CodeOptions(TypedDict, total=False):
         scrambled: Whether a fixed pseudo-random sequence is added to every frame.
         nr: 5G's whole chain for `uci`, `dci` or `bch`, from k payload bits to n sent.
         rnti: The mask of a DCI's CRC.
+        modulation: `bpsk` (the default), `pam4`, `pam8`, `qpsk`, `16qam` or `64qam`.
     """
 
     n: int | None
@@ -63,6 +65,7 @@ class CodeOptions(TypedDict, total=False):
     scrambled: bool | None
     nr: str | None
     rnti: int | None
+    modulation: str | None
 
 
 OPTION_NAMES = tuple(CodeOptions.__annotations__)
@@ -73,7 +76,7 @@ def _standard_code(options: dict[str, Any]) -> NRCode:
     passing = DEFAULTS | {"construction": "5g"}
     for name, value in options.items():
         is_idle = is_none(value) or (name in passing and value == passing[name])
-        if name not in ("nr", "n", "k", "rnti") and not is_idle:
+        if name not in ("nr", "n", "k", "rnti", "modulation") and not is_idle:
             raise InputError(
                 f"`nr` is the standard's whole chain, which leaves no `{name}` to choose"
             )
@@ -82,8 +85,12 @@ def _standard_code(options: dict[str, Any]) -> NRCode:
 
 def build_code(options: dict[str, Any]) -> Code:
     """The code of `given_options`."""
-    if not is_none(options.get("nr")):
-        return _standard_code(options)
+    modulation = as_modulation(options.get("modulation", "bpsk"))
+    build = _polar_code if is_none(options.get("nr")) else _standard_code
+    return build(options).sent_as(modulation)
+
+
+def _polar_code(options: dict[str, Any]) -> PolarCode:
     if "rnti" in options:
         raise InputError("`rnti` masks the CRC of 5G's DCI, so it needs `nr=dci`")
     if "n" not in options:

@@ -15,7 +15,6 @@ from onn_polar.files.outputs import write_text
 from onn_polar.files.paths import PathLike, existing_file
 
 FORMAT_VERSION = 1
-MODULATION = "bpsk"
 RECORD = (
     "designed_for",
     "command",
@@ -48,8 +47,6 @@ def without_record(path: PathLike, contents: dict[str, Any]) -> dict[str, Any]:
             f"{path} has the newer format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade onn-polar."
         )
-    if str(modulation := options.pop("modulation", MODULATION)).lower() != MODULATION:
-        raise InputError(f"{path} is for the modulation {modulation}, and only BPSK is supported")
     if options.keys().isdisjoint({"designed_for", "predicted_bler"}):
         return options  # in which a key such as ebno_db is a setting gone astray
     if "info_set" not in options:
@@ -67,7 +64,7 @@ def designed_list(code: Code | PathLike | None) -> int | None:
 
 def write_code(path: PathLike, code: PolarCode, record: Mapping[str, Any]) -> None:
     """A file for `read_code`, with those keys of `RECORD` that are not None."""
-    contents = {"format_version": FORMAT_VERSION, "modulation": MODULATION}
+    contents = {"format_version": FORMAT_VERSION, "modulation": code.modulation.name}
     contents |= {name: record[name] for name in RECORD if record.get(name) is not None}
     contents |= {"n": code.n, "k": code.k, "stages": code.stages} | code.parameters
     contents["info_set"] = contents.pop("info_set")  # last, so that no cut goes unseen

@@ -20,9 +20,9 @@ _SOURCE = ("onn_polar_version", "command", "channel", "recording", "assumption")
 _ABOUT = ("format_version", "seed", "systematic", *_SOURCE)
 TEXTS = ("decoder", "source", "identity", "warning", "recipe", *_SOURCE)
 _COUNTS = ("frames", "max_frames", "repeats", "n", "k", "rnti", "width", "seed", "format_version")
-_KEYWORDS = ("method", "stopped_by", "nr")
+_KEYWORDS = ("method", "stopped_by", "nr", "modulation")
 _RATES = ("ber", "bler")
-_NUMBER_ENDINGS = ("_db", "_low", "_high", "precision", "_ber", "_bler", "_rate")
+_NUMBER_ENDINGS = ("_db", "_low", "_high", "precision", "_ber", "_bler", "_rate", "gmi")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([,. ])\d{3})(?:\1\d{3})*")
 _SEPARATORS = ",;\t"
 
@@ -51,7 +51,7 @@ def _value(column: str, text: str, decimal_comma: bool) -> Any:
         return text.removesuffix(".0")
     if column in ("bit_reversed", "scrambled", "systematic"):
         return {"true": True, "false": False}[text.lower()]
-    if column in _COUNTS or column.endswith(("_errors", "_squares", "stages")):
+    if column in _COUNTS or column.endswith(("_errors", "_squares", "stages", "raw_bits")):
         return _whole(text, decimal_comma)
     if column.endswith(_NUMBER_ENDINGS) or column in _RATES:
         value = number(text)

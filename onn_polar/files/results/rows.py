@@ -18,7 +18,7 @@ from onn_polar.files.results.columns import FORMULA, TEXTS, from_csv, typed
 from onn_polar.files.text import read_text
 from onn_polar.link.recording import RECORDED, Recording
 
-# Version 2 differs only in a 5G code's `esno_db`, so files of other codes are still version 1.
+# Version 2 adds `modulation`, and changes a 5G code's `esno_db`. Other files are still version 1.
 FORMAT_VERSION = 2
 
 
@@ -35,7 +35,7 @@ def provenance(
     if isinstance(source, Recording):
         origin = {"channel": RECORDED, "recording": source.name}
     return {
-        "format_version": FORMAT_VERSION if code.is_sent_as_qpsk else 1,
+        "format_version": FORMAT_VERSION if code.is_sent_as_qpsk or code.modulation.bits > 1 else 1,
         "onn_polar_version": __version__,
         "command": command,
         "seed": seed,
@@ -143,6 +143,7 @@ def read_results(path: PathLike) -> Results:
         if (
             key == "rows"
             and (about.get("code", {}) | row).get("nr")
+            and about["format_version"] == 1
             and {"esno_db", "snr_db"} <= row.keys()
         ):
             row["esno_db"] = row["snr_db"]

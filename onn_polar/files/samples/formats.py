@@ -75,7 +75,10 @@ def unpacked(path: Path, kind: str | None = None) -> Iterator[Path]:
     start = _start(path)
     unpack = next((each for mark, each in _UNPACKERS.items() if start.startswith(mark)), None)
     # Raw values can begin with anything.
-    is_raw = (kind or _by_name(path)) in (*RAW, "packed") and path.suffix.lower() not in _PACKED
+    is_raw = (kind or format_by_name(path)) in (
+        *RAW,
+        "packed",
+    ) and path.suffix.lower() not in _PACKED
     if unpack is None or is_raw:
         yield path
         return
@@ -96,7 +99,7 @@ def _read_packed(path: Path, source: Any) -> bytes:
         raise InputError(f"cannot unpack {path}: it is truncated or damaged ({error})") from error
 
 
-def _by_name(path: Path) -> str | None:
+def format_by_name(path: Path) -> str | None:
     suffix = path.suffix.lower()
     return next((kind for kind, ends in _SUFFIXES.items() if suffix in ends.split()), None)
 
@@ -125,7 +128,7 @@ def aff3ct_header(path: Path) -> tuple[int, int, str | None]:
 
 def format_of(path: Path, length: int | None = None, bits: bool = False) -> str:
     """By the first bytes where a format has a signature, and else by the name."""
-    start, named = _start(path), _by_name(path)
+    start, named = _start(path), format_by_name(path)
     for signature, kind in _SIGNATURES.items():
         if start.startswith(signature) and (b"MAT-file" in start or kind != "mat"):
             return kind

@@ -10,7 +10,7 @@ import numpy as np
 
 from onn_polar.errors import InputError
 from onn_polar.files.paths import existing_file
-from onn_polar.files.samples import aff3ct, containers, shapes
+from onn_polar.files.samples import aff3ct, containers
 from onn_polar.files.samples.array_choice import chosen_array
 from onn_polar.files.samples.bit_strings import BitStrings
 from onn_polar.files.samples.formats import RAW, format_of, unpacked
@@ -43,9 +43,16 @@ class FrameReader(Framing):
         if not frames:
             raise InputError(f"{self.name} holds no frames")
 
+    def runs(self) -> Blocks:
+        """The values of a `flat` file, without the zeros that fill up its last frame."""
+        seen = 0
+        for block in self:
+            yield block.ravel()[: self.count - seen]
+            seen = self.count
+
     def is_complex(self) -> bool:
         """Whether it starts with complex frames of this length. Standard input is left unread."""
-        if self.path == "-":
+        if self.is_pipe:
             return self.format in RAW and is_complex(str(self.format))
         try:
             return any(block.dtype.kind == "c" for block in islice(self._read(), 1))
@@ -57,9 +64,13 @@ class FrameReader(Framing):
             yield from self._from_array(containers.as_array(self.name, self.path))
             return
         if self.path == "-":
-            if (kind := self.format or "text") not in _STREAMS:
-                raise InputError(f"standard input takes text or raw samples, not {kind}")
-            yield from self._from_bytes(sys.stdin.buffer, kind)
+            if (kind := self.format or "text") == "wav":
+                self.notes.append(kind)
+                yield from self._from_matrix(sound_channels(self, sys.stdin.fileno()), "rows")
+            elif kind in _STREAMS:
+                yield from self._from_bytes(sys.stdin.buffer, kind)
+            else:
+                raise InputError(f"standard input takes text, wav or raw samples, not {kind}")
             return
         with ExitStack() as files:
             given = existing_file("input", self.path)
@@ -88,8 +99,7 @@ class FrameReader(Framing):
             else:
                 self._refuse_idle(kind, has_columns=True)
                 read = sigmf_channels if kind == "sigmf" else sound_channels
-                channels = read(self.name, path, shapes.PIECE, self.length)
-                yield from self._from_matrix(channels, "rows")
+                yield from self._from_matrix(read(self, path), "rows")
 
     def _refuse_idle(self, kind: str, has_columns: bool = False) -> None:
         """The settings that a file with no names, or no columns, has no use for."""

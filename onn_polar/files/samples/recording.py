@@ -6,13 +6,16 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from onn_polar.coding.base import Code
 from onn_polar.errors import InputError, check_integer
 from onn_polar.files.samples.frames import FrameReader
+from onn_polar.files.samples.sent import Sent, read_sent
 from onn_polar.files.samples.values import HardBits, read_messages, read_samples
 from onn_polar.link.recording import BLOCK_VALUES, Capture, Placement, Recording, Spool
+from onn_polar.modulation.base import Modulation
 
 _LOWEST = {"delay": -(2**62), "offset": 0, "skip_frames": 0, "frames": 1}
 
@@ -60,7 +63,7 @@ class RecordingFiles:
         if given and (self.messages is None) == (self.sent is None):
             raise InputError(
                 "`data.received` needs what was sent, as one of `data.messages` (k bits a "
-                "frame) and `data.sent` (the bits on the channel)"
+                "frame) and `data.sent` (the bits, symbols or waveform on the channel)"
             )
 
     @property
@@ -71,14 +74,9 @@ class RecordingFiles:
 RECORDING_SETTINGS = tuple(field.name for field in fields(RecordingFiles))
 
 
-def read_recording(code: Code, files: RecordingFiles) -> Recording:
-    """Each file is read once, into a temporary one, so memory does not grow with them."""
-    size, are_messages, is_complex = BLOCK_VALUES // code.n, files.messages is not None, False
-    where = files.format, files.key, files.layout
-    received = FrameReader(
-        files.received, code.n, *where, prefix="data.", flat=True, columns=files.columns
-    )
-    sent = FrameReader(
+def _bits_reader(code: Code, files: RecordingFiles) -> FrameReader:
+    are_messages = files.messages is not None
+    return FrameReader(
         files.messages if are_messages else files.sent,
         code.k if are_messages else code.n,
         format=files.bits_format,
@@ -88,13 +86,43 @@ def read_recording(code: Code, files: RecordingFiles) -> Recording:
         prefix="data.bits_",
         flat=not are_messages,
         columns=files.bits_columns,
+        pairs=not are_messages,
+    )
+
+
+def _encoded(code: Code, reader: FrameReader) -> Sent:
+    messages = map(torch.from_numpy, read_messages(reader, BLOCK_VALUES // code.n))
+    words = (code.modulation.filled(code.words(each)).numpy() for each in messages)
+    return Sent(Spool(words, np.int8), code.modulation)
+
+
+def read_recording(
+    code: Code, files: RecordingFiles, stated: Modulation | None = None
+) -> Recording:
+    """Each file is read once, into a temporary one, so memory does not grow with them.
+
+    Unless a modulation is `stated`, the code takes that of the symbols sent.
+    """
+    reader, is_complex = _bits_reader(code, files), False
+    sent = None if files.sent is None else read_sent(reader, stated)
+    code = code.sent_as(sent.modulation if sent else stated or code.modulation)
+    received = FrameReader(
+        files.received,
+        code.symbols,
+        format=files.format,
+        key=files.key,
+        layout=files.layout,
+        prefix="data.",
+        flat=True,
+        columns=files.columns,
+        pairs=code.modulation.is_complex,
     )
 
     def sample_blocks() -> Iterator[NDArray[Any]]:
         nonlocal is_complex
-        for block in read_samples(received, size, "symbols", 1.0):
+        for block in read_samples(received, BLOCK_VALUES // code.n, "symbols", 1.0):
             is_complex = block.dtype.kind == "c"
-            yield block
+            yield block.view(np.float32)
 
     try:
         samples = Spool(sample_blocks(), np.float32)
@@ -103,11 +131,10 @@ def read_recording(code: Code, files: RecordingFiles) -> Recording:
             f"{received.name} holds only zeros and ones, so it is not what was received. Are "
             "the two files swapped? If they are hard decisions, give 1 - 2 * bits."
         ) from error
-    blocks = read_messages(sent, size)
-    bits = Spool(map(code.encode, blocks) if are_messages else blocks, np.int8)
-    bit_count = sent.count // code.k * code.n if are_messages else sent.count
+    bits, _, symbol_rate = sent or _encoded(code, reader)
+    rates = received.sample_rate, symbol_rate
     return Recording(
         code,
-        Capture(received.name, samples, received.count, is_complex, bits, bit_count),
+        Capture(received.name, samples, received.count, is_complex, bits, *rates),
         Placement(files.delay, files.offset or 0, files.skip_frames or 0, files.frames),
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,18 +22,21 @@ _MAX_SIGNALS = 16  # of a scope or a sound; longer rows are taken for parts of o
 _SIGNAL = re.compile(r"\D+|(?i:c|ch|channel) ?\d\D*")  # a name that is not a frame's
 
 
-def regroup(blocks: Iterable[NDArray[Any]], size: int) -> Blocks:
-    """The same rows in blocks of `size`, and then the remainder."""
+def regroup(blocks: Iterable[NDArray[Any]], size: int, unit: int | None = None) -> Blocks:
+    """The same rows in blocks of `size`, and then the remainder.
+
+    With a `unit`, no whole multiple of it waits for more rows.
+    """
     held: list[NDArray[Any]] = []
     count = 0
     for block in blocks:
         held.append(block)
         count += len(block)
-        if count >= size:
-            rows = np.concatenate(held)
-            whole, count = count - count % size, count % size
-            yield from (rows[start : start + size] for start in range(0, whole, size))
-            held = [rows[whole:]]
+        if count >= (unit or size):
+            rows, count = np.concatenate(held), count % (unit or size)
+            whole = rows[: len(rows) - count]
+            yield from (whole[start : start + size] for start in range(0, len(whole), size))
+            held = [rows[len(whole) :]]
     if count:
         yield np.concatenate(held)
 
@@ -64,7 +68,8 @@ class Framing:
 
     With `flat`, the file is one run of values in rows of any length, and the last block is filled
     up with zeros. `count` is the number of values read so far. Of packed bits, the last `spare`
-    frames may only be the zeros that fill up a byte.
+    frames may only be the zeros that fill up a byte. With `pairs`, two real columns or channels are
+    I and Q. `sample_rate` is what the file has said of that, once it is being read.
     """
 
     path: Any
@@ -78,6 +83,9 @@ class Framing:
     values: int = 1
     flat: bool = False
     columns: int | str | None = None
+    pairs: bool = False
+    may_be_cut: bool = False  # so that a sound whose end is missing is read as far as it goes
+    sample_rate: float | None = None
     count: int = 0
     spare: int = 0
 
@@ -97,6 +105,10 @@ class Framing:
         if not isinstance(self.path, str):
             return "the array of " + ("bits" if self.bits else "samples")
         return "standard input" if self.path == "-" else self.path
+
+    @property
+    def is_pipe(self) -> bool:
+        return isinstance(self.path, str) and (self.path == "-" or Path(self.path).is_fifo())
 
     @property
     def _frame_length(self) -> str:
@@ -126,7 +138,8 @@ class Framing:
                 seen += piece.size
             self._check_whole(seen)
 
-        for values in regroup(after_offset(), PIECE // self.length * self.length):
+        unit = self.length if self.is_pipe else None
+        for values in regroup(after_offset(), PIECE // self.length * self.length, unit):
             self._filled = -len(values) % self.length
             yield np.pad(values, (0, self._filled)).reshape(-1, self.length)
 
@@ -212,6 +225,9 @@ class Framing:
         """From blocks of the columns that are kept."""
         self.notes += columns.notes
         held, width = [next(blocks)], len(columns.kept)
+        if self.pairs and width == 2 != self.length and held[0].dtype.kind != "c":
+            self.notes.append("as I and Q")
+            return self._from_stream(each[:, 0] + 1j * each[:, 1] for each in chain(held, blocks))
         while (rows := sum(map(len, held))) <= self.length and (more := list(islice(blocks, 1))):
             held += more
         if width == 1 or rows == 1 or not self._are_columns(rows, width, layout, matlab):

@@ -13,8 +13,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from onn_polar.files.samples import shapes
 from onn_polar.files.samples.containers import reading_as
 from onn_polar.files.samples.formats import check_unpacked
+from onn_polar.files.samples.shapes import Framing
 
 
 def _unpack(path: Path, folder: Path, files: ExitStack) -> Path:
@@ -48,7 +50,7 @@ def _check_continuous(captures: list[Any], starts: list[int], length: int) -> No
                 raise ValueError(f"{after - before:,} samples are lost before sample {start:,}")
 
 
-def _parts(path: Path, length: int) -> list[Any]:
+def _parts(path: Path, framing: Framing) -> list[Any]:
     """Recordings with no bytes between their samples, which together make up this one."""
     import sigmf
 
@@ -68,7 +70,8 @@ def _parts(path: Path, length: int) -> list[Any]:
             raise ValueError(f"it is truncated: its {kind} go on past its samples")
     offset = offset if captures[0]["core:sample_start"] >= offset else 0  # some count from the file
     starts = [0, *(capture["core:sample_start"] - offset for capture in captures[1:])]
-    _check_continuous(captures, starts, length)
+    _check_continuous(captures, starts, framing.length)
+    framing.sample_rate = recording.get_global_field("core:sample_rate")
     # The library would take a later capture's header for samples, and overlook the offset.
     fields = {
         key: recording.get_global_field(key) for key in ("core:datatype", "core:num_channels")
@@ -83,12 +86,13 @@ def _parts(path: Path, length: int) -> list[Any]:
     return parts
 
 
-def sigmf_channels(name: str, path: Path, piece: int, length: int) -> Iterator[NDArray[Any]]:
-    """Blocks [samples, channels], for frames of `length`. Integers are scaled to [-1, 1)."""
-    with ExitStack() as files, reading_as(name, "SigMF"):
+def sigmf_channels(framing: Framing, path: Path) -> Iterator[NDArray[Any]]:
+    """Blocks [samples, channels]. Integers are scaled to [-1, 1)."""
+    piece = shapes.PIECE
+    with ExitStack() as files, reading_as(framing.name, "SigMF"):
         if path.suffix.lower() not in (".sigmf-meta", ".sigmf-data"):
             path = _unpack(path, Path(files.enter_context(tempfile.TemporaryDirectory())), files)
-        for part in _parts(path, length):
+        for part in _parts(path, framing):
             for start in range(0, part.sample_count, piece):
                 size = min(piece, part.sample_count - start)
                 yield part.read_samples(start, size).reshape(size, -1)

@@ -1,4 +1,4 @@
-"""From the values in a file to BPSK samples and message bits, refusing what cannot be those."""
+"""From the values in a file to samples and message bits, refusing what cannot be those."""
 
 import logging
 from collections.abc import Iterator
@@ -65,7 +65,7 @@ def read_samples(
     """
     gain = -scale if check_choice("input_type", input_type, INPUT_TYPES) == "logits" else scale
     before, infinite, only_bits = 0, 0, True
-    for block in regroup(reader, frames):
+    for block in regroup(reader, frames, 1 if reader.is_pipe else None):
         _refuse_first(np.isnan(block), block, before, reader.name, "samples must be numbers")
         if only_bits := only_bits and bool(((block == 0) | (block == 1)).all()):  # noqa: SIM102
             # A capture may begin with silence, so zeros alone settle nothing yet.

@@ -24,7 +24,10 @@ _MAX_MAT_BYTES = 2**31 - 2**10
 
 
 def _text(rows: NDArray[Any], separator: str) -> bytes:
-    rows = rows.reshape(len(rows), -1)
+    rows = rows.reshape(len(rows), math.prod(rows.shape[1:]))
+    if rows.dtype.kind == "c":
+        line = separator.join(["%.9g%+.9gj"] * rows.shape[1]) + "\n"
+        return ((line * len(rows)) % tuple(rows.view(rows.real.dtype).ravel().tolist())).encode()
     if rows.dtype.kind == "f":
         # Nine digits identify a float32.
         line = separator.join(["%.9g"] * rows.shape[1]) + "\n"
@@ -92,12 +95,16 @@ def _mat(stream: IO[bytes], name: str) -> Iterator[Append]:
 
 @contextmanager
 def row_writer(
-    path: PathLike, name: str, shape: tuple[int, ...], dtype: DTypeLike
+    path: PathLike, name: str, shape: tuple[int, ...], dtype: DTypeLike, as_they_come: bool = False
 ) -> Iterator[Append]:
     """Yields a function that appends rows of bits or floats, to standard output if `path` is `-`.
 
     `name` is the variable's name in a .mat file. In text, a row of any `shape` is one line.
+    Standard output gets nothing before all has gone well, unless it is to get rows `as_they_come`.
     """
+    if path == "-" and as_they_come:
+        yield lambda rows: print(_text(rows, ",").decode(), end="", flush=True)
+        return
     if path == "-":
         with tempfile.TemporaryFile() as spool:
             yield lambda rows: spool.write(_text(rows, ","))
@@ -105,7 +112,7 @@ def row_writer(
             shutil.copyfileobj(io.TextIOWrapper(spool, "ascii"), sys.stdout)
             sys.stdout.flush()
         return
-    suffix = check_suffix(path, SUFFIXES + (() if np.dtype(dtype).kind == "f" else _BIT_SUFFIXES))
+    suffix = check_suffix(path, SUFFIXES + (() if np.dtype(dtype).kind in "fc" else _BIT_SUFFIXES))
     with replacing(path) as stream:
         if suffix in (".csv", ".txt"):
             yield lambda rows: stream.write(_text(rows, "," if suffix == ".csv" else " "))

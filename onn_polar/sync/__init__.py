@@ -1,0 +1,1 @@
+"""Finding a signal in a raw capture, and following its clock, carrier and level."""

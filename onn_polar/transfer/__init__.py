@@ -1,0 +1,1 @@
+"""A file across a link: its frames, and getting them back out of a capture."""
