@@ -28,6 +28,7 @@ from onn_polar.evaluation.tally import Row
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.results.rows import write_json
 from onn_polar.files.samples.codecs import CODECS, through_codec
+from onn_polar.link.margins import with_margins
 from onn_polar.link.simulated import Link
 from onn_polar.options.design import learned_detectors
 from onn_polar.receiver.search import Receiver
@@ -101,9 +102,14 @@ def receiver(channel: str, code: PolarCode, size: int = 8, detector: str = "net"
     return Receiver(detectors[detector], SCLDecoder(code, size))
 
 
+def in_stream(y: Tensor, decoder: Receiver) -> Tensor:
+    return with_margins(y.view(len(y), decoder.code.n, -1), decoder.margin).flatten(1)
+
+
 def errors(channel: str, code: PolarCode, frames: int, size: int = 8, detector: str = "net") -> int:
     decoder, pieces = receiver(channel, code, size, detector), sent(channel, code, frames)
-    return sum(int((decoder.verdicts(y).bits != each).any(dim=1).sum()) for y, each in pieces)
+    found = ((decoder.verdicts(in_stream(y, decoder)).bits, each) for y, each in pieces)
+    return sum(int((bits != each).any(dim=1).sum()) for bits, each in found)
 
 
 def codecs() -> Iterator[Row]:
@@ -166,6 +172,7 @@ def speed() -> Iterator[Row]:
     work = {}
     for name, code in codes.items():
         [(y, _)], decoder = sent("gsm", code, 512), receiver("gsm", code)
+        y = in_stream(y, decoder)
         pieces = list(decoder.detector.trellises(y, None, decoder.code.n))
         work[name] = partial(decoder.verdicts, y), partial(search, decoder, pieces)
     rounds = [{n: [_timed(w)[1] for w in both] for n, both in work.items()} for _ in range(_ROUNDS)]

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import IO, Any, cast
 
@@ -98,8 +98,12 @@ def stopping_on_signals() -> Iterator[None]:
 class _Output:
     """A stream whose reader, such as `head` or a terminal, may leave."""
 
-    def __init__(self, stream: IO[str]) -> None:
-        self._stream, self.is_lost = stream, False
+    def __init__(self, stream: IO[Any], text: "_Output | None" = None) -> None:
+        self._stream, self._text, self.is_lost = stream, text or self, False
+
+    @property
+    def buffer(self) -> "_Output":
+        return _Output(cast(Any, self._stream).buffer, self)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -110,12 +114,16 @@ class _Output:
         except OSError as error:
             if error.errno not in _NO_READER:
                 raise
-            self.is_lost = True
+            self._text.is_lost = True
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
-    def write(self, text: str) -> int:
-        self._try(lambda: self._stream.write(text))
-        return len(text)
+    def write(self, data: str | bytes) -> int:
+        self._try(lambda: self._stream.write(data))
+        return len(data)
+
+    def writelines(self, pieces: Iterable[str | bytes]) -> None:
+        for piece in pieces:
+            self.write(piece)
 
     def flush(self) -> None:
         self._try(self._stream.flush)

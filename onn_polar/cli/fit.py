@@ -20,7 +20,7 @@ def _resume_command(args: list[str], path: Path | None) -> str:
 
 def main(args: list[str]) -> None:
     with lightning_options("fit", args) as options:
-        from onn_polar.report.tables import console, rates_table
+        from onn_polar.report.tables import console, information_table, rates_table
         from onn_polar.workflows.fit import prepare
 
         run = prepare(options["config"], options["ckpt_path"], options["arguments"])
@@ -40,9 +40,12 @@ def main(args: list[str]) -> None:
         where = " on the held-out frames" if data.is_recorded else ""
         heading = f"\nValidation{where}, {model.code} code:"
         console().print(heading, rates_table(rows), "")
+        if data.is_recorded and (rated := [row for row in rows if "gmi" in row]):
+            console().print(information_table(rated), "")
     if run.path:
         named = [part for key, name in run.own_classes.items() for part in (f"--{key}", name)]
         if data.is_recorded:
-            named += ["--data.received", "OTHER_Y", "--data.messages", "OTHER_M"]
+            sent = ["--data.sent", "OTHER_X"] if data.files.sent else ["--data.messages", "OTHER_M"]
+            named += ["--data.received", "OTHER_Y", *sent]
         print(f"Checkpoint: {run.path}")
         print(f"Next: {command_line('test', ['--ckpt_path', run.path, *named])}")

@@ -161,4 +161,4 @@ class FrontEnd(nn.Module):
         self.bias.copy_(bias[0])
         self.taps.copy_(taps)
         for array, own, weights in zip(arrays, terms, products, strict=True):
-            array[tuple(own.T)] = weights
+            array[tuple(own.T)] = weights.to(array)

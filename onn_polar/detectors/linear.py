@@ -9,68 +9,19 @@ from torch import Tensor, nn
 from onn_polar.channels.trellis import Trellis
 from onn_polar.detectors.base import Detector
 from onn_polar.detectors.front_end import errors_by_reach, smallest_good
+from onn_polar.detectors.likelihood_fit import fit_by_likelihood
 from onn_polar.detectors.net import ChannelNet
 from onn_polar.detectors.scaling import Scaling
 from onn_polar.detectors.shape import MAX_REACH, Shape
 from onn_polar.detectors.shortening import fit_behind_front_end, whole_symbols
-from onn_polar.detectors.word_loss import word_loss
 from onn_polar.link.margins import centre
 from onn_polar.link.simulated import Link
 from onn_polar.modulation.bpsk import BPSK
 from onn_polar.seeds import Stream, random_source
 
 FITTED_BITS = 2**18  # more would change nothing in a model of some dozens of weights
-_ITERATIONS = 30
-_RIDGE = 0.02  # keeps the weights finite on a channel without errors
-_BITS_PER_PIECE = 2**14
 _LONG_ECHO = 0.97  # the share of the error that is left by a reach which BPSK gets a front end for
 _NO_WORSE = 1.002
-
-
-@torch.inference_mode(False)
-@torch.enable_grad()
-def _fit_by_likelihood(model: ChannelNet, y: Tensor, bits: Tensor, one_sample: bool) -> None:
-    """For BPSK. With `one_sample` it uses one delay only, where the values follow the bits best."""
-    y, bits = y.clone(), bits.clone()  # they may have been made in inference mode
-    n = bits.shape[1]
-    model.linear.requires_grad_()
-    model.count_source(bits)
-    with torch.no_grad():
-        size = _BITS_PER_PIECE // bits.shape[1]
-        pieces = list(zip(y.split(size), bits.split(size), strict=True))
-        moments = torch.zeros(len(model.linear), len(model.linear), dtype=torch.float64)
-        pull = moments[0].clone()
-        for frames, sent in pieces:
-            z = model.inputs(frames, sent).double()
-            moments, pull = moments + z.T @ z, pull + z.T @ (sent.flatten().double() - 0.5)
-    used = torch.ones(len(model.linear), dtype=torch.bool)
-    if one_sample:
-        fits = (pull.square() / moments.diagonal().clamp(min=1e-30))[: model.samples]
-        best = fits.view(-1, model.values).sum(dim=1).argmax()
-        used = torch.arange(len(used)) // model.values == best
-        used[model.samples :] = False
-        used[model.samples] = True
-    # In whitened coordinates the loss is nearly round, and L-BFGS needs few steps.
-    sizes, axes = torch.linalg.eigh(moments[used][:, used] / bits.numel())
-    basis = torch.zeros(len(used), len(sizes))
-    basis[used] = (axes * (sizes.clamp(min=0) + 1e-6).rsqrt()).float()
-    point = torch.zeros(len(sizes), requires_grad=True)
-    inputs = [(model.shared_inputs(frames, n), sent) for frames, sent in pieces]
-
-    def objective() -> Tensor:
-        model.linear.data.copy_(basis @ point.detach())
-        losses = [
-            word_loss(model.bit_weights(model.symbol_weights(z), n), sent)[0] for z, sent in inputs
-        ]
-        loss = (torch.stack(losses).sum() + _RIDGE * point.square().sum()) / bits.numel()
-        by_weight, direct = torch.autograd.grad(loss, [model.linear, point])
-        point.grad = basis.T @ by_weight + direct
-        return loss.detach()
-
-    torch.optim.LBFGS(
-        [point], max_iter=_ITERATIONS, tolerance_change=1e-7, line_search_fn="strong_wolfe"
-    ).step(objective)
-    model.linear.requires_grad_(False).copy_(basis @ point.detach())
 
 
 def fit_linear(model: ChannelNet, y: Tensor, bits: Tensor, inputs: str = "linear") -> None:
@@ -83,7 +34,7 @@ def fit_linear(model: ChannelNet, y: Tensor, bits: Tensor, inputs: str = "linear
     if model.front_end:
         fit_behind_front_end(model, y, bits, inputs)
     else:
-        _fit_by_likelihood(model, y, bits, one_sample=inputs == "aligned")
+        fit_by_likelihood(model, y, bits, one_sample=inputs == "aligned")
 
 
 def chosen_shape(

@@ -102,7 +102,7 @@ class ChannelNet(nn.Module, Detector):
     def shared_inputs(self, y: Tensor, length: int) -> Tensor:
         """[frames, length + 2 neighbours, `shared`], before the taper, which the weights get."""
         window, is_stream = self.shape.window, self.shape.stream
-        beyond = self.neighbours + window if is_stream else 0
+        beyond = self.neighbours + window if is_stream or self.front_end else 0
         scaled = self.scaled(y, length)
         values = in_margins(scaled, length, beyond)
         if self.front_end:
@@ -110,7 +110,7 @@ class ChannelNet(nn.Module, Detector):
             values = torch.cat([values, estimates], dim=2)
         if self.width:
             values = torch.cat([values, values.abs() - _MEAN_SIZE], dim=2)
-        run = (values if is_stream else pad(values, (0, 0, window, window))).flatten(1)
+        run = (values if beyond else pad(values, (0, 0, window, window))).flatten(1)
         windows = run.unfold(1, self.samples, self.per_sample)
         t, edge = (torch.arange(size, device=run.device) for size in (windows.shape[1], _EDGE))
         edge = edge - _EDGE if is_stream else edge

@@ -13,10 +13,13 @@ import torch
 from torch import Tensor
 
 from onn_polar.detectors.front_end import in_margins
+from onn_polar.detectors.likelihood_fit import fit_along
 from onn_polar.detectors.net import ChannelNet
 from onn_polar.modulation.base import Modulation, parts
 
 _LEAST_NOISE = 1e-4  # keeps the weights finite on a channel without errors
+_EDGE = 4  # symbols at each end of a frame that stands alone, which least squares leaves out
+_EDGE_BITS = 2**14
 
 
 def whole_symbols(modulation: Modulation, bits: Tensor) -> Tensor:
@@ -44,8 +47,10 @@ def fit_behind_front_end(model: ChannelNet, y: Tensor, bits: Tensor, inputs: str
     _, window, memory, modulation, reach, is_stream = model.shape
     length, axes = modulation.length(bits.shape[1]), modulation.axes
     scaled, symbols = model.scaled(y, length), whole_symbols(modulation, bits)
-    model.front_end.fit(scaled, length, symbols, inputs)
-    pieces = in_margins(scaled, length, reach).split(2**14 // length + 1)
+    edge = 0 if is_stream else min(_EDGE, length // 4)
+    inner, symbols = length - 2 * edge, symbols[:, edge : length - edge]
+    model.front_end.fit(scaled, inner, symbols, inputs)
+    pieces = in_margins(scaled, inner, reach).split(2**14 // length + 1)
     errors = symbols - torch.cat([*map(model.front_end, pieces)])[:, : symbols.shape[1]]
     precisions = _precisions(errors, min(memory, window, errors.shape[1] - 1))
 
@@ -56,10 +61,14 @@ def fit_behind_front_end(model: ChannelNet, y: Tensor, bits: Tensor, inputs: str
         by_delay[:, window - lag], by_delay[:, window + lag] = -2 * precision, -2 * precision.T
         if lag:
             by_history[:, lag - 1] = 2 * precision
-        # Before a frame that stands alone the symbols are known, and their estimates read 0.
-        if lag and not is_stream:
-            first_flags = linear[:axes, model.samples + 1 : (model.samples + model.shared + 1) // 2]
-            first_flags[:, lag - 1 : lag] = -2 * precision @ parts(modulation.points[:1]).T
     if model.outputs > axes:
         linear[axes:, model.samples] = precisions[0].diag() - axes
     linear[:, : model.shared] /= model.taper()
+    if not is_stream and inputs != "aligned":
+        # At the edges of a frame that stands alone, the flags make up for what is missing.
+        places = torch.arange(linear.numel()).view(linear.shape)[
+            :, model.samples + 1 : model.shared
+        ]
+        basis = torch.eye(linear.numel())[:, places.flatten()] * precisions[0].diag().mean()
+        rows = slice(None, None, -(-bits.numel() // _EDGE_BITS))
+        fit_along(model, y[rows], bits[rows], basis)

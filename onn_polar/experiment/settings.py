@@ -127,7 +127,9 @@ class Settings:
                 self.files += code_files(code, options)
                 self.list_size = designed_list(code)
                 given = {name: value for name, value in own.items() if value is not None}
-                layer["model"] = dict.fromkeys(OPTION_NAMES) | own | options | given
+                # A code that names no modulation takes the receiver's.
+                cleared = dict.fromkeys(name for name in OPTION_NAMES if name != "modulation")
+                layer["model"] = cleared | own | options | given
         layer = settled("", layer)
         for section in _SECTIONS:
             if isinstance(part := layer.get(section), dict):

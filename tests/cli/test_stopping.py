@@ -90,14 +90,13 @@ TABLE = {
 }
 
 
+# `probe` and `send` print nothing to standard output.
 # SIGHUP shares SIGTERM's handler, of which `fit` has one, and the other commands another.
 @pytest.mark.parametrize(
     ("name", "stop"),
     [
         *product(COMMANDS, ["SIGINT", "SIGTERM"]),
-        *(
-            (name, "SIGPIPE") for name in COMMANDS if name not in ("probe", "send")
-        ),  # they print none
+        *((name, "SIGPIPE") for name in COMMANDS if name not in ("probe", "send")),
         ("fit", "SIGHUP"),
         ("simulate", "SIGHUP"),
     ],
@@ -137,6 +136,12 @@ def test_real_pipes():
     assert done.returncode == 141
     assert not re.search("Traceback|BrokenPipe", done.stderr)
     assert Path("ok.csv").read_text().split() == ["1"] * 3
+
+
+def test_a_waveform_into_a_closed_pipe(monkeypatch):
+    with closed_pipe() as pipe, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", pipe)
+        assert main(["probe", "--symbols=99999", "--output=-"]) == 141
 
 
 def test_help_into_a_closed_pipe(monkeypatch):

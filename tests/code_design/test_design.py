@@ -248,3 +248,17 @@ def test_refusals(cli, learned, checkpoint, options, cause):
         options = options.replace(name, str(text))
     assert cause in cli(f"design {options} --output c.yaml", status=2).err
     assert not list(Path().iterdir())
+
+
+def test_the_levels_of_pam4_are_stages():
+    data = {"channel": "awgn", "modulation": "pam4", "esno_db": -2}
+    found = design(data=data, n=64, k=16, stages=2, max_frames=10)
+    variance, y = 10**0.2 / 2, np.linspace(-10, 10, 4001)
+    density = np.exp(-((y[:, None] - np.array([-3, -1, 1, 3]) / 5**0.5) ** 2) / 2 / variance).mean(
+        1
+    )
+    density /= (2 * np.pi * variance) ** 0.5
+    entropy = -(density * np.log2(density)).sum() * (y[1] - y[0])
+    capacity = entropy - np.log2(2 * np.pi * np.e * variance) / 2
+    assert found.information_rate == pytest.approx(capacity, abs=0.005)
+    assert found.rates[-1]["gmi"] < capacity - 0.03

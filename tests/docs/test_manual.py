@@ -22,6 +22,8 @@ SHORT = {
     "guided": {"model": {"width": 16}, "data": {"batch_size": 64, "val_ebno_db": 3}},
     "receiver": {"model": {"window": 4, "memory": 2, "width": 32}, "data": {"val_ebno_db": 5}},
 }
+# A resumed run would have all of the real config's steps still to do.
+SHORTER = {"4100": "310", "1024000": "128000", "--picture": "--picture --frames 1000"}
 
 
 @pytest.fixture
@@ -38,10 +40,11 @@ def follow(cli, monkeypatch):
 
     def run_commands(text, variables):
         for line in text.replace("\\\n", "").splitlines():
+            for long, short in SHORTER.items():
+                line = line.replace(long, short)
             words = shlex.split(Template(line.split("&&")[-1]).substitute(variables))
             if words[:3] == ["python", "-m", "onn_polar"]:
-                # A resumed run would have all of the real config's steps still to do.
-                cli(*(word.replace("4100", "310") for word in words[3:]))
+                cli(*words[3:])
             elif "=" in words[0]:
                 variables.update([words[0].split("=")])
             else:
@@ -118,6 +121,16 @@ def test_the_readme_and_the_receivers_tutorials(follow, monkeypatch):
     assert record["predicted_by"] == "bound"  # since its count is cut short above
     assert counted < record["predicted_bler"] < 5 * counted
     assert scope["found"].predicted_bler < 0.01
+
+
+@pytest.mark.slow
+def test_sending_a_file(follow, monkeypatch):
+    monkeypatch.setattr("onn_polar.code_design.designer._WORK", 1e9)
+    follow("docs/tutorials/link.md")
+    sent = Path("runs/picture/picture.jpg").read_bytes()
+    assert Path("arrived.jpg").read_bytes() == Path("runs/picture/arrived.jpg").read_bytes() == sent
+    assert Path("runs/picture/arrival.png").stat().st_size > 50_000
+    assert len(np.load("llr.npy")) == pytest.approx(128_000, abs=500)
 
 
 @pytest.mark.slow

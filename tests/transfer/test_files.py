@@ -11,9 +11,9 @@ import pytest
 import soundfile
 import torch
 from support.commands import command
-from support.links import a_file, captured, over_audio, over_radio
+from support.links import BRIEF, a_file, captured, over_audio, over_radio
 
-from onn_polar import DamagedFile, PolarCode, receive, send
+from onn_polar import DamagedFile, PolarCode, read_code, read_results, receive, send
 from onn_polar.transfer import layout as layouts
 from onn_polar.transfer.layout import Layout
 
@@ -151,3 +151,25 @@ def test_a_pipe_gives_the_file_before_it_is_closed(audio_receiver):
         with suppress(BrokenPipeError):  # once it has all that it needs
             process.stdin.write(soundfile.read("rx.wav", dtype="int16")[0].tobytes())
         assert (process.wait(120), process.stdout.read()) == (0, data)
+
+
+@pytest.mark.parametrize(("name", "esno_db"), [("pam8", 25), ("qpsk", 9), ("64qam", 25)])
+def test_each_modulation_from_a_simulated_fit_to_a_file(cli, short_fits, name, esno_db):
+    ebno_db = PolarCode.construct(128, 64).sent_as(name).levels(esno_db, "esno")["ebno_db"]
+    data = f"--data.modulation {name} --data.channel awgn(taps=[1,0.3]) --data.ebno_db {ebno_db}"
+    cli(f"fit {data} --trainer.default_root_dir .", *BRIEF)
+    trained = "--ckpt_path version_0/last.ckpt"
+    cli(f"design {trained} --n 256 --k 150 --max_frames 20 --output code.yaml --plot --stages 2")
+    assert read_code("code.yaml").modulation.name == name
+    level = f"--data.test_ebno_db {ebno_db} --data.test_size 60"
+    cli(f"test {trained} --model.code code.yaml {level} --output r.csv")
+    rates = {row["decoder"]: row["gmi"] for row in read_results("r.csv")}
+    best = rates.get("true-search8", 256 / 43)  # 64-QAM's trellis holds no echo
+    assert 0.97 * best < rates["receiver"] < 1.01 * best
+    content = a_file(600)
+    cli("send --input file.bin --code code.yaml --output tx.npy")
+    np.save("rx.npy", captured(np.load("tx.npy"), 3, 700, noise=10 ** (-esno_db / 20), gain=-2))
+    cli(
+        f"receive {trained} --input rx.npy --samples_per_symbol 3 --code code.yaml --output out.bin"
+    )
+    assert Path("out.bin").read_bytes() == content
