@@ -6,7 +6,8 @@ import numpy as np
 
 from onn_polar.errors import InputError
 from onn_polar.link.correlation import look_at
-from onn_polar.link.recording import BLOCK_VALUES, Placement, Recording, Spool
+from onn_polar.link.recording import BLOCK_VALUES, Placement, Recording
+from onn_polar.link.spool import Spool
 from onn_polar.sync import recorded
 from onn_polar.sync.acquisition import SPAN
 from onn_polar.sync.recorded import FEWEST_SYMBOLS, Known

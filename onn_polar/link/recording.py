@@ -1,15 +1,13 @@
 """A recording of a real link, cut into frames that can be fetched in any order."""
 
 import math
-import tempfile
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from torch import Tensor
 
 from onn_polar.coding.base import Code
@@ -19,6 +17,7 @@ from onn_polar.link.fingerprints import BITS, SAMPLES, SPAN, Search, mark
 from onn_polar.link.frames import MAX_VALUES, RecordedFrames
 from onn_polar.link.margins import cut_with_margins
 from onn_polar.link.patterns import contexts, repeated_bits, repeated_words, shift_register
+from onn_polar.link.spool import Converted, Spool
 from onn_polar.sync.recorded import Known
 from onn_polar.sync.template import Template
 
@@ -26,37 +25,6 @@ RECORDED = "recorded"  # what files call its channel
 BLOCK_VALUES = 2**19
 _OPENING_SYMBOLS = 2**17  # which is also the longest delay that is found
 _FINGERPRINTS = 256
-
-
-class Spool:
-    """A run of values in a temporary file."""
-
-    def __init__(self, pieces: Iterable[NDArray[Any]], dtype: DTypeLike) -> None:
-        self._file, self._dtype = tempfile.TemporaryFile(), np.dtype(dtype)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        for piece in pieces:
-            self._file.write(piece.astype(dtype, copy=False).tobytes())
-        self._count = self._file.tell() // self._dtype.itemsize
-
-    def __len__(self) -> int:
-        return self._count
-
-    def read(self, start: int, count: int) -> NDArray[Any]:
-        values = np.empty(count, self._dtype)
-        self._file.seek(start * self._dtype.itemsize)
-        return values[: self._file.readinto(values.data) // self._dtype.itemsize]
-
-
-class _Converted(NamedTuple):
-    """A spool in which `size` values make up each sample or symbol."""
-
-    spool: Spool
-    size: int
-    convert: Callable[[NDArray[Any]], NDArray[Any]]
-
-    def read(self, start: int, count: int) -> NDArray[Any]:
-        values = self.spool.read(start * self.size, count * self.size)
-        return self.convert(values[: len(values) // self.size * self.size])
 
 
 class Capture(NamedTuple):
@@ -118,8 +86,8 @@ class Recording:
         if modulation.is_complex and not capture.is_complex:
             return None
         kind = np.complex64 if capture.is_complex else np.float32
-        samples = _Converted(capture.samples, self.width, lambda values: values.view(kind))
-        symbols = _Converted(
+        samples = Converted(capture.samples, self.width, lambda values: values.view(kind))
+        symbols = Converted(
             capture.bits,
             modulation.bits,
             lambda bits: modulation.symbols(torch.from_numpy(bits)).numpy(),

@@ -22,6 +22,7 @@ class Assembly:
         self.header: Header | None = None
         self._gaps = [range(MAX_BYTES)]
         self._is_other_file = False
+        self.handed_on = 0  # bytes, by `next_in_order`
 
     def add(self, segment: Segment) -> None:
         if segment.is_known[:HEADER_BYTES].all():
@@ -66,6 +67,17 @@ class Assembly:
             self._store.seek(start)
             size = min(_PIECE, end - start)
             yield self._store.read(size).ljust(size, b"\0")
+
+    def next_in_order(self) -> Iterator[bytes]:
+        """The bytes before the first gap that have not been handed on yet."""
+        first = self.handed_on
+        if self.header:
+            self.handed_on = self.lost[0].start if self.lost else self.length
+        return self.pieces(first, self.handed_on)
+
+    def last_segment(self) -> int | None:
+        """Its number, once the length is known."""
+        return self._layout.segments(self.length) - 1 if self.header else None
 
     def has_its_digest(self) -> bool:
         digest = hashlib.sha256()

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ import soundfile
 import torch
 from support.commands import command
 from support.links import BRIEF, a_file, captured, over_audio, over_radio
+from support.signals import signal_on_call
 
 from onn_polar import DamagedFile, PolarCode, read_code, read_results, receive, send
 from onn_polar.transfer import layout as layouts
@@ -85,6 +87,14 @@ def test_a_dropout_loses_no_more_than_the_frames_up_to_the_next_preamble(cli, au
         == data[:first] + bytes(last + 1 - first) + data[last + 1 :]
     )
     assert not Path("out.bin").exists()
+
+
+def test_an_interrupted_reception_keeps_what_came(cli, audio_receiver, monkeypatch):
+    data = on_audio(2000)
+    signal_on_call(monkeypatch, "onn_polar.transfer.assembly.Assembly.add", 2, signal.SIGINT)
+    words = f"receive {OPTIONS} --input rx.wav --output out.bin --ckpt_path"
+    assert f"{LAYOUT.bytes}-1999" in cli(words, audio_receiver, status=130).err
+    assert Path("out.partial.bin").read_bytes() == data[: LAYOUT.bytes].ljust(2000, b"\0")
 
 
 def test_a_repeated_transmission_fills_the_gaps(audio_receiver):

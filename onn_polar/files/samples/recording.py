@@ -14,7 +14,8 @@ from onn_polar.errors import InputError, check_integer
 from onn_polar.files.samples.frames import FrameReader
 from onn_polar.files.samples.sent import Sent, read_sent
 from onn_polar.files.samples.values import HardBits, read_messages, read_samples
-from onn_polar.link.recording import BLOCK_VALUES, Capture, Placement, Recording, Spool
+from onn_polar.link.recording import BLOCK_VALUES, Capture, Placement, Recording
+from onn_polar.link.spool import Spool
 from onn_polar.modulation.base import Modulation
 
 _LOWEST = {"delay": -(2**62), "offset": 0, "skip_frames": 0, "frames": 1}

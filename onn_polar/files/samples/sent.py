@@ -9,7 +9,7 @@ import numpy as np
 
 from onn_polar.errors import InputError
 from onn_polar.files.samples.frames import FrameReader
-from onn_polar.link.recording import Spool
+from onn_polar.link.spool import Spool
 from onn_polar.modulation.base import Modulation
 from onn_polar.modulation.bpsk import BPSK
 from onn_polar.modulation.pulses import REACH
