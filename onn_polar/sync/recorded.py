@@ -175,11 +175,11 @@ def drifts(track: Track, part: range) -> bool:
 
 
 def described(fix: Fix, template: Template, nominal: float, rate: float | None) -> str:
-    """What a fix says of a capture at `rate` samples a second. A `nominal` ratio may be 0."""
+    """What a fix says of a capture at `rate` samples a second, beside the `nominal` ratio."""
     when = f" ({fix.time / rate:.3f} s)" if rate else ""
     which = f"symbol {fix.symbol + 1:,}" if fix.symbol else "the first symbol"
     found = [f"{which} at sample {fix.time:,.1f}{when}", f"{fix.ratio:.6f} samples a symbol"]
-    if nominal and abs(error := fix.ratio / nominal - 1) < 0.01:
+    if abs(error := fix.ratio / nominal - 1) < 0.01:
         found.append(f"a clock {abs(error) * 1e6:.1f} ppm {'fast' if error > 0 else 'slow'}")
     found.append(f"a gain of {abs(fix.gain) / template.gain:.3g}")
     if template.is_complex:

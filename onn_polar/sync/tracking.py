@@ -41,6 +41,11 @@ class Fix(NamedTuple):
     doubt: float = 2e-3  # by what share its ratio may be off
 
 
+class Lateness(NamedTuple):
+    symbols: float
+    doubt: float
+
+
 def _smoothed(seen: Values, weights: Values, order: int, wander: float, slope: Values) -> Values:
     """Whittaker's smoother. `slope` holds the weight with which each step is expected to be 0."""
     steps, bands = np.diff(np.eye(order + 1), order)[:, 0] / wander, np.zeros((3, len(seen)))
@@ -85,21 +90,25 @@ class Track:
         turn += self.start.turn
         return Fix(first, times[0], ratio, turn, gains[0], offsets[0], self.start.doubt)
 
-    def levelled(self, first: int, count: int, per_symbol: int) -> Values:
+    def levelled(self, first: float, count: int, per_symbol: int) -> Values:
         """So many values for each of these symbols, at a gain of 1 and without an offset."""
         times, gains, offsets = self._at(first + np.arange(count * per_symbol) / per_symbol)
         band = cutoff(self.template.per_symbol) / self.start.ratio
         return np.asarray((at_times(self.samples, times, band) - offsets) / gains)
 
-    def values(self, first: int, count: int) -> Values:
+    def values(self, first: float, count: int) -> Values:
         """What the detector takes for these symbols: float32 [count, real values]."""
         template = self.template
         found = self.levelled(first, count, template.per_symbol) * template.gain + template.offset
         single = found.astype(np.complex64 if template.is_complex else np.float32)
         return single.view(np.float32).reshape(count, -1)
 
-    def follow(self, first: int, symbols: Values) -> Values:
-        """Take in the symbols from `first`, with 0 for an unknown one. Says which blocks fit."""
+    def follow(self, first: int, symbols: Values, lateness: Lateness | None = None) -> Values:
+        """Take in the symbols from `first`, with 0 for an unknown one. Says which blocks fit.
+
+        Doubtful decisions lean towards the timing and gain that they were made at. With them
+        comes a `lateness` that was found another way, and they leave the gain as it is.
+        """
         symbols = np.pad(symbols, (first % BLOCK, -(first + len(symbols)) % BLOCK))
         first -= first % BLOCK
         blocks = slice(first // BLOCK + _SPARE, (first + len(symbols)) // BLOCK + _SPARE)
@@ -122,6 +131,11 @@ class Track:
         weights = power / by_slope, power / by_gain, power / by_gain, 1 / by_offset, 1 / by_offset
         self.seen[:, blocks] = self.course[:, blocks] + changes
         self.weights[:, blocks] = np.array(weights) * fits
+        if lateness:
+            self.seen[TIME, blocks] = self.course[TIME, blocks] + lateness.symbols
+            self.weights[TIME, blocks] = lateness.doubt**-2 / len(fits)
+            self.weights[GAIN, blocks] = _LEAST_NOISE
+            self.seen[GAIN, blocks] = self.course[GAIN, blocks]
         self.smooth(slice(max(0, blocks.start - _AROUND), blocks.stop + _AROUND))
         return np.asarray(fits)
 
@@ -140,6 +154,16 @@ class Track:
         # The two values of a symbol may have much the same noise.
         variances = 2 * (noise + _LEAST_NOISE) * inverse.diagonal(axis1=1, axis2=2).real
         return fitted[..., 0], variances
+
+    def move_on(self, symbols: int) -> None:
+        """Forget so many at the start, and number the rest anew, so that it can go on for ever."""
+        self.start, blocks = (
+            self.start._replace(symbol=self.start.symbol - symbols),
+            symbols // BLOCK,
+        )
+        for rows in (self.seen, self.weights, self.course):
+            rows[:] = np.pad(rows[:, blocks:], [(0, 0), (0, blocks)])
+        self.smooth()
 
     def smooth(self, blocks: slice = slice(None)) -> None:
         if not self.weights[:, blocks].any():

@@ -1,11 +1,14 @@
 """An LLR for each bit of a stream, for a decoder of somebody else's."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.special import entr
 
 from onn_polar.arrays import without_autocast
 from onn_polar.detectors.bcjr import bit_llr
@@ -15,14 +18,16 @@ from onn_polar.link.margins import centre, frames_in_turn
 from onn_polar.sync.acquisition import MOST_TURN, search, turns_near
 from onn_polar.sync.samples import Arriving, Values
 from onn_polar.sync.template import Template
-from onn_polar.sync.tracking import BLOCK, Fix, Track
+from onn_polar.sync.tracking import Fix, Lateness, Track
 from onn_polar.transfer.layout import PREAMBLE, preamble
 
 STREAM_SYMBOLS = 512  # that are detected as one frame
 _UNCHANGED = 0.04  # in the logarithm of the gain, and in deviations of offset
 _LEVELLED = 2**14  # earlier symbols that help to measure a level
 _TRACKED = 2**15  # symbols in one track
-_FADED = 0.4  # of the power at the preamble
+_FADED, _FADED_SYMBOLS = 0.4, 16  # the share of the preamble's power at which a signal has ended
+_SURE = 0.85  # bits of information in a bit, from which decisions give the timing
+_LATENESS_DOUBT = 0.1  # symbols
 _CLOCK_DOUBT = 2e-4
 _KEPT = 2048
 
@@ -99,36 +104,54 @@ def first_preamble(
     return None
 
 
+def _sureness(llr: Tensor) -> float:
+    """The information in a bit, if its LLR is to be believed."""
+    wrong = (-llr.abs()).sigmoid()
+    return 1 - float((entr(wrong) + entr(1 - wrong)).mean()) / math.log(2)
+
+
+def _lateness(at: Callable[[float], Detected], sureness: float) -> Lateness:
+    """The peak of a cosine through the sureness at three times, a third of a symbol apart."""
+    early, late = (_sureness(at(shift).llr) for shift in (-1 / 3, 1 / 3))
+    angle = math.atan2(3**0.5 * (late - early), 2 * sureness - early - late)
+    return Lateness(angle / (2 * math.pi), _LATENESS_DOUBT)
+
+
+def _lasting(values: Values, power: float) -> int:
+    """For how many symbols the signal goes on. Decisions fit any noise, so its power has to say."""
+    sums = np.pad((np.abs(values) ** 2 - _FADED * power).cumsum(), (1, 0))
+    return len(values) if sums[-1] > sums.max() - _FADED_SYMBOLS * power else int(sums.argmax())
+
+
+def _on_track(net: ChannelNet, track: Track, first: int, shift: float) -> Detected:
+    values = track.values(first + shift - net.margin, STREAM_SYMBOLS + 2 * net.margin)
+    return _detected(net, torch.from_numpy(values)[None])
+
+
 def followed_llr(
     samples: Arriving, template: Template, net: ChannelNet, start: Fix
 ) -> Iterator[Detected]:
     """From a preamble until the signal ends, on the clock that its own decisions give."""
-    track, size, modulation = (
+    track, modulation, leveller = (
         Track(samples, template, _TRACKED, start),
-        STREAM_SYMBOLS,
         net.modulation,
+        Leveller(net),
     )
     for _ in range(2):
         track.follow(0, preamble(modulation))
-    power, first, decided = np.var(track.levelled(0, PREAMBLE, 1)), 0, list[Values]()
+    power, first = float(np.var(track.levelled(0, PREAMBLE, 1))), 0
     while True:
-        # Silence is told by its power, since decisions fit any noise.
-        values = track.levelled(first, size, 1)
-        lasting = np.pad((np.abs(values) ** 2 - _FADED * power).cumsum(), (1, 0))
-        count = size if lasting[-1] > lasting.max() - BLOCK / 8 * power else int(lasting.argmax())
-        for _ in range(1 if first > 4 * size else 2):
-            frame = torch.from_numpy(track.values(first - net.margin, size + 2 * net.margin))
-            found = _detected(net, frame[None])
-            symbols = modulation.symbols(found.llr < 0).numpy()
-            if first:
-                track.follow(first, symbols)
+        at = partial(_on_track, net, track, first)
+        found, count = at(0), _lasting(track.levelled(first, STREAM_SYMBOLS, 1), power)
+        if first and count == STREAM_SYMBOLS:
+            sureness, symbols = _sureness(found.llr), modulation.symbols(found.llr < 0).numpy()
+            track.follow(first, symbols, _lateness(at, sureness) if sureness < _SURE else None)
+            if sureness < _SURE:
+                found = _detected(net, leveller(found.values))
         yield found._replace(llr=found.llr[: count * modulation.bits])
-        if count < size:
+        if count < STREAM_SYMBOLS:
             return
-        decided, first = [*decided[-15:], symbols], first + size
-        if first == _TRACKED:  # a new track starts from the latest decisions, so memory stays flat
-            known = np.concatenate(decided)
-            start = track.fix(first - len(known), first)._replace(symbol=0)
-            samples.forget(start.time - _KEPT * start.ratio)
-            track, first = Track(samples, template, _TRACKED, start), len(known)
-            track.follow(0, known)
+        first += STREAM_SYMBOLS
+        if first == _TRACKED:
+            track.move_on(first := _TRACKED // 2)
+            samples.forget(track.fix(first, 0).time - _KEPT * start.ratio)

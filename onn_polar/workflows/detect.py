@@ -15,7 +15,6 @@ from onn_polar.files.paths import PathLike, check_suffix
 from onn_polar.files.samples.shapes import regroup
 from onn_polar.files.samples.writers import row_writer
 from onn_polar.options.captures import CaptureOptions, capture_files, read_receiver, template_for
-from onn_polar.sync.recorded import described
 from onn_polar.sync.samples import Arriving
 from onn_polar.transfer import uncoded
 from onn_polar.transfer.uncoded import Detected
@@ -67,9 +66,7 @@ def followed_pieces(
             "nothing says where its symbols are. Start it as `probe` and `send` do or, for "
             f"samples that are aligned at {template.per_symbol} a symbol, give `sync=false`."
         )
-    log.info(
-        "Found %s, against those of training.", described(start, template, 0, capture.sample_rate)
-    )
+    log.info("The LLRs start with the preamble at sample %s.", f"{offset + start.time:,.0f}")
     return uncoded.followed_llr(samples, template, net, start)
 
 

@@ -10,6 +10,7 @@ from string import Template
 
 import numpy as np
 import pytest
+import soundfile
 import yaml
 from support.commands import ROOT
 
@@ -130,7 +131,10 @@ def test_sending_a_file(follow, monkeypatch):
     sent = Path("runs/picture/picture.jpg").read_bytes()
     assert Path("arrived.jpg").read_bytes() == Path("runs/picture/arrived.jpg").read_bytes() == sent
     assert Path("runs/picture/arrival.png").stat().st_size > 50_000
-    assert len(np.load("llr.npy")) == pytest.approx(128_000, abs=500)
+    llr, symbols = np.load("llr.npy"), soundfile.read("probe.wav")[0]
+    assert len(llr) == pytest.approx(128_000, abs=500)
+    # With so many wrong decisions, the clock cannot be followed by those alone.
+    assert 0.1 < np.mean(llr[100_000:127_000] * symbols[100_000:127_000] < 0) < 0.22
 
 
 @pytest.mark.slow
