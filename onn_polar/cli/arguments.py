@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any, NoReturn
 
 from onn_polar.cli.main import COMMANDS
-from onn_polar.errors import InputError
+from onn_polar.errors import DamagedFile, InputError
 from onn_polar.notices import is_first_rank, notices
 
 _NUMBERS = re.compile(r"\[?[-+]?\.?\d[-+\d.,:e\s]*\]?")
@@ -114,6 +114,8 @@ class Parser(argparse.ArgumentParser):
                 yield
         except InputError as error:
             raise InputError(self._spelled(str(error), more)) from error
+        except DamagedFile as error:
+            raise DamagedFile(self._spelled(str(error), more), error.lost) from error
 
     @contextmanager
     def reading(self, args: Sequence[str]) -> Iterator[dict[str, Any]]:

@@ -3,7 +3,6 @@
 import copy
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -40,9 +39,7 @@ def detector_arrays(net: ChannelNet) -> dict[str, Any]:
         "to_weights": net.to_weights,
         "source": net.source.view(len(net.past), -1),
     }
-    sizes = {
-        name: np.float64(getattr(shape, name)) for name in ("window", "memory", "reach", "stream")
-    }
+    sizes = {name: int(getattr(shape, name)) for name in ("window", "memory", "reach", "stream")}
     return (
         sizes
         | {"modulation": net.modulation.name}

@@ -263,4 +263,9 @@ def check_alignment(evidence: Evidence) -> Iterator[Finding]:
     for text, is_refusal, _ in _misalignments(recording, evidence.trained):
         if is_refusal and not is_usual:
             text += f" {recording.sizes}, taken as {recording.values} real for each."
+            if "uncorrelated" in text:
+                text += (
+                    " A weak raw capture is found more easily in a .wav or SigMF file that states "
+                    "its rate. Are I and Q swapped, or is `data.modulation` missing?"
+                )
         yield Finding(text, is_refusal)

@@ -64,20 +64,18 @@ def _resampled(recording: Recording, track: Track, part: range) -> Recording:
     return Recording(recording.code, capture, placement)
 
 
-def _report(recording: Recording, known: Known, track: Track, part: range, trained: bool) -> None:
-    fix, template = track.fix(part.start, part.stop), track.template
-    stated = _stated_ratio(recording, template)
-    nominal = stated or (template.ratio if trained else round(fix.ratio))
-    against = template if trained else template._replace(gain=1.0)
-    found = recorded.described(fix, against, nominal, recording.capture.sample_rate)
-    relative = ", against those of training" if trained else ""
-    log.info("%s: found %s%s.", recording.name, found, relative)
+def _report(
+    recording: Recording, known: Known, track: Track, part: range, trained: Template | None
+) -> None:
+    fix, stated = track.fix(part.start, part.stop), _stated_ratio(recording, trained)
+    found = recorded.described(fix, trained, stated, recording.capture.sample_rate)
+    log.info("%s: found %s.", recording.name, found)
+    used = f"symbols {part.start + 1:,} to {part.stop:,} of {known.symbol_count:,} are used"
     goes_on = fix.time + (len(part) + FEWEST_SYMBOLS) * fix.ratio < known.sample_count
     if part.stop < known.symbol_count and goes_on:
-        log.warning(
-            "after symbol %s the samples no longer follow what was sent. Were some dropped?",
-            f"{part.stop:,}",
-        )
+        log.warning("%s, after which the samples no longer follow them. Were some dropped?", used)
+    elif len(part) < known.symbol_count:
+        log.info("%s, since it holds no others.", used)
 
 
 def synchronised(recording: Recording, trained: Template | None) -> Recording:
@@ -115,7 +113,7 @@ def synchronised(recording: Recording, trained: Template | None) -> Recording:
     if len(part) < FEWEST_SYMBOLS // 2 or (may_stay and not recorded.drifts(track, part)):
         return recording
     part = recorded.in_capture(known, track, part)
-    _report(recording, known, track, part, bool(trained))
+    _report(recording, known, track, part, trained)
     return _resampled(recording, track, part)
 
 

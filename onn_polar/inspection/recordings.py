@@ -32,11 +32,9 @@ def check_contents(evidence: Evidence) -> Iterator[Finding]:
 
 
 def check_lengths(evidence: Evidence) -> Iterator[Finding]:
-    recording = evidence.recording
-    if (
-        recording
-        and abs(recording.covered_symbols - recording.sent_symbols) >= evidence.code.symbols
-    ):
+    if not (recording := evidence.recording) or recording.capture.template:
+        return
+    if abs(recording.covered_symbols - recording.sent_symbols) >= evidence.code.symbols:
         yield Finding(
             f"{recording.sizes}, taken as {recording.values} real for each. "
             "Only the part that both files cover is used."

@@ -37,7 +37,8 @@ class Known(NamedTuple):
         )
         # A click before the signal does not last.
         lasting = np.minimum.reduce([powers[first : len(powers) - 4 + first] for first in range(5)])
-        loud = np.flatnonzero(lasting >= 0.3 * np.quantile(lasting, 0.98))
+        quietest, loudest = np.quantile(lasting, [0.001, 0.98])
+        loud = np.flatnonzero(lasting >= quietest + 0.35 * (loudest - quietest))
         return range(loud[0] * size, (loud[-1] + 5) * size)
 
 
@@ -174,15 +175,24 @@ def drifts(track: Track, part: range) -> bool:
     return bool(np.std(phase) > max(_STILL_PHASE, track.weights[PHASE, inside].mean() ** -0.5))
 
 
-def described(fix: Fix, template: Template, nominal: float, rate: float | None) -> str:
-    """What a fix says of a capture at `rate` samples a second, beside the `nominal` ratio."""
+def described(fix: Fix, trained: Template | None, stated: float | None, rate: float | None) -> str:
+    """What a fix says of a capture at `rate` samples a second, whose ratio may be `stated`."""
     when = f" ({fix.time / rate:.3f} s)" if rate else ""
     which = f"symbol {fix.symbol + 1:,}" if fix.symbol else "the first symbol"
     found = [f"{which} at sample {fix.time:,.1f}{when}", f"{fix.ratio:.6f} samples a symbol"]
-    if abs(error := fix.ratio / nominal - 1) < 0.01:
-        found.append(f"a clock {abs(error) * 1e6:.1f} ppm {'fast' if error > 0 else 'slow'}")
-    found.append(f"a gain of {abs(fix.gain) / template.gain:.3g}")
-    if template.is_complex:
+    error = fix.ratio / (stated or (trained.ratio if trained else round(fix.ratio))) - 1
+    if abs(error) < 0.01:
+        against = " against training's" if trained and not stated else ""
+        found.append(
+            f"a clock {abs(error) * 1e6:.1f} ppm {'fast' if error > 0 else 'slow'}{against}"
+        )
+    gain = (
+        f"{abs(fix.gain) / trained.gain:.3g} times training's"
+        if trained
+        else f"{abs(fix.gain):.3g}"
+    )
+    found.append(f"a gain of {gain}")
+    if np.iscomplexobj(fix.gain):
         hertz = f" ({fix.turn / fix.ratio * rate / 2 / np.pi:.4g} Hz)" if rate else ""
         found.append(f"a carrier offset of {fix.turn / fix.ratio:.3g} radians a sample{hertz}")
         found.append(f"a phase of {np.angle(fix.gain, deg=True):.0f} degrees")

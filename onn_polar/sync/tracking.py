@@ -15,7 +15,7 @@ from scipy.fft import fft, fftfreq, ifft
 from scipy.linalg import solveh_banded
 
 from onn_polar.sync.samples import Samples, Values, at_times
-from onn_polar.sync.template import Template, cutoff
+from onn_polar.sync.template import REACH, Template, cutoff
 
 BLOCK = 128  # symbols
 TIME, PHASE, GAIN = range(3)  # then the offset's two parts. Time is in symbols, and gain is a log.
@@ -119,7 +119,6 @@ class Track:
         gains, (by_gain, by_slope, by_offset) = np.where(fits, gains, 1), variances.T
         phases = np.zeros(len(gains))
         phases[fits] = np.unwrap(np.angle(gains[fits]))
-        offsets = offsets * self._at(self.places[blocks])[1] / abs(self.start.gain)
         changes = (
             -(slopes / gains).real.clip(-0.5, 0.5),
             phases,
@@ -140,10 +139,12 @@ class Track:
         return np.asarray(fits)
 
     def _regressed(self, first: int, symbols: Values) -> tuple[Values, Values]:
-        """Each block's factors of the expected values, their slope and 1, and their variances."""
+        """Each block's factors of the expected values, their slope and an offset, and variances."""
         y, expected = self.levelled(first, len(symbols), 2), self.template.expected(symbols)
         slope = ifft(fft(expected) * 2j * np.pi * fftfreq(len(y), 0.5))
-        inputs = [expected, slope if self.template.is_complex else slope.real, np.ones(len(y))]
+        # The offset is the capture's own, so turning the carrier back makes a tone of it.
+        offset = abs(self.start.gain) / self._at(first + np.arange(len(y)) / 2)[1]
+        inputs = [expected, slope if self.template.is_complex else slope.real, offset]
         known = (symbols != 0).repeat(2).reshape(-1, 2 * BLOCK, 1)
         known = known & (known.sum(axis=1, keepdims=True) >= 2 * _FEWEST)
         z, y = np.stack(inputs, axis=1).reshape(-1, 2 * BLOCK, 3) * known, y.reshape(known.shape)
@@ -154,6 +155,12 @@ class Track:
         # The two values of a symbol may have much the same noise.
         variances = 2 * (noise + _LEAST_NOISE) * inverse.diagonal(axis1=1, axis2=2).real
         return fitted[..., 0], variances
+
+    def misfit(self, first: int, symbols: Values) -> float:
+        """The largest mean power, over the blocks, of what these symbols leave unexplained."""
+        rest = self.levelled(first, len(symbols), 2) - self.template.expected(symbols)
+        rest[: 2 * REACH] = rest[-2 * REACH :] = 0  # where other symbols have their share
+        return float((np.abs(rest) ** 2).reshape(-1, 2 * BLOCK).mean(axis=1).max())
 
     def move_on(self, symbols: int) -> None:
         """Forget so many at the start, and number the rest anew, so that it can go on for ever."""

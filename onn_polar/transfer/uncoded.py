@@ -1,6 +1,8 @@
 """An LLR for each bit of a stream, for a decoder of somebody else's."""
 
+import logging
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -21,11 +23,15 @@ from onn_polar.sync.template import Template
 from onn_polar.sync.tracking import Fix, Lateness, Track
 from onn_polar.transfer.layout import PREAMBLE, preamble
 
+log = logging.getLogger(__name__)
+
 STREAM_SYMBOLS = 512  # that are detected as one frame
 _UNCHANGED = 0.04  # in the logarithm of the gain, and in deviations of offset
 _LEVELLED = 2**14  # earlier symbols that help to measure a level
 _TRACKED = 2**15  # symbols in one track
 _FADED, _FADED_SYMBOLS = 0.4, 16  # the share of the preamble's power at which a signal has ended
+_COMES_BACK = 0.15  # the share of that power which is still worth a word
+_JUMP, _COMPARED = 2.0, 8  # a misfit of this many times the median of so many frames
 _SURE = 0.85  # bits of information in a bit, from which decisions give the timing
 _LATENESS_DOUBT = 0.1  # symbols
 _CLOCK_DOUBT = 2e-4
@@ -128,28 +134,44 @@ def _on_track(net: ChannelNet, track: Track, first: int, shift: float) -> Detect
     return _detected(net, torch.from_numpy(values)[None])
 
 
+def _report_end(samples: Arriving, end: Fix, usual: float) -> None:
+    """Say where the LLRs end, and whether the signal comes back soon after."""
+    log.info("The LLRs end at sample %s, where the signal does.", f"{end.time:,.0f}")
+    later = samples.read(int(end.time), int(_TRACKED * end.ratio))
+    size = int(STREAM_SYMBOLS * end.ratio)
+    powers = later[: len(later) // size * size].reshape(-1, size).var(axis=1)
+    if (powers > _COMES_BACK * usual).any():
+        log.warning("more follows in the capture. To go on from a later preamble, give `offset`.")
+
+
 def followed_llr(
     samples: Arriving, template: Template, net: ChannelNet, start: Fix
 ) -> Iterator[Detected]:
     """From a preamble until the signal ends, on the clock that its own decisions give."""
-    track, modulation, leveller = (
-        Track(samples, template, _TRACKED, start),
-        net.modulation,
-        Leveller(net),
-    )
+    track, leveller = Track(samples, template, _TRACKED, start), Leveller(net)
     for _ in range(2):
-        track.follow(0, preamble(modulation))
+        track.follow(0, preamble(net.modulation))
     power, first = float(np.var(track.levelled(0, PREAMBLE, 1))), 0
+    misfits = deque[float](maxlen=_COMPARED)
     while True:
         at = partial(_on_track, net, track, first)
         found, count = at(0), _lasting(track.levelled(first, STREAM_SYMBOLS, 1), power)
         if first and count == STREAM_SYMBOLS:
-            sureness, symbols = _sureness(found.llr), modulation.symbols(found.llr < 0).numpy()
+            sureness, symbols = _sureness(found.llr), net.modulation.symbols(found.llr < 0).numpy()
+            misfits.append(track.misfit(first, symbols))
+            if len(misfits) == _COMPARED and misfits[-1] > _JUMP * np.median(misfits):
+                misfits.clear()
+                log.warning(
+                    "the signal jumps near sample %s, so later LLRs may belong to other bits",
+                    f"{track.fix(first + count // 2, 0).time:,.0f}",
+                )
             track.follow(first, symbols, _lateness(at, sureness) if sureness < _SURE else None)
             if sureness < _SURE:
                 found = _detected(net, leveller(found.values))
-        yield found._replace(llr=found.llr[: count * modulation.bits])
+        yield found._replace(llr=found.llr[: count * net.modulation.bits])
         if count < STREAM_SYMBOLS:
+            end = track.fix(first + count, -1)
+            _report_end(samples, end, power * abs(end.gain) ** 2)
             return
         first += STREAM_SYMBOLS
         if first == _TRACKED:

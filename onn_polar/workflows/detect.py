@@ -41,6 +41,9 @@ def _aligned_pieces(
                 "With `sync`, a capture that starts with a preamble is resampled."
             )
 
+    if trained.template and trained.template.is_resampled:
+        log.info("The input is taken to be aligned, at %d samples a symbol.", per_symbol)
+
     def whole_symbols() -> Iterator[Tensor]:
         values = (run.view(np.float32) for run in runs)
         for block in regroup(values, _BLOCK_VALUES * net.values, net.values):

@@ -38,10 +38,12 @@ def partial_name(output: PathLike) -> Path:
 
 def _nothing_received(name: PathLike, progress: Progress, layout: Layout, ratio: float) -> str:
     if not progress.preambles:
+        swapped = " that I and Q are not swapped," if layout.code.modulation.is_complex else ""
         return (
             f"no signal was found in {name}: it has no preamble of {layout.code.modulation} at "
-            f"{ratio:.5g} samples a symbol. If it is more than noise, check its rate, and that "
-            "the checkpoint is for this link."
+            f"{ratio:.5g} samples a symbol. If it is more than noise, check its rate "
+            f"(`sample_rate` or `samples_per_symbol`),{swapped} and that the checkpoint is for "
+            "this link."
         )
     return (
         f"{name} holds a signal, but no frame decodes. "
@@ -105,12 +107,12 @@ def receive(
     with claiming(outputs, inputs), tempfile.TemporaryFile() as store:
         samples, assembly = Arriving(capture.runs(template.is_complex)), Assembly(layout, store)
         reception = Reception(samples, template, layout, decoders, ratio := capture.ratio(template))
-        progress = reception.progress
+        progress, stated = reception.progress, None if ratio == template.ratio else ratio
         try:
             for segment in reception.segments(assembly.last_segment):
                 if progress.segments == 1 and progress.fix:
-                    found = described(progress.fix, template, ratio, capture.sample_rate)
-                    log.info("Found %s, against those of training.", found)
+                    found = described(progress.fix, template, stated, capture.sample_rate)
+                    log.info("Found %s.", found)
                 assembly.add(segment)
                 if output == "-":
                     sys.stdout.buffer.writelines(assembly.next_in_order())

@@ -117,7 +117,9 @@ def test_two_signals_are_never_joined_unasked(name):
     np.savetxt("y.csv", both, delimiter=",", header="CH1,CH2", comments="")
     np.save("y.npy", both)
     soundfile.write("y.wav", both, 8000, "FLOAT")
-    with pytest.raises(InputError, match=r"one or more of its columns.*`data\.columns=2`"):
+    with pytest.raises(
+        InputError, match=r"(one or more of its columns|two channels).*`data\.columns=2`"
+    ):
         read(received=name, messages=messages)
     with pytest.raises(InputError, match="one or more of its columns"):
         read_frames(name, 64, values=2)

@@ -58,10 +58,10 @@ def test_the_rate_the_delay_and_the_sign(caplog, name, factor, gain):
     assert np.array_equal(recording.stretch(0, 1)[1][0], bits[:64])
 
 
-@pytest.mark.parametrize("turn", [2e-4, -0.05])
+@pytest.mark.parametrize("turn", [2e-4, -0.04])
 def test_the_carrier_of_a_waveform(caplog, turn):
     probe("x.cf32", symbols=20_000, modulation="16qam", samples_per_symbol=2)
-    y = captured(np.fromfile("x.cf32", np.complex64), 1.00002, 777, (1,), 0.03, 2j, turn)
+    y = captured(np.fromfile("x.cf32", np.complex64), 1.00002, 777, (1,), 0.03, 2j, turn) + 0.3
     with caplog.at_level(logging.INFO):
         recording = read(received=y, sent="x.cf32")
     assert said(caplog, r"offset of (\S+) radians") == pytest.approx(turn, rel=0.01)
@@ -76,6 +76,12 @@ def test_a_capture_of_the_middle_at_a_rate_that_nothing_gives_away():
     assert 3000 <= recording.symbols.start <= 3200
     assert 11_900 <= recording.symbols.stop <= 12_122
     assert max(left_over(recording)) < 0.03
+
+
+def test_a_weak_signal_at_an_unstated_rate_on_another_carrier():
+    symbols = random_symbols("qpsk", 20_000)[1]
+    y = captured(symbols.repeat(2), 1.37, 9000, (1,), noise=0.83, turn=0.01)  # 6 dB
+    assert len(read(received=y, sent=symbols).symbols) == 20_000
 
 
 def test_a_second_capture_is_brought_to_the_first():

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,7 @@ def test_detect_follows_a_raw_capture_from_its_preamble(request, link):
         else {"modulation": "16qam", "samples_per_symbol": 2}
     )
     probe(x, symbols=36_000, seed=1, **waveform)
-    (over_audio if link == "audio" else over_radio)(x, y, 80, -0.5)
+    (over_audio if link == "audio" else partial(over_radio, turn=-0.04))(x, y, 80, -0.5)
     detect(y, "llr.npy", ckpt_path=checkpoint)
     sent = read_recording(
         load_decoder(checkpoint).code, RecordingFiles(received=x, sent=x)
@@ -83,6 +84,19 @@ def test_detect_follows_a_raw_capture_from_its_preamble(request, link):
     bits, llr = sent.read(0, len(sent)), np.load("llr.npy")
     assert len(llr) == pytest.approx(len(bits), abs=40)
     assert ((llr[: len(bits) - 40] < 0) != bits[:-40]).mean() < 0.002
+
+
+@pytest.mark.parametrize(
+    ("damage", "said"), [(None, None), ("slip", "jumps"), ("gap", "more follows")]
+)
+def test_detect_says_where_it_loses_a_signal(cli, radio_receiver, damage, said):
+    probe("x.cf32", symbols=9000, modulation="16qam", samples_per_symbol=2)
+    over_radio("x.cf32", "y.cf32")
+    y = np.fromfile("y.cf32", np.complex64)
+    y[15_000:16_000] *= damage != "gap"
+    np.delete(y, [15_000] if damage == "slip" else []).tofile("y.cf32")
+    err = cli("detect --input y.cf32 --output llr.npy --ckpt_path", radio_receiver).err
+    assert said in err if said else "warning" not in err
 
 
 def test_detect_does_not_guess_where_the_symbols_are(cli, audio_receiver):

@@ -89,6 +89,15 @@ def test_a_dropout_loses_no_more_than_the_frames_up_to_the_next_preamble(cli, au
     assert not Path("out.bin").exists()
 
 
+def test_a_stereo_capture(cli, audio_receiver):
+    data, words = on_audio(100), f"receive {OPTIONS} --input rx.wav --output out.bin --ckpt_path"
+    edit(lambda y: np.column_stack([y, y]))
+    cli(words, audio_receiver)
+    assert Path("out.bin").read_bytes() == data
+    edit(lambda y: y * [1, 0])
+    assert "--columns 1" in cli(words, audio_receiver, status=2).err
+
+
 def test_an_interrupted_reception_keeps_what_came(cli, audio_receiver, monkeypatch):
     data = on_audio(2000)
     signal_on_call(monkeypatch, "onn_polar.transfer.assembly.Assembly.add", 2, signal.SIGINT)

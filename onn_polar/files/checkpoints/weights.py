@@ -46,5 +46,5 @@ def write_weights(path: PathLike, arrays: dict[str, Any]) -> None:
             np.savez(stream, **arrays)
         else:
             # MATLAB rounds whatever meets an integer type, so whole numbers go as doubles too.
-            whole = arrays.keys() & {"format_version", "sizes", "info_set"}
+            whole = (name for name, each in arrays.items() if np.asarray(each).dtype.kind == "i")
             savemat(stream, arrays | {name: np.float64(arrays[name]) for name in whole})

@@ -66,7 +66,8 @@ class FrameReader(Framing):
         if self.path == "-":
             if (kind := self.format or "text") == "wav":
                 self.notes.append(kind)
-                yield from self._from_matrix(sound_channels(self, sys.stdin.fileno()), "rows")
+                channels = self._mono(sound_channels(self, sys.stdin.fileno()))
+                yield from self._from_matrix(channels, "rows")
             elif kind in _STREAMS:
                 yield from self._from_bytes(sys.stdin.buffer, kind)
             else:
@@ -99,7 +100,21 @@ class FrameReader(Framing):
             else:
                 self._refuse_idle(kind, has_columns=True)
                 read = sigmf_channels if kind == "sigmf" else sound_channels
-                yield from self._from_matrix(read(self, path), "rows")
+                yield from self._from_matrix(self._mono(read(self, path)), "rows")
+
+    def _mono(self, blocks: Blocks) -> Blocks:
+        """Two equal channels are one signal. Of two that differ, the user must pick."""
+        for block in blocks:
+            if block.shape[1] != 2 or self.columns or self.pairs or self.length == 2:
+                yield block
+            elif np.array_equal(block[:, 0], block[:, 1]):
+                yield block[:, :1]
+            else:
+                louder = 1 + int(block.var(axis=0).argmax())
+                raise InputError(
+                    f"{self.name} has two channels that differ. Pick the one with the signal, as "
+                    f"in {self.flag(f'columns={louder}')}, which is the louder."
+                )
 
     def _refuse_idle(self, kind: str, has_columns: bool = False) -> None:
         """The settings that a file with no names, or no columns, has no use for."""
