@@ -11,10 +11,12 @@ nav:
       - tutorials/compare.md
       - tutorials/receiver.md
       - tutorials/design.md
+      - tutorials/link.md
       - tutorials/channel.md
       - tutorials/python.md
   - Results:
       - results/error-rates.md
+      - results/links.md
       - results/paper.md
       - results/speed.md
   - Reference:
@@ -22,6 +24,7 @@ nav:
       - reference/channels.md
       - reference/decoders.md
       - reference/design.md
+      - reference/links.md
       - reference/training.md
       - reference/statistics.md
       - reference/theory.md
