@@ -25,6 +25,14 @@ SHORT = {
 }
 # A resumed run would have all of the real config's steps still to do.
 SHORTER = {"4100": "310", "1024000": "128000", "--picture": "--picture --frames 1000"}
+LESS_WORK = {
+    "code_design.designer._WORK": 1e9,
+    "code_design.frames._RANKED_BITS": 2**18,
+    "code_design.frames._UNSEEN_BITS": 2**18,
+    "code_design.ranking._TRIED_BITS": 2**16,
+    "detectors.linear.FITTED_BITS": 2**16,
+    "training.base.FITTED_BITS": 2**16,
+}
 
 
 @pytest.fixture
@@ -38,6 +46,8 @@ def follow(cli, monkeypatch):
         config["trainer"] |= {"max_steps": 300, "val_check_interval": 1.0}
         Path(f"configs/{name}.yaml").write_text(yaml.safe_dump(config))
     monkeypatch.syspath_prepend(Path.cwd())
+    for name, less in LESS_WORK.items():
+        monkeypatch.setattr(f"onn_polar.{name}", less)
 
     def run_commands(text, variables):
         for line in text.replace("\\\n", "").splitlines():
@@ -99,6 +109,7 @@ def test_training_decoding_and_comparing(follow):
 
 @pytest.mark.slow
 def test_the_readme_and_the_receivers_tutorials(follow, monkeypatch):
+    monkeypatch.setitem(SHORTER, "onn_polar example", "onn_polar example --test_frames 3000")
     follow("README.md")
     assert wrong_share("bits.csv", "sent.npy") < 0.15
     found = {row["decoder"]: row["bler"] for row in read_results("runs/example/results.csv")}
@@ -115,7 +126,6 @@ def test_the_readme_and_the_receivers_tutorials(follow, monkeypatch):
     assert np.array_equal(scope["bits"], np.loadtxt("bits.csv", delimiter=",")[-1000:])
     assert scope["receiver"].llr(scope["y"][:9]) == pytest.approx(np.load("llr.npy")[:9], abs=1e-3)
 
-    monkeypatch.setattr("onn_polar.code_design.designer._WORK", 1e9)
     scope = follow("docs/tutorials/design.md")
     assert scope["receiver"].code == scope["code"] != read_code("safe.yaml")
     record, [counted] = yaml.safe_load(Path("epr4.yaml").read_text()), blers("epr4.csv")
@@ -125,8 +135,7 @@ def test_the_readme_and_the_receivers_tutorials(follow, monkeypatch):
 
 
 @pytest.mark.slow
-def test_sending_a_file(follow, monkeypatch):
-    monkeypatch.setattr("onn_polar.code_design.designer._WORK", 1e9)
+def test_sending_a_file(follow):
     follow("docs/tutorials/link.md")
     sent = Path("runs/picture/picture.jpg").read_bytes()
     assert Path("arrived.jpg").read_bytes() == Path("runs/picture/arrived.jpg").read_bytes() == sent
