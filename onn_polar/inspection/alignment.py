@@ -136,7 +136,7 @@ def realigned(recording: Recording, trained: TrainingRecord) -> Recording:
     look, given = look_at(*recording.opening()), recording.placement
     if not look.response.found:
         return recording
-    is_open = given.delay is None and not given.offset
+    is_open = recording.capture.template or (given.delay is None and not given.offset)
     if (like := _expected(trained, recording)) is None:
         if given.delay is None and abs(delay := look.response.delay) > _HARMLESS:
             log.info("%s, so `data.delay=%d` is used.", _lag(delay), delay)

@@ -51,6 +51,7 @@ def inspected(recording: Recording, trained: TrainingRecord) -> Recording:
     """A recording with its clock, delay and sign put right, once the checks have been reported."""
     placed = synchronised(recording, trained.template)
     placed.check_size()
-    placed = placed if placed.capture.template else alignment.realigned(placed, trained)
+    if not (placed.capture.template and trained.template):
+        placed = alignment.realigned(placed, trained)
     report(findings(Evidence(placed.code, placed.opening()[0], trained=trained, recording=placed)))
     return placed

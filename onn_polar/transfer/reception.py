@@ -43,12 +43,8 @@ class _SegmentDecoding:
     def __init__(
         self, layout: Layout, decoders: Sequence[Decoder], count: int, expected: Collection[int]
     ) -> None:
-        self._layout, self._decoders, self._count, self._expected = (
-            layout,
-            decoders,
-            count,
-            expected,
-        )
+        self._layout, self._decoders = layout, decoders
+        self._count, self._expected = count, expected
         self.messages = np.zeros((layout.frames, layout.code.k), np.int8)
         self._claims = np.full(layout.frames, -1)
         self.number: int | None = None

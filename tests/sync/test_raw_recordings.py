@@ -6,10 +6,11 @@ import re
 import numpy as np
 import pytest
 import soundfile
+from scipy.signal import lfilter
 from support.links import captured, random_symbols
 from support.recordings import CODE, read
 
-from onn_polar import InputError, probe
+from onn_polar import InputError, probe, read_results
 from onn_polar.files.samples.recording import RecordingFiles, read_recording
 from onn_polar.inspection.findings import inspected
 from onn_polar.inspection.raw_captures import template_of
@@ -96,6 +97,15 @@ def test_a_second_capture_is_brought_to_the_first():
     found = inspected(read_recording(CODE, files), trained).stretch(0, 300)[0].numpy()
     expected = captured(second, taps=taps, noise=0)[:9600].view(np.float32)
     assert np.std(found.ravel() - expected) < 0.06
+
+
+def test_a_receiver_that_never_saw_a_capture_gets_one_at_its_own_timing(cli, receiver):
+    bits, symbols = random_symbols("bpsk", 12_800)
+    level = lfilter([0.3482, 0.8704, 0.3482], 1, symbols)
+    np.save("y.npy", captured(level + 0.2 * level**2 - 0.1 * level**3, 3.0003, 999, (1,), 0.3, -4))
+    np.save("bits.npy", bits)
+    cli("test --data.received y.npy --data.sent bits.npy --output r.csv --ckpt_path", receiver)
+    assert read_results("r.csv")[0]["bler"] < 0.1
 
 
 def test_only_the_part_before_a_loss_of_samples_is_used(caplog):
