@@ -121,7 +121,7 @@ def test_two_signals_are_never_joined_unasked(name):
         InputError, match=r"(one or more of its columns|two channels).*`data\.columns=2`"
     ):
         read(received=name, messages=messages)
-    with pytest.raises(InputError, match="one or more of its columns"):
+    with pytest.raises(InputError, match=r"one or more of its columns|two channels"):
         read_frames(name, 64, values=2)
     assert np.array_equal(read(received=name, messages=messages, columns=2).take([7]).y, y[[7]])
     assert np.array_equal(read_frames(name, 64, values=2, columns="2,1")[..., 0], y)
