@@ -180,7 +180,8 @@ class Decoder(ABC):
         levels = None if noise_var is None else as_noise_var(noise_var, samples)
         frames = samples.reshape(-1, samples.shape[-1])
         llr = modulation.llr(frames, levels if self.needs_noise_var or not is_bpsk else None)
-        return self._verdicts(llr[:, : self.code.n].contiguous(), samples.shape[:-1])
+        filled = self.code.symbols * modulation.bits - self.code.n
+        return self._verdicts(llr[:, :-filled].contiguous() if filled else llr, samples.shape[:-1])
 
     def verdicts_of_llr(self, llr: Array, noise_var: float | Array | None = None) -> Verdicts:
         return self._verdicts(*self._read_llr(llr, noise_var))

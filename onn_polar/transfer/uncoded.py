@@ -1,5 +1,6 @@
 """An LLR for each bit of a stream, for a decoder of somebody else's."""
 
+import cmath
 import logging
 import math
 from collections import deque
@@ -32,7 +33,9 @@ _TRACKED = 2**15  # symbols in one track
 _FADED, _FADED_SYMBOLS = 0.4, 16  # the share of the preamble's power at which a signal has ended
 _COMES_BACK = 0.15  # the share of that power which is still worth a word
 _JUMP, _COMPARED = 2.0, 8  # a misfit of this many times the median of so many frames
-_SURE = 0.85  # bits of information in a bit, from which decisions give the timing
+# Bits of information in a bit: from the first, decisions give the timing, and below the second not.
+_SURE, _UNSURE = 0.85, 0.6
+_JUDGED_FRAMES, _CLEAR_PEAK = 3, 0.025
 _LATENESS_DOUBT = 0.1  # symbols
 _CLOCK_DOUBT = 2e-4
 _KEPT = 2048
@@ -116,11 +119,24 @@ def _sureness(llr: Tensor) -> float:
     return 1 - float((entr(wrong) + entr(1 - wrong)).mean()) / math.log(2)
 
 
-def _lateness(at: Callable[[float], Detected], sureness: float) -> Lateness:
-    """The peak of a cosine through the sureness at three times, a third of a symbol apart."""
+def _harmonic(at: Callable[[float], Detected], sureness: float) -> complex:
+    """Of the sureness at three times, a third of a symbol apart. Its angle shows the peak."""
     early, late = (_sureness(at(shift).llr) for shift in (-1 / 3, 1 / 3))
-    angle = math.atan2(3**0.5 * (late - early), 2 * sureness - early - late)
-    return Lateness(angle / (2 * math.pi), _LATENESS_DOUBT)
+    return complex(2 * sureness - early - late, 3**0.5 * (late - early))
+
+
+def _shows_timing(net: ChannelNet, track: Track) -> bool:
+    """Whether the LLRs are surest on time, as the frames at the preamble show. Not all are."""
+    frames = [partial(_on_track, net, track, i * STREAM_SYMBOLS) for i in range(_JUDGED_FRAMES)]
+    sureness = [_sureness(at(0).llr) for at in frames]
+    if np.mean(list(map(_harmonic, frames, sureness))).real > _CLEAR_PEAK:
+        return True
+    if np.mean(sureness) < _UNSURE:
+        log.warning(
+            "this receiver makes too many raw errors to follow the clock by itself, so later LLRs "
+            "may belong to other bits. Train it for longer."
+        )
+    return False
 
 
 def _lasting(values: Values, power: float) -> int:
@@ -152,7 +168,7 @@ def followed_llr(
     for _ in range(2):
         track.follow(0, preamble(net.modulation))
     power, first = float(np.var(track.levelled(0, PREAMBLE, 1))), 0
-    misfits = deque[float](maxlen=_COMPARED)
+    misfits, shows_timing = deque[float](maxlen=_COMPARED), _shows_timing(net, track)
     while True:
         at = partial(_on_track, net, track, first)
         found, count = at(0), _lasting(track.levelled(first, STREAM_SYMBOLS, 1), power)
@@ -165,8 +181,11 @@ def followed_llr(
                     "the signal jumps near sample %s, so later LLRs may belong to other bits",
                     f"{track.fix(first + count // 2, 0).time:,.0f}",
                 )
-            track.follow(first, symbols, _lateness(at, sureness) if sureness < _SURE else None)
-            if sureness < _SURE:
+            if sureness >= _SURE or not shows_timing:
+                track.follow(first, symbols)
+            else:
+                late = cmath.phase(_harmonic(at, sureness)) / (2 * math.pi)
+                track.follow(first, symbols, Lateness(late, _LATENESS_DOUBT))
                 found = _detected(net, leveller(found.values))
         yield found._replace(llr=found.llr[: count * net.modulation.bits])
         if count < STREAM_SYMBOLS:

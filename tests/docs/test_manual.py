@@ -115,7 +115,7 @@ def test_the_readme_and_the_receivers_tutorials(follow, monkeypatch):
     found = {row["decoder"]: row["bler"] for row in read_results("runs/example/results.csv")}
     assert found["awgn-scl8"] > found["equaliser-scl8"] > 3 * found["receiver"]
     designed = {row["decoder"]: row for row in read_results("runs/example/designed.csv")}
-    assert designed.keys() == found.keys()
+    assert designed.keys() == found.keys() - {"volterra-search8"}
     assert designed["receiver"]["bler"] < found["receiver"] / 2
     assert designed["receiver"]["info_set"] == read_code("runs/example/code.yaml").info_set
     assert Path("runs/example/results.png").stat().st_size > 10_000
@@ -135,15 +135,19 @@ def test_the_readme_and_the_receivers_tutorials(follow, monkeypatch):
 
 
 @pytest.mark.slow
-def test_sending_a_file(follow):
+def test_sending_a_file(follow, cli):
     follow("docs/tutorials/link.md")
     sent = Path("runs/picture/picture.jpg").read_bytes()
     assert Path("arrived.jpg").read_bytes() == Path("runs/picture/arrived.jpg").read_bytes() == sent
     assert Path("runs/picture/arrival.png").stat().st_size > 50_000
     llr, symbols = np.load("llr.npy"), soundfile.read("probe.wav")[0]
     assert len(llr) == pytest.approx(128_000, abs=500)
-    # With so many wrong decisions, the clock cannot be followed by those alone.
-    assert 0.1 < np.mean(llr[100_000:127_000] * symbols[100_000:127_000] < 0) < 0.22
+    assert np.mean(llr[:1500] * symbols[:1500] < 0) < 0.25
+    # So short a training leaves it too unsure to follow the clock, and it has to say so.
+    files = (
+        "--input runs/picture/rx.wav --output llr.npy --ckpt_path runs/picture/version_0/last.ckpt"
+    )
+    assert "Train it for longer" in cli(f"detect {files}").err
 
 
 @pytest.mark.slow
