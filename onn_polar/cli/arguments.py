@@ -4,6 +4,7 @@ import argparse
 import io
 import re
 import shlex
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any, NoReturn
@@ -38,6 +39,13 @@ _RECORDING = {
 def command_line(command: str, args: Sequence[Any]) -> str:
     """The command as a user can type it."""
     return shlex.join(["python", "-m", "onn_polar", command, *map(str, args)])
+
+
+def say_written(what: str, output: str) -> None:
+    """Standard output may be the output itself."""
+    is_piped = output == "-"
+    where = "standard output" if is_piped else output
+    print(f"{what} to {where}", file=sys.stderr if is_piped else sys.stdout)
 
 
 def join_numbers(args: Sequence[str]) -> list[str]:

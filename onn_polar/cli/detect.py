@@ -1,8 +1,6 @@
 """`detect`: write an LLR for each bit of a stream."""
 
-import sys
-
-from onn_polar.cli.arguments import Parser, count
+from onn_polar.cli.arguments import Parser, count, say_written
 
 
 def main(args: list[str]) -> None:
@@ -19,8 +17,4 @@ def main(args: list[str]) -> None:
         from onn_polar.workflows.detect import detect
 
         bits = detect(**options)
-    where = "standard output" if options["output"] == "-" else options["output"]
-    print(
-        f"Wrote {bits:,} LLRs to {where}",
-        file=sys.stderr if options["output"] == "-" else sys.stdout,
-    )
+    say_written(f"Wrote {bits:,} LLRs", options["output"])

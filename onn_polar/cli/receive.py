@@ -1,8 +1,6 @@
 """`receive`: get the file that `send` wrote out of a capture."""
 
-import sys
-
-from onn_polar.cli.arguments import Parser, count
+from onn_polar.cli.arguments import Parser, count, say_written
 
 _STATUS = """The status is 0 only with the whole file. Otherwise it is 3, the lost byte ranges
 are named, and what came is written beside --output, with .partial before its suffix."""
@@ -18,8 +16,5 @@ def main(args: list[str]) -> None:
         from onn_polar.workflows.receive import receive
 
         found = receive(**options)
-    where = "standard output" if options["output"] == "-" else options["output"]
-    print(
-        f"Received all {found.bytes:,} bytes, with the digest that was sent, to {where}",
-        file=sys.stderr if options["output"] == "-" else sys.stdout,
-    )
+    what = f"Received all {found.bytes:,} bytes, with the digest that was sent,"
+    say_written(what, options["output"])

@@ -15,6 +15,7 @@ MOST_TURN = 0.25  # radians a symbol
 LEAST_RATIO, MOST_RATIO = 0.95, 64.0
 _RATIO_STEP = 0.002  # at which `SPAN` symbols slip by one
 _SURE = 7.0  # standard errors
+KEPT = 2048  # symbols before a place in a capture that its filters and margins may still read
 _SEARCHED = 4096  # symbols at a time
 
 
@@ -100,10 +101,11 @@ def matched(samples: Samples, template: Template, fix: Fix, symbols: Values) -> 
 
 
 def search(
-    samples: Samples, template: Template, preamble: Values, start: Fix, turns: Values
+    samples: Samples, template: Template, preamble: Values, ratio: float
 ) -> Iterator[Fix | float]:
-    """From the time of `start` to the end of the capture: each preamble, or the time reached."""
-    expected, time, ratio = template.expected(preamble), start.time, start.ratio
+    """Through a whole capture: each preamble, or the time that has been reached."""
+    expected, time = template.expected(preamble), -len(preamble) * ratio / 4
+    turns = turns_near(0, MOST_TURN if template.is_complex else 0)
     # Other symbols have the same spectrum, so they match by chance more than white noise does.
     power = np.abs(fft(np.array(template.response), 256)) ** 2
     least = _SURE * np.sqrt(np.mean(power**2) / np.mean(power) ** 2 / len(expected))

@@ -14,7 +14,7 @@ from scipy.ndimage import maximum_filter1d
 
 from onn_polar.decoders.base import Decoder, Trial
 from onn_polar.link.margins import cut_with_margins
-from onn_polar.sync.acquisition import MOST_TURN, search, turns_near
+from onn_polar.sync.acquisition import KEPT, search
 from onn_polar.sync.samples import Arriving, Values
 from onn_polar.sync.template import Template
 from onn_polar.sync.tracking import Fix, Track
@@ -25,7 +25,6 @@ _KNOWN_CLOCK, _CLOCK_STEP = 2e-5, 1e-4  # how well two preambles give it, and on
 _OTHER_CLOCKS: Sequence[float] = (0.0, 2 * _CLOCK_STEP, -2 * _CLOCK_STEP)  # for one preamble alone
 _NEAR = 1024  # symbols from known ones, within which a frame gains from them
 _HARD_BITS = 2**12  # of the frames in a segment that are given longer lists
-_KEPT = 2048  # symbols before the place that a search has reached
 
 
 @dataclass
@@ -128,16 +127,15 @@ class Reception:
     def _pairs(self) -> Iterator[tuple[Fix, Fix | None]]:
         """Each preamble, and the next if that comes within a segment's length."""
         ratio, opening = self._ratio, None
-        turns = turns_near(0, MOST_TURN if self._template.is_complex else 0)
-        start, longest = Fix(0, -PREAMBLE * ratio / 4, ratio), (1 + _MOST_DRIFT) * self._layout.span
-        for found in search(self._samples, self._template, self._layout.preamble, start, turns):
+        longest = (1 + _MOST_DRIFT) * self._layout.span
+        for found in search(self._samples, self._template, self._layout.preamble, ratio):
             time = found.time if isinstance(found, Fix) else found
             is_near = opening and time < opening.time + longest * ratio
             if opening and (isinstance(found, Fix) or not is_near):
                 yield opening, found if is_near and isinstance(found, Fix) else None
                 opening = None
             opening = found if isinstance(found, Fix) else opening
-            self._samples.forget((opening.time if opening else time) - _KEPT * ratio)
+            self._samples.forget((opening.time if opening else time) - KEPT * ratio)
         if opening:
             yield opening, None
 

@@ -18,7 +18,7 @@ from onn_polar.detectors.bcjr import bit_llr
 from onn_polar.detectors.net import ChannelNet
 from onn_polar.link.levels import stretches
 from onn_polar.link.margins import centre, frames_in_turn
-from onn_polar.sync.acquisition import MOST_TURN, search, turns_near
+from onn_polar.sync.acquisition import KEPT, search
 from onn_polar.sync.samples import Arriving, Values
 from onn_polar.sync.template import Template
 from onn_polar.sync.tracking import Fix, Lateness, Track
@@ -38,7 +38,6 @@ _SURE, _UNSURE = 0.85, 0.6
 _JUDGED_FRAMES, _CLEAR_PEAK = 3, 0.025
 _LATENESS_DOUBT = 0.1  # symbols
 _CLOCK_DOUBT = 2e-4
-_KEPT = 2048
 
 
 class Detected(NamedTuple):
@@ -104,12 +103,10 @@ def aligned_llr(
 def first_preamble(
     samples: Arriving, template: Template, net: ChannelNet, ratio: float
 ) -> Fix | None:
-    turns = turns_near(0, MOST_TURN if template.is_complex else 0)
-    start = Fix(0, -PREAMBLE * ratio / 4, ratio)
-    for found in search(samples, template, preamble(net.modulation), start, turns):
+    for found in search(samples, template, preamble(net.modulation), ratio):
         if isinstance(found, Fix):
             return found._replace(doubt=_CLOCK_DOUBT)
-        samples.forget(found - _KEPT * ratio)
+        samples.forget(found - KEPT * ratio)
     return None
 
 
@@ -195,4 +192,4 @@ def followed_llr(
         first += STREAM_SYMBOLS
         if first == _TRACKED:
             track.move_on(first := _TRACKED // 2)
-            samples.forget(track.fix(first, 0).time - _KEPT * start.ratio)
+            samples.forget(track.fix(first, 0).time - KEPT * start.ratio)
