@@ -6,7 +6,9 @@ from .channels.trellis import Trellis as Trellis
 from .coding.nr import NRCode as NRCode
 from .coding.polar import PolarCode as PolarCode
 from .decoders.base import Decoder as Decoder
+from .decoders.belief_propagation import BPDecoder as BPDecoder
 from .decoders.ml import MLDecoder as MLDecoder
+from .decoders.ordered_statistics import OSDDecoder as OSDDecoder
 from .decoders.successive import SCDecoder as SCDecoder
 from .decoders.successive import SCLDecoder as SCLDecoder
 from .decoders.targets import soft_targets as soft_targets

@@ -66,6 +66,13 @@ def check_positive(name: str, value: object, below: float = math.inf) -> float:
     return number
 
 
+def check_flag(name: str, value: object) -> bool:
+    """`value`, which must be true or false."""
+    if value not in (True, False):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return bool(value)
+
+
 def check_choice(name: str, value: object, choices: Iterable[str]) -> str:
     """`value`, which must be one of `choices`."""
     choices = list(choices)

@@ -9,10 +9,10 @@ _LAYOUTS = ("rows", "columns")
 def main(args: list[str]) -> None:
     parser = Parser("predict")
     add = parser.add_argument
-    add("--ckpt_path", help="a trained bank or receiver")
+    add("--ckpt_path", help="a trained bank or receiver: a path, last, or pretrained:b4096")
     add("--list_size", type=count, help="default: 1 for a bank, and a receiver's own")
     parser.add_classes()
-    add("--decoder", help="sc, scl<L>, ascl<L> (each may end in -minsum) or ml, in place of a bank")
+    add("--decoder", help="a baseline, such as sc, scl8, scl8-minsum, ascl32, bp20, osd2 or ml")
     add("--input", required=True, help="the received frames, or - for standard input")
     add("--output", default="-", help="the bits: .npy, .csv, .txt, .mat, .hex, .bin (packed) or -")
     add("--soft_output", help="also write the bank's estimates of 2 P(bit = 1) - 1")
@@ -26,7 +26,7 @@ def main(args: list[str]) -> None:
         choices=("symbols", "qpsk", "llr", "logits"),
         help="y itself (default), complex with two bits each, log P(0)/P(1), or log P(1)/P(0)",
     )
-    add("--ebno_db", type=float, help="the noise level, which exact sc and scl need")
+    add("--ebno_db", type=float, help="the noise level, which exact sc, scl and bp need")
     add("--scale", type=float, help="multiply the input by this (its sign is then taken as right)")
     add("--offset", type=count, default=0, help="samples to skip before the first frame")
     add("--format", help="such as cu8, float32 or text, where the name and contents do not tell")

@@ -8,11 +8,14 @@ from onn_polar.stopping import INTERRUPTIONS
 _DECODERS = """decoders:
   sc, scl<L>        exact updates; add -minsum for min-sum ones
   ascl<L>           with a CRC: a list that doubles up to L, on the frames that fail it
+  bp<iterations>    belief propagation; bp alone has 20
+  osd<order>        ordered statistics
   ml                enumeration, for K <= 20
   ml-bound          frames on which another decoder found a likelier word than the one sent
   union-bound       on ML's BLER, for K or N - K <= 24; normal-approximation, for any code
   PATH              a checkpoint; PATH@list<L> with a list, PATH@oracle with the true prefix,
-                    PATH@scl<L> a receiver without its search
+                    PATH@scl<L> a receiver without its search. PATH may be last,
+                    pretrained:b4096 or pretrained:quick
 on any channel and modulation:
   equaliser-scl<L>  a fitted linear equaliser, and SCL; awgn-scl<L> fits one sample only
   linear-search<L>  the receiver's search, on a fitted linear model

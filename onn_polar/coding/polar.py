@@ -20,7 +20,7 @@ from onn_polar.coding.polynomials import (
     crc_name,
     gold_sequence,
 )
-from onn_polar.errors import InputError, check_choice, check_integer
+from onn_polar.errors import InputError, check_choice, check_flag, check_integer
 
 MAX_LENGTH = 1024
 STAGES = (1, 2, 4, 8, 16)
@@ -101,11 +101,9 @@ class PolarCode(Code):
             raise InputError("info_set is empty")
         if repeated := [i for i, count in Counter(positions).items() if count > 1]:
             raise InputError(f"info_set lists {repeated[0]} twice; it takes positions, not a mask")
-        for name, value in (("bit_reversed", bit_reversed), ("scrambled", scrambled)):
-            if value not in (True, False):
-                raise InputError(f"{name} must be true or false, not {value!r}")
-        self._info_set, self._scrambled = tuple(sorted(positions)), bool(scrambled)
-        self._bit_reversed, self._stages = bool(bit_reversed), check_stages(stages, self._n)
+        self._info_set, self._stages = tuple(sorted(positions)), check_stages(stages, self._n)
+        self._bit_reversed = check_flag("bit_reversed", bit_reversed)
+        self._scrambled = check_flag("scrambled", scrambled)
         if self._bit_reversed and self._stages > 1:
             raise InputError("bit_reversed and stages each set the order of the bits; choose one")
         self._crc, self._convolution = crc_name(crc), convolution_name(convolution)

@@ -113,7 +113,7 @@ class Decoder(ABC):
     gives_estimates = False  # see `estimates`
     takes_scrambler = False
     reports_crc = True
-    tries_every_codeword = False  # so that the CRC always passes
+    always_passes_crc = False  # since it chooses among codewords
     uses_device = False  # see `to`
     is_stateless = False  # so that several threads may call it at once
 

@@ -31,7 +31,7 @@ class MLDecoder(Decoder):
     """
 
     needs_noise_var = False
-    tries_every_codeword = True
+    always_passes_crc = True
 
     def __init__(self, code: Code) -> None:
         super().__init__(code)
@@ -71,7 +71,7 @@ class MLDecoder(Decoder):
 class ChannelMLDecoder(DetectingDecoder):
     """The same on any known channel, by its own likelihood."""
 
-    tries_every_codeword = True
+    always_passes_crc = True
 
     def __init__(self, link: Link) -> None:
         likelihoods.check_enumerable(link, "ML decoding", "true-search32 comes close to it.")

@@ -7,7 +7,7 @@ from onn_polar.decoders.base import ListDecoder
 from onn_polar.decoders.candidates import Candidates
 from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.decoders.walks import search
-from onn_polar.errors import InputError, check_integer
+from onn_polar.errors import InputError, check_flag, check_integer
 
 
 class SCLDecoder(ListDecoder):
@@ -35,14 +35,12 @@ class SCLDecoder(ListDecoder):
     ) -> None:
         super().__init__(code)
         self.list_size = check_integer("list_size", list_size, 1, MAX_LIST)
-        for name, value in (("min_sum", min_sum), ("adaptive", adaptive)):
-            if value not in (False, True):
-                raise InputError(f"{name} must be true or false, not {value!r}")
+        self.min_sum = check_flag("min_sum", min_sum)
+        self.adaptive = check_flag("adaptive", adaptive)
         if adaptive and not code.crc:
             raise InputError(
                 f"an adaptive list grows until the CRC passes, and the {code} code has none"
             )
-        self.min_sum, self.adaptive = min_sum, adaptive
         self.needs_noise_var = not min_sum
 
     def _checks_samples(self) -> bool:

@@ -10,7 +10,9 @@ import torch
 from onn_polar.coding.base import Code
 from onn_polar.decoders.adapters import OracleAided
 from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.belief_propagation import DEFAULT_ITERATIONS, BPDecoder
 from onn_polar.decoders.ml import MLDecoder
+from onn_polar.decoders.ordered_statistics import OSDDecoder
 from onn_polar.decoders.successive import SCDecoder, SCLDecoder
 from onn_polar.errors import InputError
 from onn_polar.evaluation.counting import ML_BOUND
@@ -25,9 +27,11 @@ CURVES = (ML_BOUND, *REFERENCES)  # names that stand among the decoders, and dec
 NORMALIZED = "+normalized"  # ends the identity of a bank that scales its frames
 
 _CLASSICAL = re.compile(
-    r"ml|(?:sc|(?P<adaptive>a)?scl(?P<size>\d+))(?P<min_sum>-minsum)?", re.IGNORECASE
+    r"ml|osd(?P<order>\d+)|bp(?P<iterations>\d*)"
+    r"|(?:sc|(?P<adaptive>a)?scl(?P<size>\d+))(?P<min_sum>-minsum)?",
+    re.IGNORECASE,
 )
-_CLASSICAL_NAMES = "sc, scl<L> or ascl<L> (each may end in -minsum), ml"
+_CLASSICAL_NAMES = "sc, scl<L> or ascl<L> (each may end in -minsum), bp<iterations>, osd<order>, ml"
 _KINDS = (*FITTED, *KNOWN)
 _ON_CHANNEL = re.compile(rf"(?P<kind>{'|'.join(_KINDS)})(?P<size>\d+)", re.IGNORECASE)
 _CHECKPOINT = re.compile(
@@ -41,6 +45,10 @@ def classical_decoder(name: str, code: Code) -> Decoder:
         raise InputError(f"unknown decoder {name!r}; choose from {_CLASSICAL_NAMES}")
     if name.lower() == "ml":
         return MLDecoder(code)
+    if match["order"]:
+        return OSDDecoder(code, int(match["order"]))
+    if match["iterations"] is not None:
+        return BPDecoder(code, int(match["iterations"] or DEFAULT_ITERATIONS))
     min_sum = bool(match["min_sum"])
     if not match["size"]:
         return SCDecoder(code, min_sum)

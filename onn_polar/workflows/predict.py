@@ -75,8 +75,8 @@ class _Job:
             raise InputError(f"`crc_output` needs a code with a CRC, and the {code} has none")
         if "crc" in self.outputs and not decoder.reports_crc:
             raise InputError("a bank that learned a channel tests no CRC; use a receiver")
-        if "crc" in self.outputs and decoder.tries_every_codeword:
-            log.warning("ML chooses among the words whose CRC is right, so every frame passes")
+        if "crc" in self.outputs and decoder.always_passes_crc:
+            log.warning("%s chooses among words whose CRC is right, so every frame passes", name)
         if decoder.values and (declared.is_llr or declared.noise_var):
             raise InputError(
                 "a learned channel takes frames as they were recorded, and neither `input_type` "
@@ -87,9 +87,10 @@ class _Job:
         if declared.input_type == "qpsk" and decoder.values not in (None, 1):
             raise InputError(f"qpsk has one value for each bit; the decoder takes {decoder.values}")
         if not declared.noise_var and not declared.is_llr and decoder.needs_noise_var:
+            other = f"{name}-minsum" if "sc" in str(name).lower() else "scl8-minsum"
             raise InputError(
                 f"`decoder={name}` needs the noise level: give `ebno_db`, "
-                f"or use {name}-minsum, which needs none"
+                f"or use {other}, which needs none"
             )
         check_systematic(code, declared.systematic)
 

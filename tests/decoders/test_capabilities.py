@@ -97,11 +97,11 @@ def test_it_takes_a_scrambler_only_if_it_says_so(decoder):
     assert wrong < 100 if decoder.takes_scrambler else wrong > 250
 
 
-def test_it_tries_every_codeword_only_if_it_says_so(decoder):
+def test_it_always_passes_crc_only_if_it_says_so(decoder):
     (messages, words), (bits, passed) = codebook(CRC), decoder.verdicts(Y, NOISE_VAR)
     is_nearest = torch.equal(bits, messages[(Y.double() @ words.T).argmin(dim=1)])
     always_passes = passed is not None and bool(passed.all())
-    assert is_nearest == always_passes == decoder.tries_every_codeword
+    assert is_nearest == always_passes == decoder.always_passes_crc
 
 
 def test_the_gain_matters_only_if_it_says_so(decoder):

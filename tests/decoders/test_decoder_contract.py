@@ -5,7 +5,17 @@ import pytest
 import torch
 from support.frames import block_errors, frames
 
-from onn_polar import InputError, MLDecoder, NRCode, PolarCode, SCDecoder, SCLDecoder, load_decoder
+from onn_polar import (
+    BPDecoder,
+    InputError,
+    MLDecoder,
+    NRCode,
+    OSDDecoder,
+    PolarCode,
+    SCDecoder,
+    SCLDecoder,
+    load_decoder,
+)
 from onn_polar.network.normalization import scaled
 
 BASELINES = {
@@ -14,6 +24,8 @@ BASELINES = {
     "scl5": lambda code: SCLDecoder(code, 5),
     "scl256-minsum": lambda code: SCLDecoder(code, 256, min_sum=True),
     "ml": MLDecoder,
+    "bp": BPDecoder,
+    "osd1": lambda code: OSDDecoder(code, 1),
 }
 BANKS = {
     "bank": ("checkpoint", 1),
@@ -129,7 +141,7 @@ def test_nothing_outweighs_a_certain_bit():
 
 
 def test_a_list_is_distinct_words_in_order_of_cost_and_starts_with_the_decision(decoder):
-    if isinstance(decoder, MLDecoder):
+    if not hasattr(decoder, "candidates"):
         pytest.skip("it keeps no list")
     y, _, noise_var = frames(decoder.code, 60, 0.0)
     llr = (2 * y / noise_var[:, None]).view(2, 30, -1)
