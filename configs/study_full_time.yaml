@@ -1,8 +1,10 @@
-# Table I for its own training time T, the sum of lr / (1 - momentum) over the steps, on a GPU.
+# Table I for its own training time T, the sum of lr / (1 - momentum) over the steps.
 # 50,000 passes in batches of 2,000 under rule (64) make T = 500,000 sqrt(width / 1024).
-# Here T = 50 (steps - 500).
+# Here T = 135 steps - 100,000. Width 32768 takes three hours of one core for each run.
 widths: [1024, 2048, 4096, 8192, 32768]
 seeds: [0, 1, 2]
+seeds_by_width: {8192: [0], 32768: [0]}
+baselines: {SC: sc, ML: ml, BP-20: bp20, OSD-1: osd1}
 frames: 100000
 advice: {frames: 1000000}
 
@@ -17,19 +19,18 @@ model:
   init_scale: 1
   paired_init: false
   optimizer: sgd
-  lr: 1
+  lr: 1.5
   momentum: 0.99
-  schedule: linear
-  warmup_steps: 500
-  gpu_precision: tf32
+  schedule: trapezoid
+  warmup_steps: 1000
 trainer:
-  log_every_n_steps: 200
+  log_every_n_steps: 100
+  val_check_interval: 0.05
   callbacks: [onn_polar.callbacks.MeanSquaredError, onn_polar.callbacks.NeuronDrift]
 
 recipes:
   paper:
-    steps_by_width: {1024: 10500, 2048: 14640, 4096: 20500, 8192: 28780, 32768: 57070}
-  # Rule (64) trains wider nets for longer. This control gives the others the T of width 32768.
+    steps_by_width: {1024: 4440, 2048: 5970, 4096: 8140, 8192: 11210, 32768: 21680}
+  # Rule (64) trains wider nets for longer. This control gives every width the T of width 4096.
   equal_time:
-    widths: [1024, 2048, 4096, 8192]
-    trainer: {max_steps: 57070}
+    trainer: {max_steps: 8140}

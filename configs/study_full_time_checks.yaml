@@ -1,5 +1,5 @@
-# Whether the shortcuts of study_full_time.yaml change its result. It needs a GPU.
-widths: [1024, 8192]
+# Whether the momentum of study_full_time.yaml ends where smaller steps do.
+widths: [1024]
 ebno_db: [0, 4]
 advice: {frames: 1000000}
 
@@ -14,29 +14,23 @@ model:
   init_scale: 1
   paired_init: false
   optimizer: sgd
-  lr: 1
+  lr: 1.5
   momentum: 0.99
-  schedule: linear
-  warmup_steps: 500
-  gpu_precision: tf32
+  schedule: trapezoid
+  warmup_steps: 1000
 trainer:
-  log_every_n_steps: 200
+  log_every_n_steps: 100
+  val_check_interval: 0.05
   callbacks: [onn_polar.callbacks.MeanSquaredError, onn_polar.callbacks.NeuronDrift]
 
 recipes:
   # These two have T = 140,000.
   plain_sgd:
-    widths: [1024]
     model: {lr: 2, momentum: 0, schedule: constant, warmup_steps: 0}
     trainer: {max_steps: 70000}
   momentum:
-    widths: [1024]
-    trainer: {max_steps: 3300}
-  # These have the T of that study's recipe `paper`.
+    trainer: {max_steps: 1775}
+  # This has the T of that study's recipe `paper`.
   half_rate:
-    model: {lr: 0.5}
-    steps_by_width: {1024: 20500, 8192: 57070}
-  float32:
-    widths: [1024]
-    model: {gpu_precision: float32}
-    trainer: {max_steps: 10500}
+    model: {lr: 0.75}
+    trainer: {max_steps: 8140}

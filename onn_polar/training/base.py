@@ -24,7 +24,7 @@ from onn_polar.network.bank import BANK_ALONE
 from onn_polar.seeds import check_seed
 from onn_polar.training.data import PolarDataModule
 from onn_polar.training.logs import TrainingLog
-from onn_polar.training.optimization import OptimizedModule
+from onn_polar.training.optimization import SCHEDULES, OptimizedModule
 from onn_polar.training.overfitting import HeldOutStop
 from onn_polar.training.saving import SavedModule
 from onn_polar.training.scoring import ScoredModule
@@ -38,8 +38,10 @@ class DecoderModule(SavedModule, OptimizedModule, ScoredModule):
         code: A code, or a file that describes one. Code options beside it change it.
         optimizer: `adam` or `sgd`.
         lr: The learning rate: by default 0.01, or for a bank under SGD the paper's (64).
-        schedule: After the warm-up, `linear` or `cosine` decay to 0, or `constant`.
-        warmup_steps: Steps over which the learning rate rises to `lr`.
+        schedule: After the warm-up, `linear` or `cosine` decay to 0, `constant`, or `trapezoid`,
+            which decays over the last fifth of the run.
+        warmup_steps: Steps over which the learning rate rises to `lr`, and SGD's momentum to
+            `momentum`.
         weight_decay: The share of each weight removed per step, per unit of learning rate.
         adam_eps: Adam's epsilon. Much smaller values magnify rounding, which makes the weights
             depend on the number of ranks.
@@ -79,7 +81,7 @@ class DecoderModule(SavedModule, OptimizedModule, ScoredModule):
         self.settings = self._take_code(given_options(code, code_options)) | {
             "optimizer": check_choice("optimizer", optimizer, ("adam", "sgd")),
             "lr": None if lr is None else check_positive("lr", lr),
-            "schedule": check_choice("schedule", schedule, ("linear", "cosine", "constant")),
+            "schedule": check_choice("schedule", schedule, tuple(SCHEDULES)),
             "warmup_steps": check_integer("warmup_steps", warmup_steps, 0),
             "weight_decay": check_number("weight_decay", weight_decay, 0),
             "adam_eps": check_positive("adam_eps", adam_eps),

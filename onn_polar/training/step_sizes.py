@@ -109,7 +109,7 @@ class StepSizes(Callback):
             # Set from the step and the settings, so that a resumed run may change them.
             lr = pl_module.step_size(trainer.global_step)
             trainer.optimizers[0].param_groups[0].update(
-                optimizer_options(pl_module.settings), lr=lr
+                optimizer_options(pl_module.settings, trainer.global_step), lr=lr
             )
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:

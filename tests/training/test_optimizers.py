@@ -11,6 +11,7 @@ from torch import nn
 
 import onn_polar
 from onn_polar import BitwiseONNModule, InputError, PolarDataModule, load_decoder
+from onn_polar.training.optimization import training_time
 
 SHORT = [*TINY, "--trainer.max_steps", 6, "--trainer.log_every_n_steps", 1]
 
@@ -128,7 +129,11 @@ def test_an_optimiser_of_other_weights_is_refused(cli):
 
 @pytest.mark.parametrize(
     ("schedule", "shares"),
-    [("linear", [0.5, 0.75, 0.5, 0.25]), ("cosine", [0.5, 0.85355, 0.5, 0.14645])],
+    [
+        ("linear", [0.5, 0.75, 0.5, 0.25]),
+        ("cosine", [0.5, 0.85355, 0.5, 0.14645]),
+        ("trapezoid", [0.5, 1, 1, 1]),
+    ],
 )
 def test_schedules(schedule, shares):
     model = BitwiseONNModule(width=2, lr=2.0, schedule=schedule, warmup_steps=2)
@@ -136,3 +141,16 @@ def test_schedules(schedule, shares):
     run.fit(model, datamodule=PolarDataModule(batch_size=2))
     assert [model.step_size(step) / 2 for step in range(4)] == pytest.approx(shares, abs=1e-5)
     assert run.optimizers[0].param_groups[0]["lr"] == model.step_size(3)
+
+
+def test_momentum_after_its_warm_up_ends_where_plain_sgd_does_in_the_same_time():
+    paper = {"width": 64, "bits": [13], "features": "binary", "init_scale": 1, "paired_init": False}
+    quick = {"lr": 0.5, "momentum": 0.95, "warmup_steps": 60, "schedule": "trapezoid"}
+    fast = BitwiseONNModule(optimizer="sgd", **paper, **quick)
+    start, steps = fast.bank.weight.detach().clone(), 120
+    trainer(max_steps=steps).fit(fast, datamodule=PolarDataModule(batch_size=1000, labels="bits"))
+    lr = training_time(fast.settings, 0.5, steps) / 600
+    plain = BitwiseONNModule(optimizer="sgd", **paper, lr=lr, schedule="constant", warmup_steps=0)
+    trainer(max_steps=600).fit(plain, datamodule=PolarDataModule(batch_size=1000, labels="bits"))
+    moved = (plain.bank.weight - start).norm()
+    assert (fast.bank.weight - plain.bank.weight).norm() < 0.4 * moved
