@@ -1,8 +1,11 @@
 """Random numbers from a seed, a stream and counters, so that any draw can be made again."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 import numpy as np
+import torch
 
 from onn_polar.errors import check_integer
 
@@ -35,3 +38,12 @@ def random_source(seed: int, stream: Stream, *counters: int) -> np.random.Genera
     """The generator for one draw. Torch's own CPU generator keeps only 32 bits of a seed."""
     key = (int(stream), *counters)
     return np.random.default_rng(np.random.SeedSequence(check_seed(seed), spawn_key=key))
+
+
+@contextmanager
+def seeded_torch(seed: int, stream: Stream, *counters: int) -> Iterator[None]:
+    """Torch's generator, which layers start from, set for one draw and then put back."""
+    with torch.random.fork_rng(devices=[]):
+        own = int(random_source(seed, stream, *counters).integers(2**32))
+        torch.default_generator.manual_seed(own)
+        yield

@@ -24,6 +24,11 @@ MAX_WEIGHTS = 2**28
 BANK_ALONE = "the paper's bank, unlike the receiver of configs/receiver.yaml,"
 
 
+def decide(scores: Tensor) -> Tensor:
+    """Equation (13): 1 where the score is at least 0."""
+    return (scores >= 0).to(torch.int8)
+
+
 class BaseBank(nn.Module, ABC):
     """A net for each of `bits`, which are positions in u. Net number i has `sizes[i]` inputs.
 
@@ -63,6 +68,14 @@ class BaseBank(nn.Module, ABC):
     def complete(self) -> bool:
         """Whether every message bit has a net, as sequential decoding needs."""
         return len(self.bits) == self.code.k
+
+    @property
+    def weight_count(self) -> int:
+        """The weights that are trained."""
+        return sum(weight.numel() for weight in self.parameters())
+
+    def describe(self, inputs: str) -> str:
+        return f"{len(self.bits)} nets of width {self.width:,} on {inputs} inputs"
 
     @property
     def like(self) -> Tensor:
@@ -126,7 +139,18 @@ class BaseBank(nn.Module, ABC):
         """One net's scores [paths]."""
         return query.scores(self.outputs(net, query.z.to(self.like.device)).to(query.z.device))
 
+    def sequential(self, y: Tensor) -> Tensor:
+        """The messages [frames, k]: each net is given the decisions before its own."""
+        paths = self.prefixes(y)
+        for net in self.turns:
+            position = self.bits[net]
+            paths.extend(position, decide(self.score(net, paths.query(position))))
+        return paths.u[:, self.bits].to(y.device)
+
     def forward(self, y: Tensor, messages: Tensor) -> Tensor:
+        return self.aided(y, messages)
+
+    def aided(self, y: Tensor, messages: Tensor) -> Tensor:
         """Oracle-aided scores [frames, nets]: each net is given the true prefix."""
         queries = enumerate(self._queries(y, messages))
         return torch.stack([self.score(net, query) for net, query in queries], dim=1).to(y.device)
@@ -171,6 +195,10 @@ class Bank(BaseBank):
             self.signs = nn.Parameter(signs)
         else:
             self.register_buffer("signs", signs)
+
+    @property
+    def weight_count(self) -> int:
+        return self.width * (sum(self.sizes) + self.train_second_layer * len(self.bits))
 
     @torch.no_grad()
     def initialize(self, seed: int, scale: float, paired: bool) -> None:

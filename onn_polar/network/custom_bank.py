@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from onn_polar.errors import InputError
 from onn_polar.network.bank import BaseBank
 from onn_polar.network.features import Features
-from onn_polar.seeds import Stream, random_source
+from onn_polar.seeds import Stream, seeded_torch
 
 _ROWS_PER_PIECE = 8192
 
@@ -28,9 +28,7 @@ class CustomBank(BaseBank):
         super().__init__(features, width, bits, values)
         self.nets = nn.ModuleList()
         for bit, size in zip(self.bits, self.sizes, strict=True):
-            with torch.random.fork_rng(devices=[]):
-                rng = random_source(seed, Stream.WEIGHTS, bit)
-                torch.default_generator.manual_seed(int(rng.integers(2**32)))
+            with seeded_torch(seed, Stream.WEIGHTS, bit):
                 net = build(size)
             if not isinstance(net, nn.Module) or not list(net.parameters()):
                 raise InputError(f"build_net must return an nn.Module with weights, not {net!r}")

@@ -14,25 +14,12 @@ from onn_polar.decoders.tree import MAX_LIST
 from onn_polar.decoders.walks import syndromes
 from onn_polar.errors import InputError, check_integer
 from onn_polar.link.frames import as_received
-from onn_polar.network.bank import Bank, BaseBank
+from onn_polar.network.bank import Bank, BaseBank, decide
 from onn_polar.network.exportable import ExportableDecoder
 from onn_polar.network.guided import Guided
 from onn_polar.network.normalization import normalized, scaled
 
 _SAMPLES_PER_PIECE = 2**21
-
-
-def decide(scores: Tensor) -> Tensor:
-    """Equation (13): 1 where the score is at least 0."""
-    return (scores >= 0).to(torch.int8)
-
-
-def _sequential(bank: BaseBank, y: Tensor) -> Tensor:
-    paths = bank.prefixes(y)
-    for net in bank.turns:
-        position = bank.bits[net]
-        paths.extend(position, decide(bank.score(net, paths.query(position))))
-    return paths.u[:, bank.bits].to(y.device)
 
 
 def _replacements(kept: Tensor, flipped: Tensor) -> tuple[Tensor, Tensor]:
@@ -103,7 +90,7 @@ def _joined(parts: list[Candidates]) -> Candidates:
 
 def _by_nets(bank: BaseBank, y: Tensor, size: int, keep: int | None) -> Candidates:
     if size == 1 and keep is None:
-        return _listed(bank, y, _sequential(bank, y)[:, None], y.new_zeros(len(y), 1))
+        return _listed(bank, y, bank.sequential(y)[:, None], y.new_zeros(len(y), 1))
     lists = [_with_list(bank, piece, size) for piece in _pieces(bank, y, size)]
     return _joined([found.best(keep or 1) for found in lists])
 
@@ -145,7 +132,7 @@ def oracle_scores(bank: BaseBank, y: Tensor, messages: Tensor) -> Tensor:
     pieces = _pieces(bank, y)
     sent = messages.to(bank.like.device).split([len(piece) for piece in pieces])
     with bank.evaluating():
-        scores = [BaseBank.forward(bank, *piece) for piece in zip(pieces, sent, strict=True)]
+        scores = [bank.aided(*piece) for piece in zip(pieces, sent, strict=True)]
     return torch.cat(scores).to(y.device)
 
 

@@ -14,10 +14,11 @@ from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoints.header import BANK, KEY
 from onn_polar.files.checkpoints.reader import Checkpoint
 from onn_polar.files.codes.description import CodeLike
-from onn_polar.network.bank import Bank, BaseBank
+from onn_polar.network.bank import Bank, BaseBank, decide
 from onn_polar.network.custom_bank import CustomBank
-from onn_polar.network.decoding import BankDecoder, decide, oracle_scores
+from onn_polar.network.decoding import BankDecoder, oracle_scores
 from onn_polar.network.features import Features
+from onn_polar.network.joint import JointMLP
 from onn_polar.network.normalization import training_amplitude
 from onn_polar.network.ops.choice import PRECISIONS
 from onn_polar.network.registry import BUILT_IN, features_class, features_name
@@ -51,6 +52,8 @@ class BitwiseONNModule(DecoderModule):
         width: The number B of hidden neurons in each net.
         features: What each net sees: `binary`, `signed`, `coset`, `guided`, or your own
             `module.Class`.
+        architecture: `bank`, or `mlp` for one MLP that decides all bits at once from the frame
+            alone, with as many weights as the bank of this `width` and these `features`.
         loss: `mse`, the paper's (8), or `logistic`, for which a net's output is a log-odds. By
             default `mse`, but guided inputs have `logistic` only.
         bits: The positions in u to train nets for; by default all of the information set.
@@ -69,6 +72,7 @@ class BitwiseONNModule(DecoderModule):
     fixed_settings = (
         *("n", "k", *EXTRAS, "info_set", "bit_reversed"),
         *("width", "features", "bits", "train_second_layer", "optimizer", "values", "loss"),
+        "architecture",
     )
     starting_settings = ("init_scale", "paired_init")
     headline = "sequential"
@@ -80,6 +84,7 @@ class BitwiseONNModule(DecoderModule):
         *,
         width: int = 4096,
         features: str | type[Features] = "signed",
+        architecture: str = "bank",
         loss: str | None = None,
         bits: list[int] | None = None,
         init_scale: float = 0.1,
@@ -96,6 +101,7 @@ class BitwiseONNModule(DecoderModule):
             {
                 "width": check_integer("width", width, 1),
                 "features": features_name(type(self._features)),
+                "architecture": check_choice("architecture", architecture, ("bank", "mlp")),
                 "loss": self._features.loss_name,
                 "bits": None,
                 "init_scale": check_positive("init_scale", init_scale),
@@ -163,7 +169,15 @@ class BitwiseONNModule(DecoderModule):
 
     def _bank(self, features: Features, bits: list[int] | None, values: int | None) -> BaseBank:
         settings = self.settings
-        if not is_overridden("build_net", self, BitwiseONNModule):
+        has_own_net = is_overridden("build_net", self, BitwiseONNModule)
+        idle = [name for name, value in _TWO_LAYER_SETTINGS.items() if settings[name] != value]
+        if settings["architecture"] == "mlp":
+            others = {"build_net": has_own_net, "bits": bits is not None}
+            others["train_second_layer"] = settings["train_second_layer"]
+            if idle := [*idle, *filter(others.get, others)]:
+                raise InputError(f"the architecture mlp takes no {idle[0]}, which is for a bank")
+            return JointMLP(features, settings["width"], settings["seed"], values)
+        if not has_own_net:
             bank = Bank(features, settings["width"], bits, settings["train_second_layer"], values)
             bank.gpu_precision = settings["gpu_precision"]
             bank.initialize(settings["seed"], settings["init_scale"], settings["paired_init"])
@@ -172,7 +186,7 @@ class BitwiseONNModule(DecoderModule):
             raise InputError(
                 "train_second_layer is for the built-in net, and build_net replaces it"
             )
-        if idle := [name for name, value in _TWO_LAYER_SETTINGS.items() if settings[name] != value]:
+        if idle:
             log.warning("your own build_net takes the place of model.%s", ", model.".join(idle))
         return CustomBank(
             features, settings["width"], bits, self.build_net, settings["seed"], values
@@ -223,10 +237,7 @@ class BitwiseONNModule(DecoderModule):
     def describe(self) -> str:
         bank = self.bank
         some = "" if bank.complete else f"bits {bank.bits} only of "
-        return (
-            f"{len(bank.bits)} nets of width {bank.width:,} on {self.settings['features']} inputs "
-            f"for {some}the {self.code} code"
-        )
+        return f"{bank.describe(self.settings['features'])} for {some}the {self.code} code"
 
     def estimate(self, scores: Tensor) -> Tensor:
         return self.bank.features.estimate(scores)

@@ -40,7 +40,7 @@ KNOWN = {
     | {"ising": "", RECORDED: f"complex fingerprints signature {' '.join(Template._fields)}"},
     "model": {
         BANK: f"{_ANY_MODEL} features loss bits init_scale paired_init gpu_precision "
-        "train_second_layer normalize",
+        "train_second_layer normalize architecture",
         RECEIVER: f"{_ANY_MODEL} window memory reach stream list_size prior",
     },
     "data": {

@@ -31,7 +31,8 @@ from onn_polar.files.checkpoints.header import (
     read_header,
     unknown,
 )
-from onn_polar.files.paths import PathLike, existing_file
+from onn_polar.files.checkpoints.names import checkpoint_file
+from onn_polar.files.paths import PathLike
 from onn_polar.files.tensors import load_tensors
 from onn_polar.link.frames import MAX_VALUES, TrainingRecord
 from onn_polar.link.recording import RECORDED
@@ -41,6 +42,7 @@ from onn_polar.modulation.registry import MODULATIONS
 from onn_polar.network.bank import Bank, BaseBank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Features
+from onn_polar.network.joint import JointMLP
 from onn_polar.network.normalization import training_amplitude
 from onn_polar.network.registry import BUILT_IN, features_class
 from onn_polar.receiver.search import Receiver
@@ -70,7 +72,7 @@ class Checkpoint:
             return {"reach": 0, "stream": False} | saved
         loss = BUILT_IN.get(saved["features"], Features).loss_name
         later = {"loss": loss, "momentum": None, "train_second_layer": False, "normalize": True}
-        return later | saved
+        return later | {"architecture": "bank"} | saved
 
     @property
     def amplitude(self) -> float | None:
@@ -211,10 +213,12 @@ class Checkpoint:
             inputs.use_loss(self.model["loss"])
             if constants := self.header.get("input_constants"):
                 inputs.restore(constants)
-            trained = bool(self.model["train_second_layer"])
-            bank = Bank(
-                inputs, self.model["width"], self.model["bits"], trained, self.model.get("values")
-            )
+            width, values = self.model["width"], self.model.get("values")
+            if self.model["architecture"] == "mlp":
+                bank = JointMLP(inputs, width, 0, values)
+            else:
+                trained = bool(self.model["train_second_layer"])
+                bank = Bank(inputs, width, self.model["bits"], trained, values)
             self.load_weights(bank, "bank.")
             bank.amplitude = self.amplitude
         return bank.requires_grad_(False).eval()
@@ -306,7 +310,7 @@ def parse_checkpoint(path: Path, contents: Any) -> Checkpoint:
 
 
 def read_checkpoint(path: PathLike) -> Checkpoint:
-    file = existing_file("checkpoint", path)
+    file = checkpoint_file(path)
     return parse_checkpoint(file, load_tensors(file, "a checkpoint"))
 
 
@@ -321,6 +325,7 @@ def load_decoder(
 ) -> BankDecoder | Receiver:
     """The trained bank or receiver in a checkpoint, as a decoder. Its code is `decoder.code`.
 
+    `path` may also be `last`, the newest run in runs/, or `pretrained:b4096` or `pretrained:quick`.
     By default a bank has a list of 1, and a receiver its own. A receiver decodes any `code`, and
     a designed one with the list that it was designed for.
     `features` and `model` name your own classes, if a bank has your own inputs or nets.
