@@ -20,10 +20,11 @@ def main(args: list[str]) -> None:
     parser.add_devices("one process, on the config's device")
     with parser.reading(args) as options:
         check_configs([options["config"]])
-        from onn_polar.report.study_page import advice
+        from onn_polar.report.study_summary import advice, verdicts
         from onn_polar.workflows.study import run_study
 
         command = command_line("study", args)
         study = run_study(**options, command=command, announce=partial(print, flush=True))
         if study:
-            print(*advice(study), f"Report: {Path(options['output'], 'report.html')}", sep="\n")
+            report = f"Report: {Path(options['output'], 'report.html')}"
+            print(*verdicts(study), *advice(study), report, sep="\n")

@@ -1,9 +1,9 @@
 """The paper's Figures 2 to 10 and two checks of theory, one column wide, each with its rows."""
 
 import math
-from collections.abc import Callable, Iterator
-from itertools import cycle
-from typing import Any, NamedTuple, TypedDict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle, product, starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,11 +20,13 @@ from onn_polar.report.curves import (
     finish_rate_axes,
     marks,
 )
+from onn_polar.report.study_summary import Study, grouped, over_seeds
 
-_BASELINES: dict[str, dict[str, Any]] = {
-    "SC": {"color": "0.6", "linestyle": "--"},
-    "ML": {"color": "black", "linestyle": ":"},
-}
+_BASELINE_STYLES: list[dict[str, Any]] = [
+    {"color": colour, "linestyle": dashes}
+    for colours in (("0.6", "black"), ("black", "0.6"))
+    for colour, dashes in zip(cycle(colours), ("--", ":", "-.", (0, (6, 1.5, 1, 1.5, 1, 1.5))))
+]
 _LARGEST_MISS = 1.5  # the band around a perfect prediction
 
 
@@ -33,18 +35,7 @@ class Sheet(NamedTuple):
     title: str
     figure: PrintFigure
     rows: list[Row]
-
-
-class Study(TypedDict):
-    """What study.json holds. A run is a row of its settings, history, curves and certificate."""
-
-    command: str
-    code: dict[str, Any]
-    settings: dict[str, Any]
-    runs: list[Row]
-    baselines: list[Row]
-    margins: list[Row]
-    theorem: list[Row]
+    means: Sequence[Row] = ()  # over the seeds, as they are drawn
 
 
 def _about(run: Row) -> Row:
@@ -52,11 +43,34 @@ def _about(run: Row) -> Row:
 
 
 def _budget(runs: list[Row]) -> str:
-    def span(name: str) -> str:
-        low, high = min(run[name] for run in runs), max(run[name] for run in runs)
-        return f"{low:,} to {high:,}" if high > low else f"{low:,}"
+    def span(name: str, digits: int = 15) -> str:
+        values = [float(f"{run[name]:.{digits}g}") for run in runs]
+        low, high = (
+            f"{end:,.0f}" if end >= 1 else f"{end:g}" for end in (min(values), max(values))
+        )
+        return low if low == high else f"{low} to {high}"
 
+    if all(run.get("training_time") for run in runs):
+        return f"training time T = {span('training_time', 3)}"
     return f"{span('steps')} steps of {span('batch_size')} samples"
+
+
+def _draw_spread(axes: Axes, means: list[Row], across: str, value: str, colour: str) -> None:
+    x, low, high = ([row[c] for row in means] for c in (across, f"{value}_min", f"{value}_max"))
+    if any(row["seeds"] > 1 for row in means):
+        axes.fill_between(x, low, high, color=colour, alpha=0.25, linewidth=0)
+
+
+def _loss_points(history: list[Row]) -> list[Row]:
+    timed = (point for point in history if {"train_mse_db", "seconds"} <= point.keys())
+    return [point | {"loss": 10 ** (point["train_mse_db"] / 10) / 2} for point in timed]
+
+
+def _mean_rates(curves: list[list[Row]], rate: str) -> list[Row]:
+    """The seeds share their frames, so the mean's interval is taken as the mean of theirs."""
+    estimated = {row["ebno_db"] for curve in curves for row in curve if row.get("method") == "rare"}
+    means = over_seeds(curves, "ebno_db", rate, f"{rate}_low", f"{rate}_high")
+    return [row | {"method": "rare" if row["ebno_db"] in estimated else "count"} for row in means]
 
 
 def _sheet(
@@ -70,26 +84,24 @@ def _sheet(
 
 
 class StudyFigures:
-    """Draws `study.json`. A width has one colour and marker throughout; further seeds are thin."""
+    """Draws `study.json`. A width has one colour and marker throughout.
+
+    A line is the mean over the seeds, and a band is their range.
+    """
 
     def __init__(self, study: Study, spelled: Callable[[str], str] = str) -> None:
         self.study, self.settings = study, study["settings"]
         self.spelled = spelled  # gives a recipe's name in characters that can be drawn
-        self.recipes: dict[str, list[Row]] = {}
-        for run in study["runs"]:
-            self.recipes.setdefault(run["recipe"], []).append(run)
+        self.recipes = grouped(study["runs"], "recipe")
         widths = sorted({*self.settings["widths"], *(run["width"] for run in study["runs"])})
         self.styles: dict[int, dict[str, Any]] = {
             width: {"color": colour, "marker": marker}
             for width, colour, marker in zip(widths, cycle(COLOURS), cycle(MARKERS))
         }
-        self.last_bit = study["code"]["info_set"][-1]
+        self.last_bit = study.get("last_bit", study["code"]["info_set"][-1])
 
-    def _style(self, run: Row) -> dict[str, Any]:
-        seeds = [r["seed"] for r in self.recipes[run["recipe"]] if r["width"] == run["width"]]
-        if run["seed"] == min(seeds):
-            return {**self.styles[run["width"]], "markersize": 3, "linewidth": 0.9}
-        return {"color": self.styles[run["width"]]["color"], "linewidth": 0.4, "alpha": 0.7}
+    def _style(self, width: int) -> dict[str, Any]:
+        return {**self.styles[width], "markersize": 3, "linewidth": 0.9}
 
     def _panels(
         self, columns: int = 1, height: float = 1.9, sharey: bool = True
@@ -106,29 +118,34 @@ class StudyFigures:
             {f"B = {b}": Line2D([], [], **s) for b, s in self.styles.items()} | others
         )
 
-    def _history(self, name: str, title: str, field: str, label: str, *across: str) -> Sheet:
+    def _history(self, name: str, title: str, value: str, label: str, *others: str) -> Sheet:
+        """Against the step, and against `others` beside it."""
+        across = ("step", *others)
         figure, panels = self._panels(len(across))
-        rows = []
+        rows, all_means = [], []
         for column, runs in panels:
-            for run in runs:
-                points = [point for point in run["history"] if field in point]
-                if field == "train_mse_db":
-                    points = [
-                        p | {"loss": 10 ** (p[field] / 10) / 2} for p in points if "seconds" in p
-                    ]
-                value = "loss" if field == "train_mse_db" else field
-                rows += [_about(run) | {key: p[key] for key in (*across, value)} for p in points]
+            for width, seeds in grouped(runs, "width").items():
+                curves = []
+                for run in seeds:
+                    points = _loss_points(run["history"]) if value == "loss" else run["history"]
+                    kept = [{k: p[k] for k in (*across, value)} for p in points if value in p]
+                    rows += [_about(run) | point for point in kept]
+                    curves += [kept] if kept else []
+                means = over_seeds(curves, "step", value, *others)
+                all_means += [{"recipe": runs[0]["recipe"], "width": width} | m for m in means]
                 for axes, x in zip(column, across, strict=True):
-                    line = [p[x] for p in points], [p[value] for p in points]
-                    axes.plot(*line, markevery=max(1, len(points) // 8), **self._style(run))
-                    axes.set(xlabel={"step": "step", "seconds": "training time (s)"}[x])
-                    axes.set(yscale="log" if value == "loss" and points else "linear")
+                    line = [p[x] for p in means], [p[value] for p in means]
+                    axes.plot(*line, markevery=max(1, len(means) // 8), **self._style(width))
+                    _draw_spread(axes, means, x, value, self.styles[width]["color"])
+                    axes.set(xlabel={"step": "step", "seconds": "wall-clock time (s)"}[x])
+                    if value == "loss" and means:
+                        axes.set_yscale("log")
             column[0].set_ylabel(label)
             for axes in column:
                 axes.label_outer()
                 axes.locator_params("x", nbins=6 // len(across))
         self._legend(figure, {})
-        return Sheet(name, f"{title}, bit {self.last_bit}", figure, rows)
+        return Sheet(name, f"{title}, bit {self.last_bit}", figure, rows, all_means)
 
     def _margins(self) -> Sheet:
         rows = self.study["margins"]
@@ -218,29 +235,31 @@ class StudyFigures:
 
     def _rates(self, number: int, mode: str, rate: str) -> Sheet:
         figure, panels = self._panels(height=2.6)
-        rows = list(self.study["baselines"])
+        rows, all_means = list(self.study["baselines"]), []
+        baselines = grouped(self.study["baselines"], "decoder")
+        styles = dict(zip(baselines, cycle(_BASELINE_STYLES)))
         for [axes], runs in panels:
-            for run in runs:
-                curve = [row for row in run["curves"] if row["decoder"] == mode]
-                rows += [_about(run) | row for row in curve]
-                draw_rate(axes, curve, rate, **self._style(run))
-            for name, style in _BASELINES.items():
-                draw_rate(
-                    axes,
-                    [r for r in self.study["baselines"] if r["decoder"] == name],
-                    rate,
-                    **style,
-                )
+            for width, seeds in grouped(runs, "width").items():
+                curves = [grouped(run["curves"], "decoder")[mode] for run in seeds]
+                for run, curve in zip(seeds, curves, strict=True):
+                    rows += [_about(run) | row for row in curve]
+                means = _mean_rates(curves, rate)
+                all_means += [{"recipe": runs[0]["recipe"], "width": width} | m for m in means]
+                draw_rate(axes, means, rate, **self._style(width))
+                seen = [mean for mean in means if mean[rate]]
+                _draw_spread(axes, seen, "ebno_db", rate, self.styles[width]["color"])
+            for name, curve in baselines.items():
+                draw_rate(axes, curve, rate, **styles[name])
         for [axes], _ in panels:
             finish_rate_axes(axes, rate)
             axes.label_outer()
-        lines = {name: Line2D([], [], **style) for name, style in _BASELINES.items()}
-        self._legend(figure, lines | marks(rows, rate))
+        lines = {self.spelled(name): Line2D([], [], **style) for name, style in styles.items()}
+        self._legend(figure, lines | marks([*self.study["baselines"], *all_means], rate))
         title = f"{'Oracle-aided' if mode == 'oracle' else 'Sequential'} {rate.upper()}"
         title += f", {self.settings['frames']:,} frames a count, 95% bars"
         if mode == "oracle" and rate == "ber":
-            title += "; SC and ML have no oracle"
-        return Sheet(f"fig{number:02d}_{mode}_{rate}", title, figure, rows)
+            title += "; the baselines have no oracle"
+        return Sheet(f"fig{number:02d}_{mode}_{rate}", title, figure, rows, all_means)
 
     def _theorem(self) -> Sheet:
         rows = self.study["theorem"]
@@ -287,27 +306,30 @@ class StudyFigures:
             band = axes.fill_between(ends, ends / _LARGEST_MISS, ends * _LARGEST_MISS, color="0.9")
             for run in runs:
                 points = [(row["measured"], row["predicted"]) for row in run.get("excess", [])]
-                axes.plot(*zip(*points, strict=True), **self._style(run))
+                axes.plot(*zip(*points, strict=True), **self._style(run["width"]))
             axes.set(xlabel="measured BLER less ML's", ylabel="predicted")
             axes.label_outer()
         self._legend(figure, {f"within {_LARGEST_MISS:g} times": band})
         return Sheet("prediction", "The approximate predictor, at levels up to 6 dB", figure, rows)
 
     def sheets(self) -> Iterator[Sheet]:
-        yield self._history(
-            "fig02_training_loss", "Training loss", "train_mse_db", "loss (8)", "step", "seconds"
-        )
-        yield self._history(
-            "fig03_validation_mse", "Validation MSE", "val_mse_db", "MSE (dB)", "step"
-        )
-        yield self._history(
-            "fig04_drift", "Largest drift of a neuron", "drift", "max |w(k) - w(0)|", "step"
-        )
-        yield self._margins()
-        yield self._decomposition()
+        """Those for which the study has measurements."""
+        histories = [
+            ("fig02_training_loss", "Training loss", "loss", "loss (8)", "seconds"),
+            ("fig03_validation_mse", "Validation MSE", "val_mse_db", "MSE (dB)"),
+            ("fig04_drift", "Largest drift of a neuron", "drift", "max |w(k) - w(0)|"),
+        ]
+        yield from (sheet for sheet in starmap(self._history, histories) if sheet.rows)
+        runs = self.study["runs"]
+        if self.study["margins"]:
+            yield self._margins()
+        if runs[0]["terms"]:
+            yield self._decomposition()
         for number, (mode, rate) in enumerate(
-            ((m, r) for m in ("oracle", "sequential") for r in ("ber", "bler")), 7
+            product(("oracle", "sequential"), ("ber", "bler")), 7
         ):
             yield self._rates(number, mode, rate)
-        yield self._theorem()
-        yield self._prediction()
+        if self.study["theorem"]:
+            yield self._theorem()
+        if runs[0].get("excess"):
+            yield self._prediction()

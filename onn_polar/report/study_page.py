@@ -1,4 +1,4 @@
-"""A study's figure files, its advice, and its self-contained HTML report."""
+"""A study's figure files, and its self-contained HTML report."""
 
 import base64
 import json
@@ -8,13 +8,20 @@ from string import Template
 
 from matplotlib import rc_context
 
+from onn_polar.evaluation.tally import Row, block_rates
 from onn_polar.files.outputs import write_text
 from onn_polar.files.results.rows import write_csv
 from onn_polar.report.certificates import limit_text
 from onn_polar.report.curves import PRINT_STYLE, save_figure
 from onn_polar.report.fonts import fonts_for
-from onn_polar.report.study_figures import Sheet, Study, StudyFigures
+from onn_polar.report.study_figures import Sheet, StudyFigures
+from onn_polar.report.study_summary import Study, advice, grouped, verdicts
+from onn_polar.report.tables import bler_text
 
+_HOW_TO_READ = (
+    "A line is the mean over the seeds, and its band runs from the best seed to the worst. "
+    "Open markers are rare-event estimates."
+)
 _PAGE = Template("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>$title</title>
@@ -33,63 +40,41 @@ $body
 """)
 
 
-def advice(study: Study) -> list[str]:
-    """For each recipe, the smallest width that is certified near ML with every one of its seeds."""
-    wanted = study["settings"]["advice"]
-    goal = 1 + wanted["tolerance"]
-    worst: dict[str, dict[int, float]] = {}
-    for run in study["runs"]:
-        ratio = run["certificate"]["ml_ratio_upper"] or float("inf")
-        by_width = worst.setdefault(run["recipe"], {})
-        by_width[run["width"]] = max(ratio, by_width.get(run["width"], 0.0))
-    lines = [
-        f"The smallest width whose BLER at {wanted['ebno_db']:g} dB is certified within "
-        f"{goal:g} times ML's, with confidence {wanted['confidence']:g} over all runs:"
-    ]
-    for recipe, ratios in worst.items():
-        passing = [width for width, ratio in ratios.items() if ratio <= goal]
-        width = min(passing) if passing else min(ratios, key=ratios.__getitem__)
-        verdict = f"{width}" if passing else f"none; the nearest is {width}"
-        if ratios[width] == float("inf"):
-            lines.append(f"{recipe}: none; ML made no errors, so raise advice.frames")
-        else:
-            lines.append(f"{recipe}: {verdict}, at most {ratios[width] + 5e-3:.2f} times")
-    return lines
-
-
 def _tag(name: str, text: object) -> str:
     return f"<{name}>{escape(str(text))}</{name}>"
 
 
-def _runs_table(study: Study) -> str:
-    headers = [
-        "recipe",
-        "width",
-        "seed",
-        "samples",
-        "noiseless errors",
-        "block errors",
-        "ML's",
-        "BLER",
-        "certified",
-        "paper (48)",
-        "sharp (S)",
-    ]
+def _table(rows: list[dict[str, object]]) -> str:
+    headers = list(dict.fromkeys(name for row in rows for name in row))
     lines = ["".join(_tag("th", header) for header in headers)]
-    for run in study["runs"]:
-        point = run["certificate"]
-        cells = [
-            *(run[name] for name in ("recipe", "width", "seed")),
-            f"{run['steps'] * run['batch_size']:,}",
-            "{block_errors:,} in {words:,}".format_map(run["noiseless"]),
-            f"{point['block_errors']:,} in {point['frames']:,}",
-            f"{point['ml_block_errors']:,}",
-            f"{point['bler']:.3e}",
-            limit_text(point["bler_upper"]),
-            *(f"{point[f'{name}_bler_bound']:.3g}" for name in ("paper", "sharp")),
-        ]
-        lines.append("".join(_tag("td", cell) for cell in cells))
+    lines += ["".join(_tag("td", row.get(header, "")) for header in headers) for row in rows]
     return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+
+
+def _count_cells(errors: int, frames: int) -> dict[str, object]:
+    bler = bler_text(block_rates(frames, errors))
+    return {"block errors": f"{errors:,}", "BLER, with its 95% interval": bler}
+
+
+def _run_cells(run: Row) -> dict[str, object]:
+    point = run["certificate"]
+    cells: dict[str, object] = {
+        "decoder": run["recipe"],
+        "width": run["width"],
+        "seed": run["seed"],
+    }
+    cells["samples"] = f"{run['steps'] * run['batch_size']:,}"
+    cells["noiseless errors"] = "{block_errors:,} in {words:,}".format_map(run["noiseless"])
+    cells |= _count_cells(point["block_errors"], point["frames"])
+    cells["certified"] = limit_text(point["bler_upper"])
+    bounds = {"bound (48)": "paper_bler_bound", "bound (S)": "sharp_bler_bound"}
+    return cells | {title: f"{point[name]:.3g}" for title, name in bounds.items() if name in point}
+
+
+def _findings(title: str, lines: list[str]) -> list[str]:
+    """The first line introduces the others."""
+    items = "".join(_tag("li", line) for line in lines[1:])
+    return [_tag("h2", title), _tag("p", lines[0]), f"<ul>{items}</ul>"] if lines else []
 
 
 def _written(sheet: Sheet, folder: Path) -> str:
@@ -97,6 +82,8 @@ def _written(sheet: Sheet, folder: Path) -> str:
     stem = folder / sheet.name
     save_figure(sheet.figure, stem.with_suffix(".pdf"))
     write_csv(stem.with_suffix(".csv"), sheet.rows)
+    if sheet.means:
+        write_csv(folder / "means" / f"{sheet.name}.csv", sheet.means)
     image = base64.b64encode(save_figure(sheet.figure, stem.with_suffix(".png"))).decode()
     number = f"Figure {int(sheet.name[3:5])}. " if sheet.name.startswith("fig") else ""
     picture = f'<img alt="{escape(sheet.title)}" src="data:image/png;base64,{image}">'
@@ -104,24 +91,26 @@ def _written(sheet: Sheet, folder: Path) -> str:
 
 
 def write_report(study: Study, output: Path) -> None:
-    """figures/<name>.pdf, .png and .csv, and report.html."""
+    """figures/<name>.pdf, .png and .csv, figures/means/<name>.csv, and report.html."""
     code, settings = study["code"], study["settings"]
     title = f"Width study of the ({code['n']},{code['k']}) polar code"
     body = [_tag("h1", title), _tag("pre", study["command"])]
-    body.append(_tag("p", "Thin lines are further seeds. Open markers are rare-event estimates."))
-    with rc_context(PRINT_STYLE), fonts_for(run["recipe"] for run in study["runs"]) as spelled:
+    body += _findings("Does width help?", verdicts(study)) + _findings("Advice", advice(study))
+    body += [_tag("h2", "Figures"), _tag("p", _HOW_TO_READ)]
+    names = [*(run["recipe"] for run in study["runs"]), *grouped(study["baselines"], "decoder")]
+    with rc_context(PRINT_STYLE), fonts_for(names) as spelled:
         sheets = StudyFigures(study, spelled).sheets()
         body += [_written(sheet, output / "figures") for sheet in sheets]
-    question, *answers = advice(study)
+    baselines = [
+        {"decoder": row["decoder"], **_count_cells(row["block_errors"], row["frames"])}
+        for row in study.get("baseline_counts", [])
+    ]
+    point = settings["advice"]
     body += [
-        _tag("h2", f"Certificates at {settings['advice']['ebno_db']:g} dB"),
-        _tag("p", "The last two columns bound the BLER at sample means; from 1 they are vacuous."),
-        _runs_table(study),
+        _tag("h2", f"Counts in the same {point['frames']:,} frames at {point['ebno_db']:g} dB"),
+        _table([*map(_run_cells, study["runs"]), *baselines]),
         "<details><summary>Settings</summary>",
         _tag("pre", json.dumps(settings, indent=1)) + "</details>",
-        _tag("h2", "Advice"),
-        _tag("p", question),
-        "<ul>" + "".join(_tag("li", answer) for answer in answers) + "</ul>",
     ]
     page = _PAGE.substitute(title=escape(title), body="\n".join(body))
     write_text(output / "report.html", page)

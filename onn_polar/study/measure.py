@@ -12,23 +12,23 @@ from onn_polar import theory
 from onn_polar.coding.base import Code
 from onn_polar.decoders.adapters import OracleAided
 from onn_polar.decoders.base import Decoder
+from onn_polar.decoders.codebook import MAX_K, message_bits
 from onn_polar.decoders.ml import MLDecoder
-from onn_polar.decoders.successive import SCDecoder
 from onn_polar.decoders.targets import posterior_log_odds
 from onn_polar.evaluation.rare.estimates import reason_to_count
 from onn_polar.evaluation.simulation import simulate
 from onn_polar.evaluation.tally import Row
-from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.link.frames import Frames
 from onn_polar.link.simulated import Link
 from onn_polar.modulation.bpsk import BPSK
 from onn_polar.network.decoding import BankDecoder, oracle_scores
-from onn_polar.seeds import Stream
+from onn_polar.seeds import Stream, random_source
 from onn_polar.theory.decomposition import decompose, exact_targets
 from onn_polar.theory.descent import descend, small_problem
 from onn_polar.theory.prediction import FEWEST_FRAMES, measured_excess, near_boundary
 
 _MARGIN_THRESHOLDS = (0.2, 0.6, 0.9)
+_NOISELESS_WORDS = 2**14
 _PREDICTED_UP_TO_DB = 6.0  # beyond it, too few frames are near the boundary
 
 
@@ -99,43 +99,61 @@ def _history(folders: list[Path], bit: int) -> list[Row]:
     return [rows[step] for step in sorted(rows)]
 
 
-def _noiseless(decoder: Decoder) -> Row:
-    """Every codeword, as it is sent."""
+def _noiseless(decoder: Decoder, seed: int = 0) -> Row:
+    """Every codeword, as it is sent, or a sample of a large code's."""
     k = decoder.code.k
-    messages = (torch.arange(2**k)[:, None] >> torch.arange(k) & 1).to(torch.int8)
+    if 2**k <= _NOISELESS_WORDS:
+        messages = message_bits(torch.arange(2**k), k)
+    else:
+        drawn = random_source(seed, Stream.PROBE).integers(2, size=(_NOISELESS_WORDS, k))
+        messages = torch.from_numpy(drawn).to(torch.int8)
     found = decoder.verdicts(BPSK.symbols(decoder.code.encode(messages))).bits
     return {"words": len(messages), "block_errors": int((found != messages).any(dim=1).sum())}
 
 
-def bank(
-    path: Path,
-    features: object,
-    folders: list[Path],
-    settings: Mapping[str, Any],
-    device: torch.device,
-) -> Row:
-    """One checkpoint's training history, error curves, terms of (48), certificate and excess."""
-    nets = read_checkpoint(path).bank(features).to(device)
-    decoder = BankDecoder(nets, normalize=False)  # as in the paper
+def has_all_theory(code: Code) -> bool:
+    """The Gaussian approximation is for plain codes, and exact posteriors need enumeration."""
+    return code.is_plain and code.k <= MAX_K
+
+
+def _terms(decoder: BankDecoder, settings: Mapping[str, Any]) -> list[Row]:
+    """Of (48), for each bit."""
     code = decoder.code
     frames = _analysis_frames(code, settings)
     estimates = decoder.estimates(frames.y, frames.messages)
     terms = decompose(estimates, exact_targets(code, frames), settings["analysis"]["rho"])
-    [certificate] = theory.certify(decoder, **settings["advice"], seed=settings["seed"])["points"]
+    return [
+        {"bit": bit} | {name: float(value) for name, value in row.items()}
+        for bit, row in zip(code.positions, terms, strict=True)
+    ]
+
+
+def _certificate(decoder: Decoder, settings: Mapping[str, Any]) -> Row:
+    [point] = theory.certify(decoder, **settings["advice"], seed=settings["seed"])["points"]
+    return point
+
+
+def bank(decoder: BankDecoder, folders: list[Path], settings: Mapping[str, Any]) -> Row:
+    """Its training history, error curves and certificate, and the theory that its code allows."""
+    code = decoder.code
+    is_predicted = has_all_theory(code) and settings["frames"] >= FEWEST_FRAMES
+    levels = [at for at in settings["ebno_db"] if is_predicted and at <= _PREDICTED_UP_TO_DB]
     return {
-        "history": _history(folders, code.info_set[-1]),
+        "history": _history(folders, max(code.positions)),
         "curves": _curves(code, {"oracle": OracleAided(decoder), "sequential": decoder}, settings),
-        "terms": [
-            {"bit": bit} | {name: float(value) for name, value in row.items()}
-            for bit, row in zip(code.info_set, terms, strict=True)
-        ],
-        "certificate": certificate,
-        "noiseless": _noiseless(decoder),
-        "excess": [
-            _prediction(decoder, level, settings)
-            for level in settings["ebno_db"]
-            if level <= _PREDICTED_UP_TO_DB and settings["frames"] >= FEWEST_FRAMES
-        ],
+        "terms": _terms(decoder, settings) if code.k <= MAX_K else [],
+        "certificate": _certificate(decoder, settings),
+        "noiseless": _noiseless(decoder, settings["seed"]),
+        "excess": [_prediction(decoder, level, settings) for level in levels],
+    }
+
+
+def baseline(label: str, decoder: Decoder, settings: Mapping[str, Any]) -> Row:
+    """Its error curve, and its count on the frames of the certificates."""
+    point = _certificate(decoder, settings)
+    return {
+        "curve": _curves(decoder.code, {label: decoder}, settings),
+        "count": {"decoder": label} | {name: point[name] for name in ("frames", "block_errors")},
     }
 
 
@@ -183,10 +201,8 @@ def _theorem(code: Code, settings: Mapping[str, Any]) -> list[Row]:
     ]
 
 
-def shared(code: Code, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """What needs no trained bank: SC and ML, the margins, and the check of Theorem 3.1."""
-    return {
-        "baselines": _curves(code, {"SC": SCDecoder(code), "ML": MLDecoder(code)}, settings),
-        "margins": _margins(code, settings),
-        "theorem": _theorem(code, settings),
-    }
+def without_training(code: Code, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The margins, and the check of Theorem 3.1."""
+    if not has_all_theory(code):
+        return {"margins": [], "theorem": []}
+    return {"margins": _margins(code, settings), "theorem": _theorem(code, settings)}

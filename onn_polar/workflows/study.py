@@ -7,12 +7,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, cast
 
 import torch
 
-from onn_polar.coding.base import Code
+from onn_polar.coding.polar import PolarCode
 from onn_polar.errors import InputError
 from onn_polar.experiment.device_timing import gpu_works
 from onn_polar.experiment.lightning_output import quiet_lightning
@@ -21,8 +22,9 @@ from onn_polar.experiment.settings import Config
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.outputs import check_outputs, claiming, together
 from onn_polar.files.paths import PathLike
-from onn_polar.files.results.rows import provenance, write_json
+from onn_polar.files.results.rows import code_columns, provenance, write_json
 from onn_polar.network.bank import Bank
+from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Signed
 from onn_polar.notices import is_first_rank, notices
 from onn_polar.parallel.devices import (
@@ -35,17 +37,19 @@ from onn_polar.parallel.devices import (
 from onn_polar.parallel.launch import launched
 from onn_polar.parallel.ranks import Ranks, working_as
 from onn_polar.parallel.sharing import each
-from onn_polar.report.study_figures import Study
 from onn_polar.report.study_page import write_report
+from onn_polar.report.study_summary import Study
 from onn_polar.stopping import INTERRUPTIONS, Stopped
 from onn_polar.study import measure
+from onn_polar.study.baselines import Baseline, read_baseline
 from onn_polar.study.plan import Plan, Run, read_plan
+from onn_polar.user_classes import class_name
 
 log = logging.getLogger(__name__)
 
 _STEP_OVERHEAD_SECONDS = 3e-3
 _RUN_OVERHEAD_SECONDS = 8.0
-_MEASUREMENTS = 2  # raised when a run gets a new one, so that stored runs are measured again
+_MEASUREMENTS = 3  # raised when a run gets a new one, so that stored runs are measured again
 
 
 def _read(path: Path) -> Any:
@@ -69,11 +73,11 @@ def _latest(run: Run) -> Path | None:
     return max(found, key=lambda path: int(path.parent.name.split("_")[1]), default=None)
 
 
-def _check_folder(run: Run, code: Code) -> None:
+def _check_folder(run: Run) -> None:
     """Equal settings may name a file of positions that has changed since."""
     if not run.given and (path := _latest(run)):
         same = _read(run.folder / "settings.json") == run.config
-        if not same or read_checkpoint(path).code != code:
+        if not same or read_checkpoint(path).code != run.code:
             other = "for another code" if same else "with other settings"
             raise InputError(f"{run.folder} was trained {other}; use a new `output` folder")
 
@@ -121,24 +125,22 @@ def _train(run: Run, placement: dict[str, Any]) -> Path:
 
 def _expected_seconds(plan: Plan, runs: list[Run]) -> float:
     """From the rate of one small bank on this machine's CPU."""
-    bank, frames = Bank(Signed(plan.code), 2048), 512
-    batch = torch.ones(frames, plan.code.n), torch.zeros(frames, plan.code.k, dtype=torch.int8)
+    code = PolarCode.construct(16, 8)
+    bank, frames = Bank(Signed(code), 2048), 512
+    batch = torch.ones(frames, code.n), torch.zeros(frames, code.k, dtype=torch.int8)
     times = []
     for _ in range(4):
         start = time.perf_counter()
         bank(*batch).sum().backward()
         times.append(time.perf_counter() - start)
-    per_weight = min(times) / (frames * bank.width * sum(bank.sizes))
+    per_weight = min(times) / (frames * bank.weight_count)
     settings = plan.settings
     # About half of the levels need an estimate, and half a prediction.
     at_level = 1.3 * settings["frames"] + settings["rare"]["frames"] / 2
     scored = at_level * len(settings["ebno_db"]) + settings["advice"]["frames"]
     return sum(
         # Decoding in both modes costs about as much as a training pass, and an update 100 frames.
-        per_weight
-        * run.width
-        * run.inputs
-        * (scored + bool(run.config) * run.steps * (run.batch_size + 100))
+        per_weight * run.weights * (scored + bool(run.config) * run.steps * (run.batch_size + 100))
         + bool(run.config) * run.steps * _STEP_OVERHEAD_SECONDS
         + _RUN_OVERHEAD_SECONDS
         for run in runs
@@ -149,24 +151,43 @@ def _is_done(run: Run) -> bool:
     return (run.folder / "measured.json").exists()
 
 
-def _measured(plan: Plan, trainer: Mapping[str, Any] | None, run: Run) -> dict[str, Any]:
-    device = _device(run, trainer)
-    path = _train(run, _on_own_device(device, trainer))
+def _distinct(plan: Plan) -> list[Run]:
+    """One of the runs that share each folder."""
+    return list({(run.folder, run.given): run for run in plan.runs[::-1]}.values())[::-1]
+
+
+def _measuring(plan: Plan) -> dict[str, Any]:
+    """The settings on which a decoder's measurements depend."""
     given: Mapping[str, Any] = plan.settings
     settings = {name: given[name] for name in ("ebno_db", "frames", "seed", "rare", "analysis")}
     settings["advice"] = {name: plan.settings["advice"][name] for name in ("ebno_db", "frames")}
     # The advice compares every run, so they share its chance of being wrong.
     miss = (1 - plan.settings["advice"]["confidence"]) / len(plan.runs)
     settings["advice"]["confidence"] = 1 - miss
+    return settings
+
+
+def _measured(plan: Plan, trainer: Mapping[str, Any] | None, run: Run) -> Any:
+    device, recipe, settings = _device(run, trainer), run.recipe, _measuring(plan)
+    path = _train(run, _on_own_device(device, trainer))
     key = [hashlib.sha256(path.read_bytes()).hexdigest(), settings, _MEASUREMENTS]
     folders = [path.parent] if run.given else sorted(run.folder.glob("version_*"))
-    results = _kept(
-        run.folder / "measured.json",
-        key,
-        partial(measure.bank, path, run.features, folders, settings, device),
-    )
-    names = ("recipe", "width", "seed", "steps", "batch_size")
-    return {name: getattr(run, name) for name in names} | dict(results)
+
+    def compute() -> Any:
+        nets = read_checkpoint(path).bank(recipe.features, recipe.model).to(device)
+        return measure.bank(BankDecoder(nets, normalize=recipe.normalizes), folders, settings)
+
+    return _kept(run.folder / "measured.json", [*key, recipe.normalizes], compute)
+
+
+def _measured_baseline(plan: Plan, label: str, baseline: Baseline) -> Any:
+    settings = _measuring(plan)
+    compute = partial(measure.baseline, label, baseline.decoder, settings)
+    if baseline.identity is None:
+        return compute()
+    name = hashlib.sha256(label.encode()).hexdigest()[:12]
+    key = [code_columns(plan.code), label, baseline.identity, settings, _MEASUREMENTS]
+    return _kept(plan.output / "runs" / f"baseline_{name}.json", key, compute)
 
 
 def run_study(
@@ -193,11 +214,14 @@ def run_study(
         plan = read_plan(config, output, overrides | {"checkpoints": checkpoints})
         check_outputs([plan.output / "report.html"], [])
         for run in plan.runs:
-            _check_folder(run, plan.code)
-        left = [run for run in plan.runs if not _is_done(run)]
+            _check_folder(run)
+        if not measure.has_all_theory(plan.code):
+            log.info("Figures that need a short, plain code are left out for the %s.", plan.code)
+        distinct = _distinct(plan)
+        left = [run for run in distinct if not _is_done(run)]
         expected = timedelta(seconds=round(_expected_seconds(plan, left), -1))
         announce(
-            f"{len(plan.runs)} runs, {len(plan.runs) - len(left)} of them done. "
+            f"{len(distinct)} runs, {len(distinct) - len(left)} of them done. "
             f"Expected time on this CPU{' alone' if trainer else ''}: about {expected}."
         )
         return plan
@@ -215,31 +239,44 @@ def run_study(
 
 def _announced(runs: list[Run]) -> Iterator[Run]:
     for index, run in enumerate(runs, 1):
-        log.info(f"[{index}/{len(runs)}] %s, width {run.width}, seed {run.seed}", run.recipe)
+        log.info(f"[{index}/{len(runs)}] %s, width {run.width}, seed {run.seed}", run.recipe.name)
         yield run
 
 
-def _write(plan: Plan, measured: list[dict[str, Any]], command: str) -> Study:
+def _write(plan: Plan, runs: list[dict[str, Any]], command: str) -> Study:
     settings: Mapping[str, Any] = plan.settings
-    study = provenance(plan.code, settings["seed"], command)
-    study.update(settings=settings, runs=measured)
-    names = ("ebno_db", "frames", "seed", "rare", "analysis", "theorem", "widths")
+    baselines = {
+        label: read_baseline(label, source, plan.code, settings["seed"])
+        for label, source in settings["baselines"].items()
+    }
+    names = ("ebno_db", "frames", "seed", "analysis", "theorem", "widths")
     common = {name: settings[name] for name in names}
     with working_as(Ranks()):
-        study |= _kept(
+        beside = [_measured_baseline(plan, *each) for each in baselines.items()]
+        untrained = _kept(
             plan.output / "runs" / "shared.json",
-            [study["code"], common],
-            partial(measure.shared, plan.code, common),
+            [code_columns(plan.code), common],
+            partial(measure.without_training, plan.code, common),
         )
+    study = provenance(plan.code, settings["seed"], command) | untrained
+    study.update(
+        settings={**settings, "baselines": {label: b.source for label, b in baselines.items()}},
+        last_bit=max(plan.code.positions),
+        runs=runs,
+        baselines=sorted((row for b in beside for row in b["curve"]), key=itemgetter("ebno_db")),
+        baseline_counts=[each["count"] for each in beside],
+    )
+    stored = cast(Study, json.loads(json.dumps(study, default=class_name)))
     with together():
-        write_json(plan.output / "study.json", study)
-        write_report(cast(Study, study), plan.output)
-    return cast(Study, study)
+        write_json(plan.output / "study.json", stored)
+        write_report(stored, plan.output)
+    return stored
 
 
 def _carry_out(plan: Plan, trainer: Mapping[str, Any] | None, command: str, ranks: Ranks) -> Study:
     # Runs that go side by side wait for each other, so those that take no time keep together.
-    runs = ranks.on_first(lambda: sorted(plan.runs, key=_is_done, reverse=True))
+    runs = ranks.on_first(lambda: sorted(_distinct(plan), key=_is_done, reverse=True))
     measured = list(each(partial(_measured, plan, trainer), _announced(runs), alone=True))
-    in_order = [measured[runs.index(run)] for run in plan.runs]
+    found = {(run.folder, run.given): row for run, row in zip(runs, measured, strict=True)}
+    in_order = [run.about | found[run.folder, run.given] for run in plan.runs]
     return ranks.on_first(partial(_write, plan, in_order, command))

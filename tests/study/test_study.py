@@ -9,10 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+import yaml
 from support.commands import read_rows
+from support.own_classes import Deep
 
-from onn_polar import MLDecoder, PolarCode, read_results, run_study
+from onn_polar import MLDecoder, PolarCode, SCDecoder, read_results, run_study, simulate
 from onn_polar.callbacks.checkpoint import SafeCheckpoint
+from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.network.bank import Bank
 from onn_polar.network.decoding import BankDecoder
 from onn_polar.network.features import Signed
@@ -97,9 +100,8 @@ def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, check
         ("study", 27),
         ("study_paper", 15),
         ("study_table1", 6),
-        ("study_momentum", 5),
-        ("study_full_time", 27),
-        ("study_full_time_checks", 5),
+        ("study_full_time", 19),
+        ("study_full_time_checks", 3),
     ],
 )
 def test_the_shipped_studies_plan(cli, name, runs):
@@ -117,6 +119,12 @@ def test_the_shipped_studies_plan(cli, name, runs):
         ("  tuned:", "  tuned: {widths: [32]}", "width 32"),
         ("[16, 64]", "[0]", "widths"),
         ("  tuned:", "  tuned: {steps_by_width: {16: 5}}", "lacks the width 64"),
+        ("  tuned:", "  tuned: {model: {width: 8}}", "has a model.width"),
+        ("  tuned:", "  tuned: {model: {class_path: receiver}}", "subclass of BitwiseONNModule"),
+        ("frames: 400", "baselines: sc", "list of names"),
+        ("frames: 400", "baselines: [osd]", "no existing checkpoint"),
+        ("frames: 400", "baselines: [nowhere.Decoder]", "cannot import"),
+        ("frames: 400", "baselines: [union-bound]", "decodes nothing"),
     ],
 )
 def test_a_wrong_study_is_refused_before_any_training(cli, old, new, cause):
@@ -163,8 +171,49 @@ def test_each_width_can_have_its_own_length():
     plan = read_plan(
         "tiny.yaml", "out", dict.fromkeys(["seeds", "widths", "checkpoints", "tolerance"])
     )
-    lengths = {(run.recipe, run.width): run.steps for run in plan.runs}
+    lengths = {(run.recipe.name, run.width): run.steps for run in plan.runs}
     assert lengths == {("paper", 16): 10, ("paper", 64): 10, ("tuned", 16): 3, ("tuned", 64): 30}
+
+
+def test_recipes_that_would_train_alike_share_a_run():
+    text = TINY_STUDY + "  again: {steps_by_width: {16: 3, 64: 10}}\n"
+    overrides = dict.fromkeys(["seeds", "widths", "checkpoints", "tolerance"])
+    runs = {run.key: run for run in read_plan(yaml.safe_load(text), "out", overrides).runs}
+    assert runs["again", 64, 0].folder == runs["tuned", 64, 0].folder
+    assert len({run.folder for run in runs.values()}) == len(runs) - 1
+
+
+def test_a_study_of_own_nets_and_baselines_on_a_code_too_large_to_enumerate():
+    code = PolarCode.construct(64, 24, crc="crc6")
+    config = {
+        "widths": [4],
+        "seeds": [0, 1],
+        "ebno_db": [2, 4],
+        "frames": 300,
+        "advice": {"frames": 500},
+        "baselines": {"BP": "bp5", "<ours>": SCDecoder, "zeros": "support.own_classes.zeros"},
+        "model": {"n": 64, "k": 24, "crc": "crc6"},
+        "data": {"batch_size": 8, "val_size": 10, "val_ebno_db": 4, "labels": "bits"},
+        "trainer": {"max_steps": 2},
+        "recipes": {"deep": {"model": {"class_path": Deep}}},
+    }
+    study = run_study(config, "out")
+    assert [path.name[:5] for path in sorted(Path("out/figures").glob("*.png"))] == [
+        f"fig{number:02d}" for number in (2, 3, 7, 8, 9, 10)
+    ]
+    path = "out/runs/deep/b4_seed0/version_0/last.ckpt"
+    assert study["runs"][0]["weights"] == read_checkpoint(path).bank(model=Deep).weight_count
+    expected = simulate(
+        code, {"<ours>": SCDecoder(code)}, [2, 4], max_frames=300, target_errors=301
+    )
+    assert [row["bler"] for row in study["baselines"][1::3]] == [row["bler"] for row in expected]
+    assert study["baseline_counts"][2] == {"decoder": "zeros", "frames": 500, "block_errors": 500}
+    seeds = [run["curves"][1]["ber"] for run in study["runs"]]
+    mean = read_rows("out/figures/means/fig09_sequential_ber.csv")[0]
+    assert [float(mean[name]) for name in ("ber_min", "ber", "ber_max")] == pytest.approx(
+        [min(seeds), sum(seeds) / 2, max(seeds)]
+    )
+    assert "<ours>" not in Path("out/report.html").read_text()
 
 
 def test_noiseless_errors_are_counted_on_every_codeword():

@@ -50,3 +50,8 @@ class Branching(Features):
 class Mixing(Features):
     def inputs(self, y, prefix):
         return y - y.mean(dim=0)
+
+
+def zeros(y, noise_var):
+    """A decoder of a code with 24 message bits."""
+    return torch.zeros(len(y), 24)
