@@ -12,6 +12,7 @@ from onn_polar.errors import InputError, check_integer
 from onn_polar.files.checkpoints.reader import Checkpoint
 from onn_polar.files.outputs import check_outputs, together
 from onn_polar.files.paths import PathLike, check_suffix
+from onn_polar.files.samples.pipes import is_pipe
 from onn_polar.files.samples.shapes import regroup
 from onn_polar.files.samples.writers import row_writer
 from onn_polar.options.captures import CaptureOptions, capture_files, read_receiver, template_for
@@ -101,7 +102,7 @@ def detect(
 
         for path in plot:
             check_suffix(path, curves.SUFFIXES)
-    check_outputs([output, *(plot or ())], [*capture_files(input), ckpt_path])
+    check_outputs([output, *(plot or ())], [*capture_files(input), checkpoint.path])
     capture = CaptureOptions(input, format, key, columns, sample_rate, samples_per_symbol)
     is_raw = bool(template and template.is_resampled) if sync is None else sync
     pieces = (followed_pieces if is_raw else _aligned_pieces)(
@@ -109,7 +110,7 @@ def detect(
     )
     count, drawn = 0, []
     with together():
-        with row_writer(output, "llr", (), "float32", as_they_come=input == "-") as write:
+        with row_writer(output, "llr", (), "float32", as_they_come=is_pipe(input)) as write:
             for piece in pieces:
                 write(piece.llr.numpy())
                 drawn += [piece] if plot and count < _DRAWN_SYMBOLS * net.modulation.bits else []

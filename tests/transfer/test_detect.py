@@ -107,7 +107,8 @@ def test_detect_does_not_guess_where_the_symbols_are(cli, audio_receiver):
 
 
 @pytest.mark.parametrize("workflow", [detect, predict])
-def test_a_pipe_is_answered_while_it_is_open(optical, monkeypatch, workflow):
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_pipe_is_answered_while_it_is_open(optical, monkeypatch, workflow, is_named):
     y, (reading, writing), answered = pam4(1)[2], os.pipe(), threading.Event()
     monkeypatch.setattr(
         "onn_polar.files.samples.writers._text", lambda *a: answered.set() or _text(*a)
@@ -124,7 +125,8 @@ def test_a_pipe_is_answered_while_it_is_open(optical, monkeypatch, workflow):
     with os.fdopen(reading) as pipe:
         monkeypatch.setattr(sys, "stdin", pipe)
         (feeder := threading.Thread(target=feed)).start()
-        found = workflow("-", "-", ckpt_path=optical, format="float32")
+        source = f"/dev/fd/{reading}" if is_named else "-"
+        found = workflow(source, "-", ckpt_path=optical, format="float32")
         feeder.join()
     assert early == [True]
     assert getattr(found, "frames", found) == (200 if workflow is predict else 25_600)

@@ -2,9 +2,15 @@
 
 import select
 import time
+from pathlib import Path
 from typing import IO, Any
 
 _PATIENCE_SECONDS = 0.2
+
+
+def is_pipe(source: object) -> bool:
+    """Whether it names standard input or a named pipe."""
+    return isinstance(source, str | Path) and (source == "-" or Path(source).is_fifo())
 
 
 def _has_more(stream: IO[bytes], seconds: float) -> bool:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from onn_polar.errors import InputError, check_choice, check_integer
 from onn_polar.files.samples import containers
 from onn_polar.files.samples.columns import JUDGED_ROWS, Columns, outer, parse_columns
 from onn_polar.files.samples.formats import FORMATS
+from onn_polar.files.samples.pipes import is_pipe
 
 Blocks: TypeAlias = Iterator[NDArray[Any]]
 
@@ -108,7 +108,7 @@ class Framing:
 
     @property
     def is_pipe(self) -> bool:
-        return isinstance(self.path, str) and (self.path == "-" or Path(self.path).is_fifo())
+        return is_pipe(self.path)
 
     @property
     def _frame_length(self) -> str:
