@@ -9,6 +9,7 @@ nav:
       - tutorials/train.md
       - tutorials/decode.md
       - tutorials/compare.md
+      - tutorials/study.md
       - tutorials/receiver.md
       - tutorials/design.md
       - tutorials/link.md

@@ -1,11 +1,11 @@
 # Table I for its own training time T, the sum of lr / (1 - momentum) over the steps.
 # 50,000 passes in batches of 2,000 under rule (64) make T = 500,000 sqrt(width / 1024).
-# Here T = 135 steps - 100,000. Width 32768 takes three hours of one core for each run.
+# Here T = 135 steps - 100,000. Width 32768 takes some hours of one core.
 widths: [1024, 2048, 4096, 8192, 32768]
 seeds: [0, 1, 2]
 seeds_by_width: {8192: [0], 32768: [0]}
 baselines: {SC: sc, ML: ml, BP-20: bp20, OSD-1: osd1}
-frames: 100000
+frames: 50000
 advice: {frames: 1000000}
 
 data:
@@ -31,6 +31,7 @@ trainer:
 recipes:
   paper:
     steps_by_width: {1024: 4440, 2048: 5970, 4096: 8140, 8192: 11210, 32768: 21680}
-  # Rule (64) trains wider nets for longer. This control gives every width the T of width 4096.
+  # Rule (64) trains wider nets for longer. This control gives the narrower ones the T of 4096.
   equal_time:
+    widths: [1024, 2048, 4096]
     trainer: {max_steps: 8140}

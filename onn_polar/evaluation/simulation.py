@@ -14,6 +14,7 @@ from onn_polar.detectors.known import check_likelihood
 from onn_polar.errors import InputError, check_choice, check_integer, check_positive
 from onn_polar.evaluation.counting import ML_BOUND, Job, counts
 from onn_polar.evaluation.rare.estimates import estimates
+from onn_polar.evaluation.rows import Rows
 from onn_polar.evaluation.tally import Row, as_rows
 from onn_polar.link.simulated import Link, level_key
 from onn_polar.seeds import check_seed
@@ -62,7 +63,7 @@ def simulate(
     method: str = "count",
     precision: float | None = None,
     resume: Iterable[Row] = (),
-) -> list[Row]:
+) -> Rows:
     """Send random messages and return one dict per level and decoder.
 
     A decoder is any `f(y, noise_var)` from a float32 tensor [frames, n] and a float to bits
@@ -114,4 +115,4 @@ def simulate(
         by_level[level] = [{"decoder": name, **point} | row | point for name, row in found.items()]
         if progress:
             progress(list(chain.from_iterable(by_level.values())))
-    return list(chain.from_iterable(by_level.values()))
+    return Rows(chain.from_iterable(by_level.values()))

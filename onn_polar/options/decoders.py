@@ -16,6 +16,7 @@ from onn_polar.decoders.ordered_statistics import OSDDecoder
 from onn_polar.decoders.successive import SCDecoder, SCLDecoder
 from onn_polar.errors import InputError
 from onn_polar.evaluation.counting import ML_BOUND
+from onn_polar.files.checkpoints.names import is_alias
 from onn_polar.files.checkpoints.reader import Checkpoint, read_checkpoint
 from onn_polar.link.simulated import Link
 from onn_polar.receiver.baselines import FITTED, KNOWN, channel_baseline
@@ -73,7 +74,7 @@ def is_checkpoint(name: str) -> bool:
 
 def named_checkpoint(name: str) -> Checkpoint:
     path = _parts(name)["path"]
-    if not Path(path).expanduser().exists():
+    if not is_alias(path) and not Path(path).expanduser().exists():
         raise InputError(
             f"the decoder {name!r} is no existing checkpoint (which may end in @list<L>, @scl<L> "
             f"or @oracle), nor one of {_CLASSICAL_NAMES}, {', '.join(CURVES)}, "

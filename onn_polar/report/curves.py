@@ -95,6 +95,12 @@ class PrintFigure(Figure):
         with rc_context(_TRUE_TYPE):
             super().savefig(*args, **kwargs)
 
+    def _repr_png_(self) -> bytes:
+        """What a notebook shows, also before pyplot has set up its own display."""
+        contents = io.BytesIO()
+        self.savefig(contents, format="png", dpi=150)
+        return contents.getvalue()
+
     def add_legend(self, entries: dict[str, Any]) -> None:
         """Below the axes, in as many columns as fit. The figure grows to make room for it."""
         width, height = self.get_size_inches()

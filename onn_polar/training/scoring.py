@@ -14,6 +14,7 @@ from onn_polar.detectors.base import Detector
 from onn_polar.detectors.linear import LinearModels
 from onn_polar.errors import InputError
 from onn_polar.evaluation.information import measured, rate_columns, shown_stages
+from onn_polar.evaluation.rows import Rows
 from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.parallel.ranks import Ranks
 from onn_polar.receiver.search import Receiver
@@ -189,11 +190,11 @@ class ScoredModule(ConfiguredModule):
     def keep_finished_levels(self) -> None:
         """In the middle of a pass, set `results` to the levels before the current one."""
         self._evaluation.tallies.popitem()
-        self.results = self._rows(self._evaluation.over_ranks(self.ranks))
+        self.results = Rows(self._rows(self._evaluation.over_ranks(self.ranks)))
 
     def _finish(self, stage: str) -> None:
         total = self._evaluation.over_ranks(self.ranks)
-        self.results = self._rows(total)
+        self.results = Rows(self._rows(total))
         self.results_step = None if self.trainer.sanity_checking else self.global_step
         scalars = {f"{stage}/loss": total.loss / total.frames} if total.frames else {}
         scalars |= rate_scalars(stage, self.results)

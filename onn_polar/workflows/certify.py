@@ -81,8 +81,8 @@ def certify(
 
     def load() -> _Subject:
         named = NamedCode.of(code, code_options)
-        check_outputs([output], [ckpt_path, *files.paths, *named.files])
         checkpoint = read_checkpoint(ckpt_path)
+        check_outputs([output], [checkpoint.path, *files.paths, *named.files])
         decoder = checkpoint.decoder(list_size, features, model, named.chosen(checkpoint))
         simulated = chosen_channel(channel, [checkpoint]) if files.received is None else None
         if simulated:

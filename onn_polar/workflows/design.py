@@ -144,7 +144,10 @@ def design(
     name = check_choice("`detector`", detector or ("net" if checkpoint else "true"), DETECTORS)
 
     outputs = [path for path in (output, *plots) if path]
-    with notices(), claiming(outputs, [ckpt_path, *recording_files(data).paths]):
+    with (
+        notices(),
+        claiming(outputs, [checkpoint.path if checkpoint else None, *recording_files(data).paths]),
+    ):
         subject = Subject.of(checkpoint, data, n, k and given.k, seed)
         if name not in subject.detectors:
             needs = (

@@ -15,11 +15,16 @@ def export(
     features: type | str | None = None,
     model: type | str | None = None,
 ) -> None:
-    """A bank's decoder or a receiver's detector as .onnx, or its weights as .npz or .mat."""
-    suffix = check_suffix(output, (".onnx", *weights.SUFFIXES))
-    check_outputs([output], [ckpt_path])
+    """A bank's decoder or a receiver's detector as .onnx, or its weights as .npz or .mat.
+
+    A .ckpt is the checkpoint without the optimiser's and the callbacks' state, for sharing.
+    """
+    suffix = check_suffix(output, (".onnx", ".ckpt", *weights.SUFFIXES))
     checkpoint = read_checkpoint(ckpt_path)
-    if suffix == ".onnx":
+    check_outputs([output], [checkpoint.path])
+    if suffix == ".ckpt":
+        weights.write_lean_checkpoint(output, checkpoint.contents)
+    elif suffix == ".onnx":
         write_onnx(output, checkpoint.decoder(None, features, model, normalize=True))
     elif checkpoint.takes_any_code and (net := checkpoint.decoder().learned_channel):
         weights.write_weights(output, detector_arrays(net))

@@ -9,6 +9,7 @@ from typing import Any
 from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.run import Experiment
 from onn_polar.experiment.settings import Config, listed_configs
+from onn_polar.files.checkpoints.names import RUNS
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.paths import PathLike
 from onn_polar.notices import notices
@@ -17,16 +18,16 @@ from onn_polar.stopping import Stopped
 log = logging.getLogger(__name__)
 
 
-def _default_root(configs: Sequence[Config], ckpt_path: PathLike | None) -> Path:
+def _default_root(configs: Sequence[Config], start: Path | None) -> Path:
     """runs/<config name>, keeping a preset's subfolder; a resumed run stays beside its start."""
-    if ckpt_path and Path(ckpt_path).parent.name.startswith("version_"):
-        return Path(ckpt_path).parent.parent
+    if start and start.parent.name.startswith("version_"):
+        return start.parent.parent
     for config in [Path(config) for config in configs if not isinstance(config, Mapping)]:
         if config.parts[:1] == ("configs",):
-            return Path("runs", *config.with_suffix("").parts[1:])
+            return RUNS.joinpath(*config.with_suffix("").parts[1:])
         if config.parent.name != "callbacks":
-            return Path("runs", config.stem)
-    return Path("runs", "default")
+            return RUNS / config.stem
+    return RUNS / "default"
 
 
 def prepare(
@@ -34,8 +35,9 @@ def prepare(
 ) -> Experiment:
     """A run that is checked and ready for its `fit()`."""
     checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
+    root = _default_root(configs, checkpoint.path if checkpoint else None)
     with quiet_lightning():
-        return Experiment(configs, arguments, checkpoint, _default_root(configs, ckpt_path))
+        return Experiment(configs, arguments, checkpoint, root)
 
 
 def fit(

@@ -308,7 +308,12 @@ def predict(
         declared = Declared(kind, level, scale, bit_reversed, systematic)
         job = _Job(chosen, declared, {name: to for name, to in outputs.items() if to})
         job.check(decoder)
-        check_outputs(outputs.values(), [*_input_files(input, reference), ckpt_path, *named.files])
+        inputs = [
+            *_input_files(input, reference),
+            checkpoint.path if checkpoint else None,
+            *named.files,
+        ]
+        check_outputs(outputs.values(), inputs)
         return job
 
     def read_and_decode(decode: Callable[[Tensor], list[_Decoded]]) -> Prediction:

@@ -103,7 +103,7 @@ def receive(
         decoders += [checkpoint.decoder(size, code=own) for size in longer]
     capture = CaptureOptions(input, format, key, columns, sample_rate, samples_per_symbol)
     outputs = [output] if output == "-" else [output, partial_name(output)]
-    inputs = [*capture_files(input), ckpt_path, *named.files]
+    inputs = [*capture_files(input), checkpoint.path, *named.files]
     with claiming(outputs, inputs), tempfile.TemporaryFile() as store:
         samples, assembly = Arriving(capture.runs(template.is_complex)), Assembly(layout, store)
         reception = Reception(samples, template, layout, decoders, ratio := capture.ratio(template))

@@ -11,6 +11,7 @@ from onn_polar.evaluation.tally import Row
 from onn_polar.experiment.lightning_output import quiet_lightning
 from onn_polar.experiment.run import Experiment
 from onn_polar.experiment.settings import Config, listed_configs
+from onn_polar.files.checkpoints.names import with_last_named
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.outputs import check_outputs, claiming
 from onn_polar.files.paths import PathLike, check_suffix
@@ -46,8 +47,13 @@ def score(
     check_choice("stage", stage, ("validate", "test"))
     if output:
         check_suffix(output, (".csv", ".json"))
-    inputs = [ckpt_path, *(c for c in configs if not isinstance(c, Mapping))]
     checkpoint = read_checkpoint(ckpt_path) if ckpt_path else None
+    inputs = [
+        checkpoint.path if checkpoint else None,
+        *(c for c in configs if not isinstance(c, Mapping)),
+    ]
+    if checkpoint:
+        command = with_last_named(command, checkpoint.path)
     with claiming([output], inputs), quiet_lightning():
         run = Experiment([*configs, sections], arguments, checkpoint)
         if not checkpoint:

@@ -44,7 +44,7 @@ def transmit(
     link = Link(code, chosen_channel(channel, [checkpoint] if checkpoint else []))
     warn_if_noiseless(link.channel)
     total, level = check_integer("frames", frames, 1), check_db("ebno_db", ebno_db)
-    check_outputs([output, messages], [ckpt_path, *named.files])
+    check_outputs([output, messages], [checkpoint.path if checkpoint else None, *named.files])
     with ExitStack() as files:
         shape = (code.symbols, link.values)[: 1 + (link.values > 1)]
         is_complex = code.modulation.is_complex and link.values == 2

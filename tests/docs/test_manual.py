@@ -135,6 +135,16 @@ def test_the_readme_and_the_receivers_tutorials(follow, monkeypatch):
 
 
 @pytest.mark.slow
+def test_studying_widths_and_seeds(follow, monkeypatch):
+    monkeypatch.setitem(SHORTER, "my_study.yaml", "my_study.yaml --seeds 0,1 --widths 64")
+    follow("docs/tutorials/study.md")
+    bank, _, mlp, _ = read_results("runs/my_study/study.json")
+    assert mlp["weights"] == pytest.approx(bank["weights"], rel=0.02)
+    means = Path("runs/my_study/figures/means/fig10_sequential_bler.csv").read_text()
+    assert {"bler", "bler_min", "bler_max"} <= {*means.splitlines()[0].split(",")}
+
+
+@pytest.mark.slow
 def test_sending_a_file(follow, cli):
     follow("docs/tutorials/link.md")
     sent = Path("runs/picture/picture.jpg").read_bytes()

@@ -1,8 +1,9 @@
-"""A decoder's weights as named arrays, for MATLAB, NumPy or a hardware flow."""
+"""A decoder's weights alone: as named arrays, for MATLAB or NumPy, or as a checkpoint."""
 
 from typing import Any
 
 import numpy as np
+import torch
 
 from onn_polar.errors import InputError
 from onn_polar.files.outputs import replacing
@@ -19,7 +20,7 @@ def bank_arrays(bank: BaseBank) -> dict[str, Any]:
     check_exportable(bank)
     if not isinstance(bank, Bank):
         raise InputError(
-            "weights are exported for the two-layer net (2), and this bank has nets of your own; "
+            "weights are exported for the two-layer net (2), and this decoder has other nets; "
             "write .onnx, which holds any net"
         )
     nets = zip(bank.bits, bank.sizes, strict=True)
@@ -48,3 +49,10 @@ def write_weights(path: PathLike, arrays: dict[str, Any]) -> None:
             # MATLAB rounds whatever meets an integer type, so whole numbers go as doubles too.
             whole = (name for name, each in arrays.items() if np.asarray(each).dtype.kind == "i")
             savemat(stream, arrays | {name: np.float64(arrays[name]) for name in whole})
+
+
+def write_lean_checkpoint(path: PathLike, contents: dict[str, Any]) -> None:
+    """Training can go on from it, with an optimiser that starts afresh."""
+    fresh = [each | {"state": {}} for each in contents.get("optimizer_states", [])]
+    with replacing(path) as stream:
+        torch.save(contents | {"optimizer_states": fresh, "callbacks": {}}, stream)

@@ -11,6 +11,7 @@ from onn_polar import __version__
 from onn_polar.channels.base import Channel
 from onn_polar.coding.base import Code
 from onn_polar.errors import InputError
+from onn_polar.evaluation.rows import Rows
 from onn_polar.evaluation.tally import Row
 from onn_polar.files.outputs import write_text
 from onn_polar.files.paths import PathLike, check_suffix, existing_file
@@ -74,7 +75,7 @@ def write_rows(path: PathLike, rows: Sequence[Row], about: Mapping[str, Any], **
         write_csv(path, [{**row, **about["code"], **columns} for row in rows])
 
 
-class Results(list[Row]):
+class Results(Rows):
     """A result file's rows. `about` holds the rest of it, such as the command, seed and code."""
 
     def __init__(
