@@ -33,9 +33,9 @@ def test_they_are_small():
 
 
 def test_commands_take_them_and_training_goes_on_from_them(cli, code):
-    save_frames(code)
+    save_frames(code, ebno_db=10.0)
     assert (
-        "0 of 200"
+        "Block errors: 0 of 200"
         in cli(
             "predict --ckpt_path pretrained:quick --input y.npy --output b.npy --reference sent.npy"
         ).out
