@@ -68,7 +68,7 @@ def test_every_config_builds(path, short_fits, monkeypatch):
         ("--trainer.max_steps 0", "at least 1"),
         ("--seed_everything -1", "seed must be"),
         ("--config configs/nothing.yaml", "does not exist"),
-        ("--ckpt_path last", "does not exist"),
+        ("--ckpt_path last", "there is none"),
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing(cli, args, cause):
