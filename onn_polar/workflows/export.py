@@ -19,7 +19,7 @@ def export(
 
     A .ckpt is the checkpoint without the optimiser's and the callbacks' state, for sharing.
     """
-    suffix = check_suffix(output, (".onnx", ".ckpt", *weights.SUFFIXES))
+    suffix = check_suffix(output, (".onnx", *weights.SUFFIXES, ".ckpt"))
     checkpoint = read_checkpoint(ckpt_path)
     check_outputs([output], [checkpoint.path])
     if suffix == ".ckpt":

@@ -20,8 +20,8 @@ def bank_arrays(bank: BaseBank) -> dict[str, Any]:
     check_exportable(bank)
     if not isinstance(bank, Bank):
         raise InputError(
-            "weights are exported for the two-layer net (2), and this decoder has other nets; "
-            "write .onnx, which holds any net"
+            "weights are exported for the two-layer net (2), and not for nets of your own or "
+            "one MLP; write .onnx, which holds any net"
         )
     nets = zip(bank.bits, bank.sizes, strict=True)
     return {
