@@ -14,6 +14,15 @@ def class_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
+def import_named(what: str, name: str) -> Any:
+    """What `module.name` holds. That runs the module, so never pass a file's word."""
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        hint = ". For the file lab.py, write lab.Class" if ".py" in name else ""
+        raise InputError(f"cannot import the {what} {name!r}: {error}{hint}") from error
+
+
 def find_class(
     what: str, given: object, base: type[_Base], built_in: Mapping[str, type[_Base]]
 ) -> type[_Base]:
@@ -22,11 +31,7 @@ def find_class(
     if isinstance(given, str) and given in built_in:
         found = built_in[given]
     elif isinstance(given, str) and ("." in given or ":" in given):
-        try:
-            found = resolve_name(given)
-        except (ImportError, AttributeError, ValueError) as error:
-            hint = ". For the file lab.py, write lab.Class" if ".py" in given else ""
-            raise InputError(f"cannot import the {what} {given!r}: {error}{hint}") from error
+        found = import_named(what, given)
     if not isinstance(found, type) or not issubclass(found, base):
         choices = f"one of {', '.join(built_in)}, or " if built_in else ""
         raise InputError(

@@ -72,15 +72,19 @@ def is_checkpoint(name: str) -> bool:
     return not (name in CURVES or _CLASSICAL.fullmatch(name) or _ON_CHANNEL.fullmatch(name))
 
 
-def named_checkpoint(name: str) -> Checkpoint:
+def checkpoint_exists(name: str) -> bool:
     path = _parts(name)["path"]
-    if not is_alias(path) and not Path(path).expanduser().exists():
+    return is_alias(path) or Path(path).expanduser().exists()
+
+
+def named_checkpoint(name: str) -> Checkpoint:
+    if not checkpoint_exists(name):
         raise InputError(
             f"the decoder {name!r} is no existing checkpoint (which may end in @list<L>, @scl<L> "
             f"or @oracle), nor one of {_CLASSICAL_NAMES}, {', '.join(CURVES)}, "
             f"{'<L>, '.join(_KINDS)}<L>"
         )
-    return read_checkpoint(path)
+    return read_checkpoint(_parts(name)["path"])
 
 
 def trained_decoder(name: str, load: Callable[[int | None], Decoder]) -> Decoder:

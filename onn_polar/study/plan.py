@@ -17,7 +17,7 @@ from onn_polar.files.checkpoints.reader import Checkpoint, read_checkpoint
 from onn_polar.files.paths import PathLike
 from onn_polar.network.registry import features_class
 from onn_polar.seeds import check_seed
-from onn_polar.study.baselines import baseline_sources, read_baseline
+from onn_polar.study.baselines import Baseline, read_baselines
 from onn_polar.study.settings import (
     SECTIONS,
     StudySettings,
@@ -78,6 +78,7 @@ class Run:
 class Plan:
     code: Code
     runs: list[Run]
+    baselines: dict[str, Baseline]
     settings: StudySettings
     output: Path
 
@@ -191,7 +192,6 @@ def read_plan(config: Config, folder: PathLike, overrides: dict[str, Any]) -> Pl
     code, *others = {run.code for run in runs.values()}
     if others:
         raise InputError("a study's recipes and checkpoints must all be for one code")
-    settings["baselines"] = baseline_sources(settings["baselines"], code)
-    for label, source in settings["baselines"].items():
-        read_baseline(label, source, code, settings["seed"])
-    return Plan(code, list(runs.values()), settings, output)
+    baselines = read_baselines(settings["baselines"], code, settings["seed"])
+    settings["baselines"] = {label: each.source for label, each in baselines.items()}
+    return Plan(code, list(runs.values()), baselines, settings, output)

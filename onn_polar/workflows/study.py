@@ -41,7 +41,7 @@ from onn_polar.report.study_page import write_report
 from onn_polar.report.study_summary import Study
 from onn_polar.stopping import INTERRUPTIONS, Stopped
 from onn_polar.study import measure
-from onn_polar.study.baselines import Baseline, read_baseline
+from onn_polar.study.baselines import Baseline
 from onn_polar.study.plan import Plan, Run, read_plan
 from onn_polar.user_classes import class_name
 
@@ -245,14 +245,10 @@ def _announced(runs: list[Run]) -> Iterator[Run]:
 
 def _write(plan: Plan, runs: list[dict[str, Any]], command: str) -> Study:
     settings: Mapping[str, Any] = plan.settings
-    baselines = {
-        label: read_baseline(label, source, plan.code, settings["seed"])
-        for label, source in settings["baselines"].items()
-    }
     names = ("ebno_db", "frames", "seed", "analysis", "theorem", "widths")
     common = {name: settings[name] for name in names}
     with working_as(Ranks()):
-        beside = [_measured_baseline(plan, *each) for each in baselines.items()]
+        beside = [_measured_baseline(plan, *each) for each in plan.baselines.items()]
         untrained = _kept(
             plan.output / "runs" / "shared.json",
             [code_columns(plan.code), common],
@@ -260,7 +256,7 @@ def _write(plan: Plan, runs: list[dict[str, Any]], command: str) -> Study:
         )
     study = provenance(plan.code, settings["seed"], command) | untrained
     study.update(
-        settings={**settings, "baselines": {label: b.source for label, b in baselines.items()}},
+        settings=settings,
         last_bit=max(plan.code.positions),
         runs=runs,
         baselines=sorted((row for b in beside for row in b["curve"]), key=itemgetter("ebno_db")),

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 import signal
 from pathlib import Path
 from types import SimpleNamespace
@@ -214,6 +215,15 @@ def test_a_study_of_own_nets_and_baselines_on_a_code_too_large_to_enumerate():
         [min(seeds), sum(seeds) / 2, max(seeds)]
     )
     assert "<ours>" not in Path("out/report.html").read_text()
+
+
+def test_named_checkpoints_as_baselines_are_those_from_before_the_study(no_study_figures):
+    Path("runs/earlier").mkdir(parents=True)
+    shutil.copy(read_checkpoint("pretrained:quick").path, "runs/earlier/last.ckpt")
+    config = yaml.safe_load(OWN_STUDY) | {"model": {}, "baselines": ["last", "pretrained:quick"]}
+    study = run_study(config, "runs/study")
+    last, pretrained = (row["block_errors"] for row in study["baselines"])
+    assert last == pretrained < 10 < study["runs"][0]["curves"][1]["block_errors"]
 
 
 def test_noiseless_errors_are_counted_on_every_codeword():
