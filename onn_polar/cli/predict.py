@@ -41,7 +41,7 @@ def main(args: list[str]) -> None:
     parser.add_devices()
     parser.add_code()
     with parser.reading(args) as options:
-        from onn_polar.report.tables import bler_text, console
+        from onn_polar.report.tables import BUNCHED, bler_text, console
         from onn_polar.workflows.predict import predict
 
         found = predict(**options)
@@ -54,6 +54,8 @@ def main(args: list[str]) -> None:
         say(f"CRC passed: {found.passed:,} of {found.frames:,}")
     if row := found.rates:
         say(f"Block errors: {row['block_errors']:,} of {row['frames']:,}, BLER {bler_text(row)}")
+        if row.get("design_effect", 1) > 1:
+            say(BUNCHED, soft_wrap=True)
         if found.passed is not None:
             say(f"Undetected, with the CRC passing: {row['undetected_errors']:,}")
         bits = row["frames"] * found.code.k

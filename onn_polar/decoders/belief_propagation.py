@@ -103,7 +103,7 @@ class BPDecoder(Decoder):
                 "belief propagation needs frozen bits, and a PAC code's depend on its message. "
                 "Use scl<L> or osd<order>."
             )
-        self.iterations = check_integer("iterations", iterations, 1, MAX_ITERATIONS)
+        self.iterations = check_integer("the iterations of BP", iterations, 1, MAX_ITERATIONS)
         self._graphs = [_Graph(block) for block in code.blocks]
 
     def decide(self, llr: Tensor) -> Tensor:

@@ -144,7 +144,7 @@ class OSDDecoder(Decoder):
 
     def __init__(self, code: Code, order: int = 2) -> None:
         super().__init__(code)
-        self.order = check_integer("order", order, 0, code.k)
+        self.order = check_integer("the order of OSD", order, 0, code.k)
         self._patterns = sum(math.comb(code.k, flips) for flips in range(self.order + 1))
         if self._patterns > MAX_PATTERNS:
             raise InputError(

@@ -32,7 +32,10 @@ _CLASSICAL = re.compile(
     r"|(?:sc|(?P<adaptive>a)?scl(?P<size>\d+))(?P<min_sum>-minsum)?",
     re.IGNORECASE,
 )
-_CLASSICAL_NAMES = "sc, scl<L> or ascl<L> (each may end in -minsum), bp<iterations>, osd<order>, ml"
+_CLASSICAL_NAMES = (
+    "sc, scl<L> or ascl<L> (each may end in -minsum), bp<iterations> (as in bp20), "
+    "osd<order> (as in osd2), ml"
+)
 _KINDS = (*FITTED, *KNOWN)
 _ON_CHANNEL = re.compile(rf"(?P<kind>{'|'.join(_KINDS)})(?P<size>\d+)", re.IGNORECASE)
 _CHECKPOINT = re.compile(

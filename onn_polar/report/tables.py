@@ -12,6 +12,7 @@ from onn_polar.channels.snr import AXIS_LABELS
 from onn_polar.evaluation.gaps import is_reference
 from onn_polar.evaluation.tally import UNDETECTED, Row
 
+BUNCHED = "Where errors seem to come in bunches, the interval is from runs of frames."
 _NOT_COUNTED = {"rare": "estimate", "bound": "bound", "approximation": "approximation"}
 
 
@@ -88,7 +89,7 @@ def rates_table(rows: Sequence[Row], axis: str = "ebno", codeword: bool = False)
         headers.append("undetected")
     found = table(headers[first:], map(cells, rows))
     if any(row.get("design_effect", 1) > 1 for row in rows):
-        found.caption = "Where errors seem to come in bunches, the interval is from runs of frames."
+        found.caption = BUNCHED
     return found
 
 

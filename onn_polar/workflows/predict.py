@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain, starmap
-from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
@@ -22,7 +21,7 @@ from onn_polar.evaluation.tally import Row, Tally
 from onn_polar.files.checkpoints.reader import read_checkpoint
 from onn_polar.files.codes.description import CodeLike, CodeOptions
 from onn_polar.files.outputs import check_outputs
-from onn_polar.files.paths import PathLike, existing_file
+from onn_polar.files.paths import PathLike
 from onn_polar.files.samples.frames import FrameReader
 from onn_polar.files.samples.values import INPUT_TYPES, read_messages, read_samples, values_in_file
 from onn_polar.files.samples.writers import row_writer
@@ -33,8 +32,14 @@ from onn_polar.inspection.recordings import novel_part
 from onn_polar.link.fingerprints import Search
 from onn_polar.link.frames import as_received
 from onn_polar.link.margins import frames_in_turn
+from onn_polar.options.captures import capture_files
 from onn_polar.options.codes import NamedCode
-from onn_polar.options.decoders import classical_decoder, move_decoders
+from onn_polar.options.decoders import (
+    checkpoint_exists,
+    classical_decoder,
+    is_checkpoint,
+    move_decoders,
+)
 from onn_polar.parallel.devices import own_device
 from onn_polar.parallel.launch import launched
 from onn_polar.parallel.sharing import by_rows
@@ -239,8 +244,7 @@ def _run(
 def _input_files(source: PathLike, reference: PathLike | None) -> list[PathLike]:
     if source == reference == "-":
         raise InputError("standard input can be read only once")
-    files = [existing_file("input", path) for path in (source, reference) if path and path != "-"]
-    return [*files] if source == "-" else [*files, Path(source).with_suffix(".sigmf-data")]
+    return [file for path in (source, reference) if path for file in capture_files(path)]
 
 
 def predict(
@@ -281,6 +285,8 @@ def predict(
     """
     if not ckpt_path and not decoder:
         raise InputError("give `ckpt_path`, or `decoder` with a code (`n`, `k`)")
+    if decoder and is_checkpoint(decoder) and checkpoint_exists(decoder):
+        raise InputError(f"{decoder} is a checkpoint: give it as `ckpt_path`, not as `decoder`")
     if decoder and (soft_output or list_size not in (None, 1)):
         raise InputError("`soft_output` and `list_size` are for a trained bank, not `decoder`")
     where = reference_format, reference_key, reference_layout

@@ -49,7 +49,7 @@ def test_the_crc_tells_right_words_from_wrong_ones():
 def test_names_and_refusals(code):
     assert [classical_decoder(name, code).iterations for name in ("bp", "BP7")] == [20, 7]
     for name in ("bp0", "bp10001"):
-        with pytest.raises(InputError, match="iterations must be"):
+        with pytest.raises(InputError, match="iterations of BP must be"):
             classical_decoder(name, code)
     with pytest.raises(InputError, match="PAC"):
         BPDecoder(PAC)

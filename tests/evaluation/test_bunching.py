@@ -53,7 +53,7 @@ def test_parts_add_up_in_any_order_and_can_be_taken_out():
     )
 
 
-def test_the_commands_allow_for_bunches(checkpoint):
+def test_the_commands_allow_for_bunches(cli, checkpoint):
     y, sent = wandering(0, 2)
     data = {"received": y.numpy(), "messages": sent.numpy()}
     [row] = [row for row in score(checkpoint, data=data).rows if row["decoder"] == "sequential"]
@@ -64,6 +64,8 @@ def test_the_commands_allow_for_bunches(checkpoint):
         predict("r.npz", "b.npy", ckpt_path=checkpoint, reference="r.npz").rates.items()
         <= row.items()
     )
+    said = cli("predict --input r.npz --output c.npy --reference r.npz --ckpt_path", checkpoint)
+    assert "come in bunches" in said.out
     with pytest.raises(InputError, match="come in bunches"):
         certify(checkpoint, data=data)
     steady = dict(zip(data, (part.numpy() for part in wandering(0, 0)), strict=True))

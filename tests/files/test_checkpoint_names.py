@@ -52,6 +52,13 @@ def test_commands_take_them_and_training_goes_on_from_them(cli, code):
     )
 
 
+def test_a_checkpoint_given_as_a_decoder_is_pointed_to_its_option(cli, code):
+    save_frames(code)
+    command = "predict --input y.npy --output b.npy --decoder"
+    assert "ckpt_path" in cli(command, "pretrained:quick", status=2).err
+    assert "ckpt_path" not in cli(command, "viterbi", "--n=16", "--k=8", status=2).err
+
+
 def test_last_is_the_newest_run_and_is_recorded_by_its_path(cli, checkpoint):
     assert "there is none" in cli("test --ckpt_path last", status=2).err
     newest = "runs/a/version_0/last.ckpt"
@@ -62,7 +69,7 @@ def test_last_is_the_newest_run_and_is_recorded_by_its_path(cli, checkpoint):
         shutil.copy(checkpoint, path)
         os.utime(path, (1e9 - age, 1e9 - age))
     said = cli("test --ckpt_path last --data.test_size 10 --data.test_ebno_db 1 --output t.json")
-    assert newest in said.err
+    assert said.err.count(f"is {newest}") == 1
     assert f"--ckpt_path {newest} " in read_results("t.json").about["command"]
     assert "also an input" in cli(f"export --ckpt_path last --output {newest}", status=2).err
     Path("last").touch()
