@@ -20,7 +20,7 @@ def main(args: list[str]) -> None:
     parser.add_devices("one process, on the config's device")
     with parser.reading(args) as options:
         check_configs([options["config"]])
-        from onn_polar.report.study_summary import advice, verdicts
+        from onn_polar.report.study.summary import advice, verdicts
         from onn_polar.workflows.study import run_study
 
         command = command_line("study", args)

@@ -12,7 +12,7 @@ import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -24,6 +24,7 @@ from onn_polar.notices import is_first_rank
 log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 0.3  # for a lock that is held only to clear leftovers or to take a number
+_MOST_NAMED = 5  # kept files that get a line each
 
 
 class _Change(NamedTuple):
@@ -171,9 +172,16 @@ def _publish(changes: list[_Change]) -> None:
                     target.unlink(missing_ok=True)
             adopt(target)
         undo.pop_all()
-    for (name, _, _), backup in zip(earlier, backups, strict=True):
+    _announce([change.name for change in earlier], backups)
+
+
+def _announce(names: list[PathLike], backups: list[Path]) -> None:
+    many = len(names) > _MOST_NAMED
+    others = f", and {len(names) - 1} other files under the same number" if many else ""
+    for name, backup in islice(zip(names, backups, strict=True), 1 if many else None):
         beside = Path(name).with_name(backup.name)
-        log.info("The earlier %s is kept as %s", name, beside if beside.exists() else backup)
+        kept = beside if beside.exists() else backup
+        log.info("The earlier %s is kept as %s%s", name, kept, others)
 
 
 def _move_back(backup: Path, target: Path) -> None:
@@ -250,6 +258,6 @@ def remove(path: PathLike) -> None:
         changes.append(_Change(path, _claim(path, held), None))
 
 
-def write_text(path: PathLike, text: str) -> None:
-    with replacing(path) as stream:
+def write_text(path: PathLike, text: str, own: bool = False) -> None:
+    with replacing(path, own) as stream:
         stream.write(text.encode(errors="replace"))

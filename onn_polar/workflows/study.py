@@ -37,8 +37,8 @@ from onn_polar.parallel.devices import (
 from onn_polar.parallel.launch import launched
 from onn_polar.parallel.ranks import Ranks, working_as
 from onn_polar.parallel.sharing import each
-from onn_polar.report.study_page import write_report
-from onn_polar.report.study_summary import Study
+from onn_polar.report.study.page import write_report
+from onn_polar.report.study.summary import Study
 from onn_polar.stopping import INTERRUPTIONS, Stopped
 from onn_polar.study import measure
 from onn_polar.study.baselines import Baseline
@@ -63,7 +63,7 @@ def _kept(path: Path, key: Any, compute: Callable[[], Any]) -> Any:
     """What `compute` gives, from `path` if it was stored there under an equal key."""
     stored = _read(path)
     if not stored or stored.get("key") != json.loads(json.dumps(key)):
-        write_json(path, {"key": key, "value": compute()})
+        write_json(path, {"key": key, "value": compute()}, own=True)
         stored = _read(path)
     return stored["value"]
 
@@ -216,7 +216,9 @@ def run_study(
         for run in plan.runs:
             _check_folder(run)
         if not measure.has_all_theory(plan.code):
-            log.info("Figures that need a short, plain code are left out for the %s.", plan.code)
+            log.info(
+                "Figures that need a short, plain code are left out for the %s code.", plan.code
+            )
         distinct = _distinct(plan)
         left = [run for run in distinct if not _is_done(run)]
         expected = timedelta(seconds=round(_expected_seconds(plan, left), -1))

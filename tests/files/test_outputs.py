@@ -50,6 +50,17 @@ def test_files_that_belong_together_get_one_number_even_if_one_is_unchanged():
     assert folder() == kept | {"a.txt": "new a", "b.txt": "b"}
 
 
+def test_many_kept_files_are_announced_in_one_line(caplog):
+    for text in ("old", "new"):
+        with caplog.at_level("INFO"), together():
+            for name in "abcdef":
+                write_text(f"{name}.txt", text)
+    assert caplog.messages == [
+        "The earlier a.txt is kept as a.1.txt, and 5 other files under the same number"
+    ]
+    assert folder()["f.1.txt"] == "old"
+
+
 def test_a_number_that_is_another_output_is_passed_over():
     lay(a_txt="old")
     with claiming(["a.1.txt"]):

@@ -12,7 +12,8 @@ from support.figures import points
 from onn_polar import read_results
 from onn_polar.link.simulated import Link
 from onn_polar.report.certificates import print_certificate
-from onn_polar.report.study_figures import StudyFigures
+from onn_polar.report.study.layout import Layout
+from onn_polar.report.study.page import sheets
 
 HERE = Path(__file__).parent
 
@@ -68,10 +69,9 @@ def test_a_certificate_is_printed(path, capsys):
 
 @each("study.json")
 def test_a_study_gives_the_papers_figures(path):
-    sheets = {
-        sheet.name[:5]: sheet.rows for sheet in StudyFigures(json.loads(path.read_text())).sheets()
-    }
-    assert all(sheets[f"fig{number:02d}"] for number in range(2, 11))
+    rows = {sheet.name[:5]: sheet.rows for sheet in sheets(Layout(json.loads(path.read_text())))}
+    assert rows["width"]
+    assert all(rows[f"fig{number:02d}"] for number in range(2, 11))
 
 
 def by_place(rows):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from onn_polar.report.study_summary import advice, verdicts
+from onn_polar.report.study.summary import advice, verdicts
 
 
 def test_advice_takes_the_worst_seed():
@@ -44,3 +44,10 @@ def test_a_difference_must_exceed_the_spread_and_the_counting_error(narrow, wide
     _, line = verdicts({"settings": {"advice": {"ebno_db": 4, "frames": 10**5}}, "runs": runs})
     assert line.startswith("a, width 8 to 16: ")
     assert verdict in line
+
+
+def test_recipes_are_compared_with_the_first_at_the_widths_that_they_share():
+    counts = [("a", 8, 900), ("a", 8, 1100), ("b", 8, 500), ("b", 8, 700), ("c", 16, 10)]
+    runs = [{"recipe": r, "width": w, "certificate": {"block_errors": e}} for r, w, e in counts]
+    _, line = verdicts({"settings": {"advice": {"ebno_db": 4, "frames": 10**5}}, "runs": runs})
+    assert line == "width 8, a to b: 1,000 to 600 errors (-40%), and every seed is better"

@@ -78,15 +78,15 @@ def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, check
         *(f"fig{i:02d}" for i in range(2, 11)),
         "predi",
         "theor",
+        "width",
     ]
     assert all(read_rows(path) and path.with_suffix(".pdf").stat().st_size for path in figures)
     aided, sequential = ([row["block_errors"] for row in read_rows(figures[i])] for i in (6, 8))
     assert aided == sequential
     page = Path("out/report.html").read_text()
     images = re.findall(r'src="data:image/png;base64,([^"]+)"', page)
-    *papers, prediction, theorem = figures
     assert [base64.b64decode(image) for image in images] == [
-        path.with_suffix(".png").read_bytes() for path in (*papers, theorem, prediction)
+        path.with_suffix(".png").read_bytes() for path in (figures[-1], *figures[:-1])
     ]
     assert "&lt;b&gt;.ckpt" in page
     assert "<b>" not in page
@@ -200,7 +200,8 @@ def test_a_study_of_own_nets_and_baselines_on_a_code_too_large_to_enumerate():
     }
     study = run_study(config, "out")
     assert [path.name[:5] for path in sorted(Path("out/figures").glob("*.png"))] == [
-        f"fig{number:02d}" for number in (2, 3, 7, 8, 9, 10)
+        *(f"fig{number:02d}" for number in (2, 3, 7, 8, 9, 10)),
+        "width",
     ]
     path = "out/runs/deep/b4_seed0/version_0/last.ckpt"
     assert study["runs"][0]["weights"] == read_checkpoint(path).bank(model=Deep).weight_count
@@ -214,6 +215,11 @@ def test_a_study_of_own_nets_and_baselines_on_a_code_too_large_to_enumerate():
     assert [float(mean[name]) for name in ("ber_min", "ber", "ber_max")] == pytest.approx(
         [min(seeds), sum(seeds) / 2, max(seeds)]
     )
+    counts = [run["certificate"]["block_errors"] for run in study["runs"]]
+    [drawn] = read_rows("out/figures/means/width.csv")
+    assert float(drawn["bler"]) == pytest.approx(sum(counts) / 1000)
+    bits = {row["bit"] for row in read_rows("out/figures/fig03_validation_mse.csv")}
+    assert bits == {"57"}  # the last message bit: the CRC takes the six after it
     assert "<ours>" not in Path("out/report.html").read_text()
 
 

@@ -9,7 +9,8 @@ from support.figures import legend, points
 
 from onn_polar import MLDecoder, plot, read_results, simulate
 from onn_polar.files.results.rows import write_csv
-from onn_polar.report.study_figures import StudyFigures
+from onn_polar.report.study.layout import Layout
+from onn_polar.report.study.rates import rate_sheets
 
 
 def test_the_command_merges_levels_and_keeps_codes_apart(cli, code, drawn):
@@ -65,7 +66,8 @@ def test_a_studys_csv_has_a_curve_for_each_net(cli, drawn):
     study = json.loads((ROOT / "tests/released/76eed52/results/study.json").read_text())
     [run] = study["runs"]
     study["runs"].append(run | {"width": 16})
-    write_csv("fig10.csv", StudyFigures(study)._rates(10, "sequential", "bler").rows)
+    *_, sheet = rate_sheets(Layout(study))
+    write_csv("fig10.csv", sheet.rows)
     cli("plot fig10.csv --output f.pdf")
     assert legend(drawn[0]) == ["SC", "ML", "tuned B=8 sequential", "tuned B=16 sequential"]
     counted = [[r["ebno_db"], r["bler"]] for r in run["curves"] if r["decoder"] == "sequential"]

@@ -62,8 +62,8 @@ def write_csv(path: PathLike, rows: Sequence[Row]) -> None:
     write_text(path, text.getvalue())
 
 
-def write_json(path: PathLike, contents: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps(contents, indent=1, allow_nan=False) + "\n")
+def write_json(path: PathLike, contents: Mapping[str, Any], own: bool = False) -> None:
+    write_text(path, json.dumps(contents, indent=1, allow_nan=False) + "\n", own)
 
 
 def write_rows(path: PathLike, rows: Sequence[Row], about: Mapping[str, Any], **extra: Any) -> None:

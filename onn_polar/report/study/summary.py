@@ -53,25 +53,35 @@ def errors_by_width(runs: list[Row]) -> dict[int, list[int]]:
     return {width: [run["certificate"]["block_errors"] for run in own] for width, own in groups}
 
 
-def _compared(narrow: list[int], wide: list[int]) -> str:
-    before, after = fmean(narrow), fmean(wide)
+def _compared(first: list[int], second: list[int]) -> str:
+    before, after = fmean(first), fmean(second)
     if abs(after - before) <= 2 * math.sqrt(before + after):
         return f"{before:,.0f} and {after:,.0f} errors, which is within the counting error"
     change = f"{before:,.0f} to {after:,.0f} errors"
     change += f" ({after / before - 1:+.0%})" if before else ""
-    if min(len(narrow), len(wide)) == 1:
+    if min(len(first), len(second)) == 1:
         return f"{change}, but one seed does not show the spread"
-    if max(wide) < min(narrow) or min(wide) > max(narrow):
+    if max(second) < min(first) or min(second) > max(first):
         return f"{change}, and every seed is {'better' if after < before else 'worse'}"
     return f"{change}, which is within the spread over seeds"
 
 
 def verdicts(study: Study) -> list[str]:
-    """For each recipe, whether each step up in width changes the errors by more than chance."""
+    """Whether a step up in width, or from the first recipe to another, does more than chance."""
+    errors = {
+        name: errors_by_width(runs) for name, runs in grouped(study["runs"], "recipe").items()
+    }
     lines = [
         f"{recipe}, width {narrow} to {wide}: {_compared(before, after)}"
-        for recipe, runs in grouped(study["runs"], "recipe").items()
-        for (narrow, before), (wide, after) in pairwise(errors_by_width(runs).items())
+        for recipe, by_width in errors.items()
+        for (narrow, before), (wide, after) in pairwise(by_width.items())
+    ]
+    first, *others = errors
+    lines += [
+        f"width {width}, {first} to {other}: {_compared(before, errors[other][width])}"
+        for other in others
+        for width, before in errors[first].items()
+        if width in errors[other]
     ]
     point = study["settings"]["advice"]
     heading = f"Mean block errors in {point['frames']:,} frames at {point['ebno_db']:g} dB:"

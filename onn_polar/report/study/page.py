@@ -3,6 +3,7 @@
 import base64
 import json
 from html import escape
+from operator import attrgetter
 from pathlib import Path
 from string import Template
 
@@ -14,8 +15,11 @@ from onn_polar.files.results.rows import write_csv
 from onn_polar.report.certificates import limit_text
 from onn_polar.report.curves import PRINT_STYLE, save_figure
 from onn_polar.report.fonts import fonts_for
-from onn_polar.report.study_figures import Sheet, StudyFigures
-from onn_polar.report.study_summary import Study, advice, grouped, verdicts
+from onn_polar.report.study.layout import Layout, Sheet
+from onn_polar.report.study.rates import rate_sheets, width_sheet
+from onn_polar.report.study.summary import Study, advice, grouped, verdicts
+from onn_polar.report.study.theory import theory_sheets
+from onn_polar.report.study.training import training_sheets
 from onn_polar.report.tables import bler_text
 
 _HOW_TO_READ = (
@@ -77,6 +81,12 @@ def _findings(title: str, lines: list[str]) -> list[str]:
     return [_tag("h2", title), _tag("p", lines[0]), f"<ul>{items}</ul>"] if lines else []
 
 
+def sheets(layout: Layout) -> list[Sheet]:
+    """The figure of widths, then the paper's in its order, then our checks of its theory."""
+    others = [*training_sheets(layout), *rate_sheets(layout), *theory_sheets(layout)]
+    return [width_sheet(layout), *sorted(others, key=attrgetter("name"))]
+
+
 def _written(sheet: Sheet, folder: Path) -> str:
     """Write a figure's files, and return it as HTML. Its title is left to a caption."""
     stem = folder / sheet.name
@@ -95,12 +105,11 @@ def write_report(study: Study, output: Path) -> None:
     code, settings = study["code"], study["settings"]
     title = f"Width study of the ({code['n']},{code['k']}) polar code"
     body = [_tag("h1", title), _tag("pre", study["command"])]
-    body += _findings("Does width help?", verdicts(study)) + _findings("Advice", advice(study))
+    body += _findings("Verdicts", verdicts(study)) + _findings("Advice", advice(study))
     body += [_tag("h2", "Figures"), _tag("p", _HOW_TO_READ)]
     names = [*(run["recipe"] for run in study["runs"]), *grouped(study["baselines"], "decoder")]
     with rc_context(PRINT_STYLE), fonts_for(names) as spelled:
-        sheets = StudyFigures(study, spelled).sheets()
-        body += [_written(sheet, output / "figures") for sheet in sheets]
+        body += [_written(sheet, output / "figures") for sheet in sheets(Layout(study, spelled))]
     baselines = [
         {"decoder": row["decoder"], **_count_cells(row["block_errors"], row["frames"])}
         for row in study.get("baseline_counts", [])

@@ -1,0 +1,1 @@
+"""A study's verdicts, figures and page."""
