@@ -151,6 +151,10 @@ def _is_done(run: Run) -> bool:
     return (run.folder / "measured.json").exists()
 
 
+def _work_left(run: Run) -> int:
+    return 0 if _is_done(run) else run.weights * run.steps * run.batch_size
+
+
 def _distinct(plan: Plan) -> list[Run]:
     """One of the runs that share each folder."""
     return list({(run.folder, run.given): run for run in plan.runs[::-1]}.values())[::-1]
@@ -272,8 +276,8 @@ def _write(plan: Plan, runs: list[dict[str, Any]], command: str) -> Study:
 
 
 def _carry_out(plan: Plan, trainer: Mapping[str, Any] | None, command: str, ranks: Ranks) -> Study:
-    # Runs that go side by side wait for each other, so those that take no time keep together.
-    runs = ranks.on_first(lambda: sorted(_distinct(plan), key=_is_done, reverse=True))
+    # Runs that go side by side wait for each other, so those of a like length keep together.
+    runs = ranks.on_first(lambda: sorted(_distinct(plan), key=_work_left))
     measured = list(each(partial(_measured, plan, trainer), _announced(runs), alone=True))
     found = {(run.folder, run.given): row for run, row in zip(runs, measured, strict=True)}
     in_order = [run.about | found[run.folder, run.given] for run in plan.runs]

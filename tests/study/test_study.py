@@ -165,6 +165,14 @@ def test_run_study_returns_what_it_writes(no_study_figures):
     assert [run["width"] for run in read_results("out/study.json")] == [8]
 
 
+def test_short_runs_go_first_and_the_results_keep_the_configs_order(cli, no_study_figures):
+    lengths = "  tuned: {steps_by_width: {16: 30, 64: 1}}"
+    Path("tiny.yaml").write_text(TINY_STUDY.replace("  tuned:", lengths))
+    said = cli("study --config tiny.yaml --output out --widths 64 --seeds 0").err
+    assert re.findall(r"\[\d/2\] (\w+)", said) == ["tuned", "paper"]
+    assert [run["recipe"] for run in read_results("out/study.json")] == ["paper", "tuned"]
+
+
 def test_each_width_can_have_its_own_length():
     Path("tiny.yaml").write_text(
         TINY_STUDY.replace("  tuned:", "  tuned: {steps_by_width: {16: 3, 64: 30}}")
