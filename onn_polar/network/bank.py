@@ -20,6 +20,7 @@ from onn_polar.network.ops.layout import Layout
 from onn_polar.seeds import Stream, random_source
 
 MAX_WEIGHTS = 2**28
+_ROWS_PER_PIECE = 8192
 
 BANK_ALONE = "the paper's bank, unlike the receiver of configs/receiver.yaml,"
 
@@ -81,6 +82,10 @@ class BaseBank(nn.Module, ABC):
     def like(self) -> Tensor:
         """A tensor with the device and precision in which the nets compute."""
         return next(self.parameters())
+
+    def _pieces(self, z: Tensor) -> Sequence[Tensor]:
+        """For plain layers: on a whole block of frames to decode, they would take gigabytes."""
+        return [z] if self.training else z.split(_ROWS_PER_PIECE)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:

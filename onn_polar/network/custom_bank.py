@@ -10,8 +10,6 @@ from onn_polar.network.bank import BaseBank
 from onn_polar.network.features import Features
 from onn_polar.seeds import Stream, seeded_torch
 
-_ROWS_PER_PIECE = 8192
-
 
 class CustomBank(BaseBank):
     """`build(inputs)` makes each net, under a torch seed that is its bit's own."""
@@ -35,9 +33,7 @@ class CustomBank(BaseBank):
             self.nets.append(net)
 
     def outputs(self, net: int, z: Tensor) -> Tensor:
-        # Decoding brings blocks of frames whose hidden layers would take gigabytes at once.
-        pieces = [z] if self.training else z.split(_ROWS_PER_PIECE)
-        values = torch.cat([self.nets[net](piece.to(self.like.dtype)) for piece in pieces])
+        values = torch.cat([self.nets[net](piece.to(self.like.dtype)) for piece in self._pieces(z)])
         if values.shape not in ((len(z),), (len(z), 1)):
             raise InputError(
                 f"a net must give one value for each of its {len(z)} rows, not {list(values.shape)}"

@@ -10,8 +10,6 @@ from onn_polar.network.bank import Bank, BaseBank, decide
 from onn_polar.network.features import Features
 from onn_polar.seeds import Stream, seeded_torch
 
-_ROWS_PER_PIECE = 8192
-
 
 class _Frame(Features):
     """The frame alone."""
@@ -52,7 +50,7 @@ class JointMLP(BaseBank):
         return f"one MLP of {self.weight_count:,} weights"
 
     def _scores(self, z: Tensor) -> Tensor:
-        pieces = z.to(self.like).split(len(z) if self.training else _ROWS_PER_PIECE)
+        pieces = self._pieces(z.to(self.like))
         return torch.cat([self.head(self.trunk(piece)) for piece in pieces]).to(z.device)
 
     def outputs(self, net: int, z: Tensor) -> Tensor:
