@@ -24,12 +24,15 @@ trainer:
   callbacks: [onn_polar.callbacks.MeanSquaredError, onn_polar.callbacks.NeuronDrift]
 
 recipes:
-  # These two have T = 140,000.
+  # These three have T = 140,000.
   plain_sgd:
     model: {lr: 2, momentum: 0, schedule: constant, warmup_steps: 0}
     trainer: {max_steps: 70000}
   momentum:
     trainer: {max_steps: 1775}
+  momentum_more_steps:  # as many as that study's shortest run
+    model: {lr: 0.42}
+    trainer: {max_steps: 4440}
   # This has the T of that study's recipe `paper`.
   half_rate:
     model: {lr: 0.75}
