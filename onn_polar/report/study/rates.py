@@ -57,7 +57,8 @@ def _against_level(layout: Layout, number: int, mode: str, rate: str) -> Sheet:
             means = _mean_rates(curves, "ebno_db", rate)
             all_means += [{"recipe": runs[0]["recipe"], "width": width} | m for m in means]
             draw_rate(axes, means, rate, **layout.style(width))
-            seen = [mean for mean in means if mean[rate]]
+            # A seed without errors has no place on the logarithmic axis.
+            seen = [mean for mean in means if mean[f"{rate}_min"]]
             draw_spread(axes, seen, "ebno_db", rate, layout.styles[width]["color"])
         for name, curve in grouped(baselines, "decoder").items():
             draw_rate(axes, curve, rate, **styles[name])
