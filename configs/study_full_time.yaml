@@ -31,7 +31,11 @@ trainer:
 recipes:
   paper:
     steps_by_width: {1024: 4440, 2048: 5970, 4096: 8140, 8192: 11210, 32768: 21680}
-  # Rule (64) trains wider nets for longer. This control gives the narrower ones the T of 4096.
+  # Rule (64) trains wider nets for longer. These controls give narrower ones the T of 4096,
+  # and that of 32768.
   equal_time:
     widths: [1024, 2048, 4096]
     trainer: {max_steps: 8140}
+  longest_time:
+    widths: [1024, 2048]
+    trainer: {max_steps: 21680}

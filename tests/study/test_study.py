@@ -101,7 +101,7 @@ def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, check
         ("study", 27),
         ("study_paper", 15),
         ("study_table1", 6),
-        ("study_full_time", 17),
+        ("study_full_time", 23),
         ("study_full_time_checks", 4),
     ],
 )
