@@ -140,41 +140,54 @@ def encode(blocks: tuple[Block, ...], n: int, messages: Tensor) -> Tensor:
     return frames
 
 
+@compiled
+def _differ(a: Buffer, b: Buffer, frame: int) -> bool:
+    either = 0
+    for i in range(a.shape[1]):
+        either = np.int8(either | a[np.uintp(frame), i] ^ b[np.uintp(frame), i])  # type: ignore[assignment]
+    return either != 0
+
+
 @routine
 def _count_frames(
-    encoder: _Encoder, a: Buffer, b: Buffer, wrong: Buffer, per_bit: Buffer, words: Buffer
+    encoder: _Encoder,
+    a: Buffer,
+    b: Buffer,
+    rows: Buffer,
+    wrong: Buffer,
+    per_bit: Buffer,
+    words: Buffer,
 ) -> None:
     (first, end), copies = encoder.message, encoder.copies
     ours, theirs, x = words[0], words[1], words[2]
-    for group in range(0, len(a), WIDE_LANES):
-        count = min(WIDE_LANES, len(a) - group)
-        for lane in range(count):
-            pack(a[group + lane, first:end], ours, lane)
-            pack(b[group + lane, first:end], theirs, lane)
+    for group in range(0, len(rows), WIDE_LANES):
+        frames = rows[group : group + WIDE_LANES]
+        for lane, frame in enumerate(frames):
+            pack(a[frame, first:end], ours, lane)
+            pack(b[frame, first:end], theirs, lane)
         for row in range(len(x)):
             put(ours, row, 0, get(ours, row, 0) ^ get(theirs, row, 0))
         _encode_lanes(encoder, ours, x, False)
-        for lane in range(count):
-            frame, errors = np.uintp(group + lane), 0
+        for lane, frame in enumerate(frames):
             for row in range((end - first + 31) >> 5):
-                errors += count_ones(ours[row, lane])
-            if errors:
-                wrong[frame, 0] += errors
-                for digit, row in np.ndindex(copies.shape):
-                    wrong[frame, 1] += count_ones(x[row, lane] & copies[digit, row]) << digit
-                for i in range(np.uintp(first), np.uintp(end)):
-                    per_bit[i] += a[frame, i] ^ b[frame, i]
+                wrong[frame, 0] += count_ones(ours[row, lane])
+            for digit, row in np.ndindex(copies.shape):
+                wrong[frame, 1] += count_ones(x[row, lane] & copies[digit, row]) << digit
+            for i in range(np.uintp(first), np.uintp(end)):
+                per_bit[i] += a[frame, i] ^ b[frame, i]
 
 
 @kernel
 def _count(
     encoder: _Encoder, a: Buffer, b: Buffer, wrong: Buffer, per_bit: Buffer, member: int, team: int
 ) -> None:
-    own, room = (
-        share(len(a), member, team),
-        np.zeros((3, len(encoder.offset), WIDE_LANES), np.uint32),
-    )
-    _count_frames(encoder, a[own], b[own], wrong[own], per_bit[member], room)
+    own, count = share(len(a), member, team), 0
+    rows = np.empty(own.stop - own.start, np.uintp)  # the few frames that differ
+    for frame in range(own.start, own.stop):
+        rows[count] = frame
+        count += _differ(a, b, frame)
+    room = np.zeros((3, len(encoder.offset), WIDE_LANES), np.uint32)
+    _count_frames(encoder, a, b, rows[:count], wrong, per_bit[member], room)
 
 
 def differences(blocks: tuple[Block, ...], a: Tensor, b: Tensor) -> tuple[Buffer, Buffer]:

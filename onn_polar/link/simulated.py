@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -16,9 +15,9 @@ from onn_polar.channels.snr import noise_variance
 from onn_polar.coding.base import Code, check_code
 from onn_polar.errors import InputError
 from onn_polar.link.frames import Frames
+from onn_polar.link.randomness import CpuNumbers, DeviceNumbers
 from onn_polar.modulation.bpsk import BPSK
 from onn_polar.seeds import Stream, random_source
-from onn_polar.simd.draws import draw_rows
 
 Level: TypeAlias = float | tuple[float, float]  # Eb/N0 in dB, or a range that is drawn uniformly
 
@@ -26,12 +25,6 @@ Level: TypeAlias = float | tuple[float, float]  # Eb/N0 in dB, or a range that i
 def level_key(ebno_db: Level) -> int:
     """A whole number for a level. Levels with one key have the same frames."""
     return round((float(np.mean(ebno_db)) + 1000) * 1e6)
-
-
-class _Parts(NamedTuple):
-    messages: Tensor
-    noise: Tensor  # N(0, 1)
-    place: Tensor  # of each frame, in the range of levels
 
 
 class _Span(NamedTuple):
@@ -54,22 +47,6 @@ class Link:
     def __str__(self) -> str:
         modulation = self.code.modulation
         return str(self.channel) if modulation == BPSK else f"{modulation} on {self.channel}"
-
-    @property
-    def _normals(self) -> int:
-        return self.code.symbols * self.code.modulation.axes
-
-    def _random_parts(self, counts: list[int], sources: list[np.random.Generator]) -> list[_Parts]:
-        drawn = draw_rows(sources, counts, self.code.k, self._normals)
-        return [_Parts(*map(torch.from_numpy, each)) for each in drawn]
-
-    def _random_parts_on(self, device: torch.device | str, count: int, seed: int) -> _Parts:
-        n, k, generator = self._normals, self.code.k, torch.Generator(device).manual_seed(seed)
-        return _Parts(
-            torch.randint(2, (count, k), generator=generator, device=device, dtype=torch.int8),
-            torch.randn(count, n, generator=generator, device=device),
-            torch.rand(count, generator=generator, device=device),
-        )
 
     def _checked(self, given: object, x: Tensor) -> Tensor:
         """What a channel returned, as real values. It may be the user's own."""
@@ -97,22 +74,22 @@ class Link:
         device: torch.device | str = "cpu",
     ) -> Frames:
         """`count` frames. A CUDA device draws its own numbers, which differ from the CPU's."""
-        if torch.device(device).type == "cuda":
-            parts = self._random_parts_on(device, count, int(rng.integers(2**63)))
+        is_cuda = torch.device(device).type == "cuda"
+        numbers = DeviceNumbers(rng, device) if is_cuda else CpuNumbers(rng)
+        code, messages = self.code, numbers.bits((count, self.code.k))
+        if isinstance(ebno_db, tuple):
+            levels = ebno_db[0] + (ebno_db[1] - ebno_db[0]) * numbers.uniform(count)
+            noise_var = noise_variance(levels, code.rate_per_axis)
         else:
-            [parts] = self._random_parts([count], [rng])
-        return Frames(*(part.to(device) for part in self._sent(parts, ebno_db, rng)))
-
-    def _sent(self, parts: _Parts, ebno_db: Level, rng: np.random.Generator) -> Frames:
-        low, high = ebno_db if isinstance(ebno_db, tuple) else (ebno_db, ebno_db)
-        messages, y, place = parts
-        noise_var = noise_variance(low + (high - low) * place, self.code.rate_per_axis)
+            variance = noise_variance(ebno_db, code.rate_per_axis)
+            noise_var = torch.full((count,), variance, dtype=torch.float32, device=messages.device)
         if is_awgn(self.channel):
-            y = BPSK.with_noise(self.code.words(messages), y, noise_var.sqrt())
+            y = numbers.noisy_bpsk(code.words(messages), noise_var.sqrt())
         else:
-            noise = self.code.modulation.noise(y, noise_var)
+            normals = numbers.normals((count, code.symbols * code.modulation.axes))
+            noise = code.modulation.noise(normals, noise_var)
             y = self.receive(self.symbols(messages), noise, noise_var, rng)
-        return Frames(y, messages, noise_var)
+        return Frames(y.to(device), messages.to(device), noise_var.to(device))
 
     def symbols(self, messages: Tensor) -> Tensor:
         return self.code.modulation.symbols(self.code.words(messages))
@@ -129,16 +106,12 @@ class Link:
         """The frames from number `start` up to `count`, in blocks that start small and double.
 
         The frames depend on the link, level, seed and stream alone: a smaller count gives the
-        first frames of a larger one, and each level has noise of its own. Each thread draws a
-        block, ahead of its use.
+        first frames of a larger one, and each level has noise of its own.
         """
-        spans = self._spans(start, count)
-        while ahead := list(islice(spans, torch.get_num_threads())):
-            sources = [random_source(seed, stream, level_key(ebno_db), s.block) for s in ahead]
-            drawn = self._random_parts([span.size for span in ahead], sources)
-            for span, parts, source in zip(ahead, drawn, sources, strict=True):
-                wanted = slice(max(start - span.first, 0), count - span.first)
-                yield Frames(*(part[wanted] for part in self._sent(parts, ebno_db, source)))
+        for block, first, size in self._spans(start, count):
+            source = random_source(seed, stream, level_key(ebno_db), block)
+            wanted = slice(max(start - first, 0), count - first)
+            yield Frames(*(part[wanted] for part in self.draw(size, ebno_db, source)))
 
     def cut(self, frames: range) -> Iterator[range]:
         """These frames' numbers, by the block that each is in."""

@@ -2,20 +2,9 @@
 
 import math
 
-import numpy as np
 from torch import Tensor
 
 from onn_polar.modulation.base import MAX_LLR, Modulation
-from onn_polar.simd.launch import Buffer, kernel, share
-
-
-@kernel
-def _add_symbols(y: Buffer, deviations: Buffer, x: Buffer, member: int, team: int) -> None:
-    own = share(len(y), member, team)
-    for frame in range(own.start, own.stop):
-        deviation = deviations[frame]
-        for i in range(y.shape[1]):
-            y[frame, i] = y[frame, i] * deviation + np.float32(1 - 2 * x[frame, i])
 
 
 class _BPSK(Modulation):
@@ -35,13 +24,6 @@ class _BPSK(Modulation):
         if noise_var is None:
             return y
         return y * (2 / noise_var.double()).clamp(max=MAX_LLR).to(y.dtype)[:, None]
-
-    def with_noise(self, bits: Tensor, normals: Tensor, deviations: Tensor) -> Tensor:
-        """The symbols plus noise, for N(0, 1) `normals`, which are overwritten."""
-        if not normals.is_cpu:
-            return normals.mul_(deviations[:, None]).add_(self.symbols(bits))
-        _add_symbols(normals.numpy(), deviations.numpy(), bits.numpy())  # in one pass
-        return normals
 
 
 BPSK = _BPSK("bpsk", bits=1, axes=1)

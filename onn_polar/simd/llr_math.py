@@ -27,14 +27,14 @@ _SATURATED = 20.0  # past this LLR, 1 - exp(-LLR) is 1 in float32
 _TINY = 1e-18  # squares to a normal float32
 
 
-def _series(function: Callable[[Any], Any], terms: int) -> tuple[float, ...]:
+def series(function: Callable[[Any], Any], terms: int) -> tuple[float, ...]:
     """The coefficients of a polynomial that is close to `function` from 0 to 1."""
     fitted = Chebyshev.interpolate(function, terms - 1, [0, 1])
     return tuple(map(float, fitted.convert(kind=Polynomial).coef))
 
 
-_POWER = _series(np.exp2, 6)
-_LOG = _series(lambda p: np.log1p(p) / p, 8)
+_POWER = series(np.exp2, 6)
+_LOG = series(lambda p: np.log1p(p) / p, 8)
 
 
 @compiled
@@ -43,9 +43,9 @@ def decay(t: Vector) -> tuple[Vector, Vector]:
     t = minimum(t, 60.0)
     whole = floor(fma(t, -1 / _LN2, 0.5))
     r = fma(whole, _LN2_HIGH - _LN2, whole * -_LN2_HIGH - t)
-    series = fma(fma(fma(fma(r, 1 / 5040, 1 / 720), r, 1 / 120), r, 1 / 24), r, 1 / 6)
+    terms = fma(fma(fma(fma(r, 1 / 5040, 1 / 720), r, 1 / 120), r, 1 / 24), r, 1 / 6)
     scale = power_of_two(whole)
-    rest = scale * r * fma(fma(series, r, 0.5), r, 1.0)
+    rest = scale * r * fma(fma(terms, r, 0.5), r, 1.0)
     return scale + rest, (1.0 - scale) - rest
 
 
@@ -56,8 +56,8 @@ def log1p(v: Vector) -> Vector:
     excess = where_less(k, 0.5, v, fma(v + 1.0, power_of_two(0.0 - k), -1.0))
     s = excess / (excess + 2.0)
     square = maximum(magnitude(s), 1e-9) * maximum(magnitude(s), 1e-9)  # no slow denormals
-    series = fma(fma(fma(fma(square, 2 / 9, 2 / 7), square, 2 / 5), square, 2 / 3), square, 2.0)
-    return fma(k, _LN2, s * series)
+    terms = fma(fma(fma(fma(square, 2 / 9, 2 / 7), square, 2 / 5), square, 2 / 3), square, 2.0)
+    return fma(k, _LN2, s * terms)
 
 
 @compiled

@@ -251,6 +251,17 @@ def floor(builder: Any, a: Any) -> Any:
 
 
 @instruction()
+def square_root(builder: Any, a: Any) -> Any:
+    return call_llvm(builder, "sqrt", a)
+
+
+@instruction()
+def as_float(builder: Any, a: Any) -> Any:
+    """The float that is nearest to a signed integer."""
+    return builder.sitofp(as_ints(builder, a, a.type.count), a.type)
+
+
+@instruction()
 def power_of_two(builder: Any, whole: Any) -> Any:
     """`2 ** whole`, for whole numbers from -126 to 127."""
     lanes = whole.type.count
@@ -296,14 +307,6 @@ def trailing_zeros(builder: Any, integer: Any) -> Any:
 @instruction(types.int64)
 def count_ones(builder: Any, integer: Any) -> Any:
     return builder.ctpop(integer)
-
-
-@instruction(types.uint64)
-def high_product(builder: Any, a: Any, b: Any) -> Any:
-    """The upper half of the product of two uint64."""
-    long = ir.IntType(128)
-    whole = builder.mul(builder.zext(a, long), builder.zext(b, long))
-    return builder.trunc(builder.lshr(whole, long(64)), a.type)
 
 
 def _define_operator(name: str, *symbols: Any) -> None:

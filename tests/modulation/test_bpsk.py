@@ -27,17 +27,6 @@ def test_the_llrs_of_a_noiseless_frame_still_add_up():
     assert 1e30 < llr.sum() < torch.inf
 
 
-@pytest.mark.parametrize("count", [1, 2])
-@pytest.mark.parametrize("shape", [(0, 4), (1, 1), (37, 101)])
-def test_the_kernel_adds_noise_as_the_plain_version_does(shape, count, threads):
-    threads(count)
-    source = torch.Generator().manual_seed(0)
-    bits = torch.randint(2, shape, generator=source, dtype=torch.int8)
-    normals, deviations = (torch.randn(size, generator=source) for size in (shape, shape[:1]))
-    expected = 1 - 2 * bits + deviations[:, None] * normals
-    assert torch.equal(BPSK.with_noise(bits, normals.clone(), deviations), expected)
-
-
 def test_qpsk_of_unit_energy_is_two_bpsk_samples():
     symbols = torch.polar(torch.ones(4), torch.tensor([1, 3, 5, 7]) * torch.pi / 4)
     found = samples_of_qpsk(torch.view_as_real(symbols))

@@ -87,7 +87,8 @@ def test_it_resumes_from_its_weights_and_its_optimisers_state(cli, saved):
     assert new.model.items() >= old.model.items()
     assert new.data.items() >= old.data.items()
     # Two more steps move the weights little, where a fresh start would be far from them.
-    assert 0 < (weights(NEW) - weights(saved)).norm() < 0.1 * weights(saved).norm()
+    share = 0.2 if old.data.get("train_size") else 0.1  # a fixed set is drawn anew
+    assert 0 < (weights(NEW) - weights(saved)).norm() < share * weights(saved).norm()
     [before], [after] = (each.contents["optimizer_states"] for each in (old, new))
     for number, state in before["state"].items():
         assert "step" not in state or after["state"][number]["step"] == old.step + 2

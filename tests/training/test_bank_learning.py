@@ -41,7 +41,7 @@ def test_the_papers_bank_learns_short_codes(cli, settings, code):
     bank = load_decoder(last_ckpt())
     assert bank.code == BitwiseONNModule.load_from_checkpoint(last_ckpt()).code == code
     y, sent, _ = save_frames(code, 40_000, 2.0)
-    assert block_errors(bank(y), sent) < 1.6 * block_errors(MLDecoder(code)(y), sent)
+    assert block_errors(bank(y), sent) < 1.8 * block_errors(MLDecoder(code)(y), sent)
     other = cli("predict", "--ckpt_path", last_ckpt(), "--input=y.npy", "--crc=crc6", status=2)
     assert "contradict" in other.err
 

@@ -18,7 +18,7 @@ from support.frames import frames
 
 from onn_polar import fit, load_decoder, read_results, run_study
 from onn_polar.experiment import device_timing
-from onn_polar.link.simulated import Link
+from onn_polar.link.randomness import DeviceNumbers
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
 
@@ -122,16 +122,13 @@ def test_fit_resume_and_test(gpu, cli, settings, monkeypatch):
 
 
 def test_training_equals_the_cpus_on_the_same_frames(gpu, monkeypatch):
-    def like_a_gpu(link, counts, sources):
-        return [link._random_parts_on("cpu", counts[0], int(sources[0].integers(2**63)))]
-
     def trained(device):
         trainer = {"max_steps": 10, "limit_val_batches": 0, "accelerator": device}
         return load_decoder(fit("configs/smoke.yaml", trainer=trainer)).bank.weight
 
     on_gpu = trained("cuda")
     assert not torch.allclose(on_gpu, trained("cpu"), atol=1e-3)
-    monkeypatch.setattr(Link, "_random_parts", like_a_gpu)
+    monkeypatch.setattr("onn_polar.link.simulated.CpuNumbers", partial(DeviceNumbers, device="cpu"))
     torch.testing.assert_close(on_gpu, trained("cpu"), rtol=0, atol=1e-4)
 
 

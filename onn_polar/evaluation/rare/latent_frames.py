@@ -11,7 +11,7 @@ from torch import Tensor
 from onn_polar.coding.base import check_bpsk
 from onn_polar.errors import InputError
 from onn_polar.link.simulated import Link
-from onn_polar.simd.draws import draw_rows
+from onn_polar.simd.draws import normals
 
 
 class LatentFrames(NamedTuple):
@@ -50,11 +50,6 @@ class _Fades:
 
     def rayleigh(self, scale: float, _shape: object) -> Any:
         return (scale * _sizes(self.normals)).numpy()
-
-
-def normals(shape: torch.Size | tuple[int, ...], rng: np.random.Generator) -> Tensor:
-    [drawn] = draw_rows([rng], [1], 0, math.prod(shape))
-    return torch.from_numpy(drawn.normal).view(shape)
 
 
 class GaussianLink:

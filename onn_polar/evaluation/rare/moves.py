@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from onn_polar.evaluation.rare.latent_frames import GaussianLink, LatentFrames, normals
+from onn_polar.evaluation.rare.latent_frames import GaussianLink, LatentFrames
+from onn_polar.simd.draws import normals
 
 
 class Failures(NamedTuple):
