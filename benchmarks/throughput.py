@@ -1,6 +1,6 @@
 """Frames a second of the decoders and of `simulate`, beside those of another commit.
 
-    python benchmarks/throughput.py [--commit HEAD] [--only TEXT]
+    python benchmarks/throughput.py [--commit HEAD] [--only PATTERN]
 
 Run it from a clone, with nothing else running. Each version has a process of its own, on one
 thread. They take turns, so that a drifting machine cancels out, and each figure is a median.
@@ -9,6 +9,7 @@ thread. They take turns, so that a drifting machine cancels out, and each figure
 import argparse
 import logging
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -22,13 +23,15 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-_ROOT = Path(__file__).parents[1]
+from commits import ROOT, checked_out
+
 _TURNS = 15
 _STEPS = 24
 _LONG = ", a long simulate"
+_RECEIVER, _ERRORS, _COUNTED = "(128,64) receiver on proakis_b", "errors", 200_000
 _SAMPLES = 2**21  # in a call of a decoder, as in a block of `simulate`
 _RUNS = {
-    "guided": ["--config=configs/guided/ecct_128_64.yaml"],
+    "guided": ["--config=configs/guided/ecct_128_64.yaml", "--trainer.max_steps=300"],
     "receiver": ["--config=configs/receiver.yaml", "--data.channel=proakis_b", "--data.ebno_db=6"],
 }
 
@@ -92,12 +95,21 @@ def _cases(runs: Path) -> dict[str, Case]:
     receiver = load_decoder(_checkpoint(runs, "receiver"))
     limits: dict[str, Any] = {"channel": "proakis_b", "max_frames": 3072, "target_errors": 10**9}
     work = partial(simulate, receiver.code, {"receiver": receiver}, 6, **limits)
-    cases["(128,64) receiver on proakis_b"] = limits["max_frames"], work
+    cases[_RECEIVER] = limits["max_frames"], work
     guided = BitwiseONNModule(n=128, width=128, features="guided")
     cases["fit, (16,8) at width 4096"] = _training(BitwiseONNModule(width=4096), 2048)
     cases["fit, (128,64) guided"] = _training(guided, 4096)
     cases["fit, (128,64) receiver"] = _training(ReceiverModule(), 24, channel="proakis_b")
     return cases
+
+
+def _receiver_errors(runs: Path) -> int:
+    import numpy as np
+
+    from onn_polar import load_decoder
+
+    found = load_decoder(_checkpoint(runs, "receiver"))(np.load(runs / "y.npy"))
+    return int((found != np.load(runs / "sent.npy")).any(axis=1).sum())
 
 
 def _serve(folder: Path, runs: Path, threads: int, pipe: Connection) -> None:
@@ -108,7 +120,10 @@ def _serve(folder: Path, runs: Path, threads: int, pipe: Connection) -> None:
     pipe.send(list(cases))
     with suppress(EOFError):
         while True:
-            frames, work = cases[pipe.recv()]
+            if (name := pipe.recv()) == _ERRORS:
+                pipe.send(_receiver_errors(runs))
+                continue
+            frames, work = cases[name]
             start = time.perf_counter()
             work()
             pipe.send(frames / (time.perf_counter() - start))
@@ -139,33 +154,37 @@ def _compare(name: str, first: list[Connection], *others: list[Connection]) -> s
 
 
 def _other_commit(commit: str) -> Path:
-    """A folder that holds it, and the checkpoints that it has briefly trained."""
-    name = subprocess.check_output(["git", "rev-parse", "--short", commit], cwd=_ROOT, text=True)
-    folder = _ROOT / "runs" / f"commit-{name.strip()}"
-    folder.mkdir(parents=True, exist_ok=True)
-    archive = subprocess.check_output(["git", "archive", commit], cwd=_ROOT)
-    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
-    fit = [sys.executable, "-m", "onn_polar", "fit", "--trainer.max_steps=300"]
+    """A folder that holds it, the checkpoints that it has trained, and frames for its receiver."""
+    folder, command = checked_out(commit), [sys.executable, "-m", "onn_polar"]
     for run, flags in _RUNS.items():
         if not _checkpoint(folder, run).exists():
             where = ["--trainer.limit_val_batches=0", f"--trainer.default_root_dir={run}"]
-            subprocess.run([*fit, *flags, *where], cwd=folder, check=True)
+            subprocess.run([*command, "fit", *flags, *where], cwd=folder, check=True)
+    if not (folder / "y.npy").exists():
+        given = [f"--ckpt_path={_checkpoint(folder, 'receiver')}", f"--frames={_COUNTED}"]
+        files = ["--channel=proakis_b", "--ebno_db=6", "--output=y.npy", "--messages=sent.npy"]
+        subprocess.run([*command, "transmit", *given, *files], cwd=folder, check=True)
     return folder
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--commit", default="HEAD")
-    parser.add_argument("--only", default="", help="the cases whose names hold this text")
+    parser.add_argument("--only", default="", help="the cases whose names match this pattern")
     options = parser.parse_args()
     runs = _other_commit(options.commit)
-    (before, names), (now, _) = _server(runs, runs), _server(_ROOT, runs)
-    names = [name for name in names if options.only in name]
+    (before, names), (now, _) = _server(runs, runs), _server(ROOT, runs)
+    names = [name for name in names if re.search(options.only, name)]
     print(f"{'':40}{options.commit:>12}{'now':>12}{'ratio':>8}")
     for name in (name for name in names if _LONG not in name):
         print(_compare(name, [before], [now]), flush=True)
+    if _RECEIVER in names:
+        for pipe in (before, now):
+            pipe.send(_ERRORS)
+        old, new = before.recv(), now.recv()
+        print(f"{f'its block errors in {_COUNTED:,}':40}{old:12,}{new:12,}{new / old:8.2f}")
     # Two processes show how much of a second core this machine has to give.
-    both, other = (_server(_ROOT, runs, threads)[0] for threads in (2, 1))
+    both, other = (_server(ROOT, runs, threads)[0] for threads in (2, 1))
     print(f"\n{'':40}{'1 thread':>12}{'2 threads':>12}{'ratio':>8}{'2 processes':>12}{'ratio':>8}")
     for name in (name for name in names if _LONG in name):
         print(_compare(name, [now], [both], [now, other]), flush=True)

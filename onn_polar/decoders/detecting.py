@@ -1,7 +1,6 @@
 """Decoders that work on a detector's trellis, and so take a channel's frames as they come."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -46,13 +45,19 @@ class DetectingDecoder(Decoder):
         has_margins = shape[-1:] == (length * values,) or shape[1:] == (length, values)
         return as_received(y, length if has_margins else self.code.symbols, values).cpu()
 
-    def _trellises(
+    def _frames(
         self, samples: Tensor, noise_var: float | Array | None
-    ) -> Iterator[tuple[slice, Trellis]]:
+    ) -> tuple[Tensor, Tensor | None]:
+        """The samples and the noise levels, with one axis for the frames."""
         if noise_var is None and self.needs_noise_var:
             raise InputError("a receiver for a known channel needs noise_var")
         levels = None if noise_var is None else as_noise_var(noise_var, samples)
-        return self.detector.trellises(samples.reshape(-1, samples.shape[-1]), levels, self.code.n)
+        return samples.reshape(-1, samples.shape[-1]), levels
+
+    def _searched(self, y: Tensor, noise_var: Tensor | None, scrambler: Tensor) -> Verdicts:
+        pieces = self.detector.trellises(y, noise_var, self.code.n)
+        found = (self.search(trellis, scrambler[rows]) for rows, trellis in pieces)
+        return Verdicts.joined([Verdicts.empty(self.code), *found])
 
     def __call__(
         self, y: SameArray, noise_var: float | Array | None = None, scrambler: Array | None = None
@@ -75,9 +80,8 @@ class DetectingDecoder(Decoder):
     ) -> Verdicts:
         samples = self._samples(y)
         batch: torch.Size = samples.shape[:-1]
-        added, pieces = self._by_frame(scrambler, batch), self._trellises(samples, noise_var)
-        found = (self.search(trellis, added[rows]) for rows, trellis in pieces)
-        bits, passed = Verdicts.joined([Verdicts.empty(self.code), *found])
+        added = self._by_frame(scrambler, batch)
+        bits, passed = self._searched(*self._frames(samples, noise_var), added)
         if passed is not None:
             frames = samples.unflatten(-1, (-1, self.detector.values))
             passed &= self._are_live(
@@ -97,7 +101,8 @@ class DetectingDecoder(Decoder):
     @without_autocast
     def soft_bits(self, y: Array, noise_var: float | Array | None = None) -> Tensor:
         n, samples = self.code.n, self._samples(y)
-        found = (bit_llr(trellis) for _, trellis in self._trellises(samples, noise_var))
+        pieces = self.detector.trellises(*self._frames(samples, noise_var), n)
+        found = (bit_llr(trellis) for _, trellis in pieces)
         return torch.cat([torch.empty(0, n), *found]).view(*samples.shape[:-1], n)
 
     def decide(self, llr: Tensor) -> Tensor:

@@ -29,12 +29,16 @@ class Detector(ABC):
         Without `n`, the frames have no margins and all their symbols are whole.
         """
 
+    def rough_trellis(self, y: Tensor, noise_var: Tensor | None, n: int) -> Trellis:
+        """One that is quicker to get, and near enough for the frames that leave no doubt."""
+        return self.trellis(y, noise_var, n)
+
     def trellises(
-        self, y: Tensor, noise_var: Tensor | None, n: int
+        self, y: Tensor, noise_var: Tensor | None, n: int, rough: bool = False
     ) -> Iterator[tuple[slice, Trellis]]:
         """The same for any number of frames, in small pieces on the CPU, each with its rows."""
-        size = max(1, _BITS_PER_PIECE // n)
+        size, trellis = max(1, _BITS_PER_PIECE // n), self.rough_trellis if rough else self.trellis
         for first in range(0, len(y), size):
             rows = slice(first, first + size)
-            found = self.trellis(y[rows], None if noise_var is None else noise_var[rows].cpu(), n)
+            found = trellis(y[rows], None if noise_var is None else noise_var[rows].cpu(), n)
             yield rows, found._replace(weights=found.weights.cpu())

@@ -6,6 +6,7 @@ BPSK is +f_t/2 where the bit is 1 and -f_t/2 where it is 0. Training normalises 
 so the net has to describe only what is near t: how later symbols bear on it is left to the trellis.
 """
 
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -18,6 +19,7 @@ from onn_polar.detectors import hidden_layer
 from onn_polar.detectors.base import Detector
 from onn_polar.detectors.edges import without_neighbours
 from onn_polar.detectors.front_end import FrontEnd, in_margins
+from onn_polar.detectors.inference import Layers, branch_weights
 from onn_polar.detectors.scaling import Scaling
 from onn_polar.detectors.shape import NEIGHBOURS, Shape
 from onn_polar.link.margins import centre
@@ -33,6 +35,7 @@ _MEAN_SIZE = 0.8  # of a standard normal value
 
 _START_DEVIATION = 0.3
 _UNUSED = 0.01  # an input whose squared weights sum to less costs next to nothing
+_ROUGHNESS = 0.3  # in a score f, which is of the size of an LLR
 _VALUES_PER_PIECE = 2**19  # of the hidden layer, which then stays in the cache
 
 
@@ -99,8 +102,8 @@ class ChannelNet(nn.Module, Detector):
         scaled: Tensor = self.scaling(y)
         return scaled if self.shape.stream else centre(scaled, length)
 
-    def shared_inputs(self, y: Tensor, length: int) -> Tensor:
-        """[frames, length + 2 neighbours, `shared`], before the taper, which the weights get."""
+    def _values(self, y: Tensor, length: int) -> Tensor:
+        """[frames, length + 2 neighbours + 2 window, `per_sample`]."""
         window, is_stream = self.shape.window, self.shape.stream
         beyond = self.neighbours + window if is_stream or self.front_end else 0
         scaled = self.scaled(y, length)
@@ -110,12 +113,20 @@ class ChannelNet(nn.Module, Detector):
             values = torch.cat([values, estimates], dim=2)
         if self.width:
             values = torch.cat([values, values.abs() - _MEAN_SIZE], dim=2)
-        run = (values if beyond else pad(values, (0, 0, window, window))).flatten(1)
-        windows = run.unfold(1, self.samples, self.per_sample)
-        t, edge = (torch.arange(size, device=run.device) for size in (windows.shape[1], _EDGE))
-        edge = edge - _EDGE if is_stream else edge
+        return values if beyond else pad(values, (0, 0, window, window))
+
+    def _places(self, length: int) -> Tensor:
+        """The constant and the flags, [length + 2 neighbours, 1 + 2 `_EDGE`]."""
+        sizes, device = (length + 2 * self.neighbours, _EDGE), self.linear.device
+        t, edge = (torch.arange(size, device=device) for size in sizes)
+        edge = edge - _EDGE if self.shape.stream else edge
         place = torch.cat([t[:, None] >= 0, t[:, None] <= edge, t.flip(0)[:, None] <= edge], 1)
-        return torch.cat([windows, place.to(run).expand(run.shape[0], -1, -1)], dim=2)
+        return place.to(self.linear)
+
+    def shared_inputs(self, y: Tensor, length: int) -> Tensor:
+        """[frames, length + 2 neighbours, `shared`], before the taper, which the weights get."""
+        windows = self._values(y, length).flatten(1).unfold(1, self.samples, self.per_sample)
+        return torch.cat([windows, self._places(length).expand(windows.shape[0], -1, -1)], dim=2)
 
     def branches(self, bits: Tensor) -> Tensor:
         """The branch [frames, symbols] that these words take at each of their whole symbols."""
@@ -151,19 +162,53 @@ class ChannelNet(nn.Module, Detector):
             weights = without_neighbours(weights, points, self.shape.memory, self.neighbours)
         return by_bit(weights, self.modulation, n)
 
+    def _sizes(self, y: Tensor, n: int | None) -> tuple[int, int]:
+        """A frame's bits and symbols."""
+        n = n or y.shape[1:].numel() // self.values * self.modulation.bits
+        return n, self.modulation.length(n)
+
+    def _pieces(self, y: Tensor, length: int) -> Sequence[Tensor]:
+        size = max(1, _VALUES_PER_PIECE // (length * max(self.width, self.shared)))
+        return [y] if torch.compiler.is_compiling() else y.split(size)
+
     def forward(self, y: Tensor, n: int | None = None, source: Tensor | None = None) -> Tensor:
         """The weights [frames, n, branches] of P(word | y), or with the `source` of P(y | word)."""
-        n = n or y.shape[1:].numel() // self.values * self.modulation.bits
-        length = self.modulation.length(n)
-        size = max(1, _VALUES_PER_PIECE // (length * max(self.width, self.shared)))
-        pieces = [y] if torch.compiler.is_compiling() else y.split(size)
+        n, length = self._sizes(y, n)
+        pieces = self._pieces(y, length)
         weights = torch.cat([self.symbol_weights(self.shared_inputs(p, length)) for p in pieces])
         return self.bit_weights(weights if source is None else weights - source, n)
 
+    def _layers(self) -> Layers:
+        """Of P(y | word)."""
+        linear, taper, end = self.linear.view(self.outputs, -1), self.taper(), self.shared
+        offsets = self.past @ linear[:, end:].T @ self.to_weights
+        return Layers(
+            self.weight[:, :end] * taper,
+            linear[:, :end] * taper,
+            self.past @ self.weight[:, end:].T,
+            self.signs.view(self.outputs, self.width) * max(self.width, 1) ** -0.5,
+            self.to_weights,
+            offsets - self.source.view_as(offsets),
+        )
+
+    @torch.no_grad()
+    def _trellis(self, y: Tensor, n: int | None, tolerance: float) -> Trellis:
+        if not self.linear.is_cpu or self.linear.dtype != torch.float32:
+            return Trellis(self(y, n, self.source)[..., None])
+        n, length = self._sizes(y, n)
+        pieces = self._pieces(y, length) if self.front_end else [y]
+        values = torch.cat([self._values(piece, length) for piece in pieces])
+        layers = self._layers().pruned(tolerance) if tolerance else self._layers()
+        weights = branch_weights(layers, values, self._places(length))
+        return Trellis(self.bit_weights(weights, n)[..., None])
+
     def trellis(self, y: Tensor, noise_var: Tensor | None = None, n: int | None = None) -> Trellis:
         """The likelihood of frames y. The net has learned the noise level, and takes none."""
-        with torch.no_grad():
-            return Trellis(self(y, n, self.source)[..., None])
+        return self._trellis(y, n, 0.0)
+
+    def rough_trellis(self, y: Tensor, noise_var: Tensor | None, n: int) -> Trellis:
+        """On a simple channel, training leaves most neurons with next to nothing to add."""
+        return self._trellis(y, n, _ROUGHNESS)
 
     @torch.no_grad()
     def count_source(self, bits: Tensor) -> None:

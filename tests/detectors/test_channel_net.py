@@ -10,6 +10,7 @@ from onn_polar.detectors.net import ChannelNet
 from onn_polar.detectors.shape import Shape
 from onn_polar.detectors.word_loss import word_loss
 from onn_polar.detectors.word_scores import word_scores
+from onn_polar.modulation.registry import as_modulation
 
 pytestmark = pytest.mark.usefixtures("two_threads")
 
@@ -61,3 +62,44 @@ def test_the_trellis_holds_the_net_as_it_is_written():
     assert row[:28].view(7, 4)[:, 0].tolist() == pytest.approx(
         [0, 0, *y[0, :5, 0].numpy() / [1.5, 1, 1.5, 2, 2.5]]
     )
+
+
+def random_net(shape, width):
+    torch.manual_seed(0)
+    net = ChannelNet(shape, width).requires_grad_(False)
+    for part in (
+        *net.parameters(),
+        net.source,
+        *(net.front_end.buffers() if net.front_end else ()),
+    ):
+        part.normal_(std=0.3)
+    return net
+
+
+@pytest.mark.parametrize(
+    ("shape", "width", "n"),
+    [
+        (Shape(), 128, 128),
+        (Shape(values=3, window=0, memory=0), 7, 2),
+        (Shape(memory=1), 0, 37),
+        (Shape(window=5, memory=3, reach=6, stream=True), 12, 50),
+        (Shape(window=3, memory=2, modulation=as_modulation("pam4")), 10, 71),
+        (Shape(values=2, window=2, memory=1, modulation=as_modulation("16qam")), 9, 132),
+    ],
+)
+def test_the_kernel_of_the_trellis_equals_the_layers_that_are_trained(shape, width, n):
+    net = random_net(shape, width)
+    y = torch.randn(5, (shape.modulation.length(n) + 2 * shape.margin) * shape.values)
+    found = net.trellis(y, None, n).weights[..., 0]
+    torch.testing.assert_close(found, net(y, n, net.source), atol=1e-4, rtol=1e-4)
+    assert torch.equal(net.trellis(y[3:4], None, n).weights[..., 0], found[3:4]) or net.front_end
+
+
+def test_the_rough_trellis_lacks_the_small_neurons_only():
+    net, y = random_net(Shape(), 64), torch.randn(5, 40)
+    net.signs[:16], net.signs[16:] = 3.0, 0.02
+    error = net.rough_trellis(y, None, 40).weights - net.trellis(y).weights
+    small = (net.inputs(y, torch.zeros(5, 40, dtype=torch.int8)) @ net.weight[16:].T).abs()
+    # Branch 0 weighs -f / 2, and has lost half of each small neuron's size.
+    expected = small.sum(dim=1).view(5, 40) * 0.02 / 8 / 4
+    torch.testing.assert_close(error[:, :, 0, 0], expected, atol=1e-4, rtol=0)

@@ -100,7 +100,7 @@ def test_a_receivers_search_stops_when_the_crc_passes(receiver, monkeypatch):
         decoder.list_decoder, "candidates", lambda x: sizes.append(len(x)) or candidates(x)
     )
     passed = decoder.decode_with_crc(y)[1]
-    assert sizes[0] == 400
+    assert sizes[0] < 400  # the rough pass has settled the others
     assert 0 < sizes[1] <= (~first).sum()
     assert passed[first].all()
     assert passed.sum() > first.sum()

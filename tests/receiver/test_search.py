@@ -32,7 +32,19 @@ def test_the_search_repeats_only_where_a_prior_moves_the_llrs(monkeypatch, echo,
         SCLDecoder, "candidates", lambda self, llr: listed.append(llr) or candidates(self, llr)
     )
     channel_baseline("true-search", link, 8)(y, noise_var)
-    assert (len(listed) > 1) == repeats
+    assert (len(listed) > 2) == repeats  # the rough list, and the first full one
+
+
+def test_the_rough_pass_settles_most_frames_and_decides_them_as_the_full_search(monkeypatch):
+    link = Link(PolarCode.construct(128, 64), as_channel("proakis_b"))
+    y, sent, noise_var = link.draw(3000, 5.0, np.random.default_rng(0))
+    receiver, searched, search = channel_baseline("true-search", link, 8), [], Receiver.search
+    trellis = receiver.detector.trellis(y, noise_var, 128)
+    full = receiver.search(trellis, torch.zeros(3000, 128, dtype=torch.int8)).bits
+    monkeypatch.setattr(Receiver, "search", lambda *a: searched.append(len(a[2])) or search(*a))
+    assert block_errors(full, sent) > 100
+    assert block_errors(receiver(y, noise_var), full) <= 2
+    assert 100 < sum(searched) < 1500
 
 
 def test_a_scrambler_changes_nothing_on_a_symmetric_channel():
@@ -64,8 +76,14 @@ def test_a_receiver_of_the_awgn_detector_and_scl_decides_as_scl(code, rescore):
     receiver = Receiver(KnownChannel(Link(code)), scl, rescore)
     found, expected = receiver.verdicts(y, noise_var), scl.verdicts(y, noise_var)
     assert block_errors(expected.bits, sent) > 10
-    assert torch.equal(found.bits, expected.bits)
-    assert found.passed is expected.passed is None or torch.equal(found.passed, expected.passed)
+    # The rough pass may find the word sent in a min-sum list where the exact one lost it.
+    same = (found.bits == expected.bits).all(dim=1)
+    assert (~same).sum() <= 4 * rescore
+    assert torch.equal(found.bits[~same], sent[~same])
+    if code.crc:
+        assert torch.equal(found.passed, expected.passed | ~same)
+    else:
+        assert found.passed is None
     torch.testing.assert_close(
         receiver.llr(y, noise_var), 2 * y / noise_var[:, None], rtol=0, atol=1e-4
     )
