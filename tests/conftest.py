@@ -25,8 +25,6 @@ def pytest_configure(config):
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     # A shell starts background jobs with Ctrl-C ignored, which the tests of stopping would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    # The workers and their commands share the cores, so an idle thread must sleep, not spin.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Commands in other processes are of this tree, and may name classes in `support`.
     paths = [str(ROOT), str(ROOT / "tests"), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
@@ -63,7 +61,9 @@ def large_kernels(worker_id):
     from support.banks import guided, random_bank
 
     from onn_polar.network.decoding import BankDecoder
+    from onn_polar.simd.launch import _CompileNotice
 
+    _CompileNotice.is_given = True  # or whichever test came first would have one more line
     code = onn_polar.PolarCode(4, [1, 3])
     if worker_id == "gw0":
         onn_polar.SCDecoder(code).verdicts(torch.ones(4), 1.0)

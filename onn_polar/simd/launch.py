@@ -1,6 +1,7 @@
 """How kernels are compiled, cached and given threads."""
 
 import ctypes
+import logging
 import os
 import sys
 import threading
@@ -14,8 +15,13 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import torch
+from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from onn_polar.notices import notices
+
+log = logging.getLogger(__name__)
 
 Buffer: TypeAlias = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -134,6 +140,21 @@ def _on_threads(work: Callable[[int], None], team: int) -> None:
         raise failures[0] if failures else KeyboardInterrupt
 
 
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Numba tells it of each function that it compiles, and of none that it finds in its cache."""
+
+    is_given = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not _CompileNotice.is_given:
+            _CompileNotice.is_given = True
+            with notices():
+                log.info("Compiling kernels for this machine, once. It can take half a minute.")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """An entry point, compiled on first use and cached on disk.
 
@@ -145,11 +166,12 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     def launch(*arguments: Any, team: int | None = None) -> None:
         run, count = _built(function), thread_count()
         count = count if team is None else max(1, min(count, team))
+        if not run.overloads:  # here, where Ctrl-C is heard and the stack is deep
+            with event.install_listener("numba:compile", _CompileNotice()):
+                run.compile(tuple(map(numba.typeof, (*arguments, 0, 1))))
         if count == 1:
             run(*arguments, 0, 1)
             return
-        if not run.signatures:  # here, where Ctrl-C is heard and the stack is deep
-            run.compile(tuple(map(numba.typeof, (*arguments, 0, 1))))
         _on_threads(lambda member: run(*arguments, member, count), count)
 
     return launch

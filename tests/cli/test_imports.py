@@ -1,10 +1,11 @@
-"""A command imports no more than it needs."""
+"""A command imports and compiles no more than it needs."""
 
 from pathlib import Path
 
 from support.commands import growing_yaml, run_python
 
 from onn_polar.cli.main import COMMANDS
+from onn_polar.simd import launch
 
 
 def test_help_and_a_refused_config_come_before_the_slow_imports():
@@ -29,3 +30,11 @@ print(onn_polar.theory.certify.__name__, onn_polar.workflows.predict.predict.__n
 print("callbacks" in dir(onn_polar))
 """
     assert run_python(script) == "[]\ncertify predict\nTrue\n"
+
+
+def test_predict_with_a_bank_runs_two_kernels(cli, monkeypatch):
+    cli("transmit --ckpt_path pretrained:b4096 --ebno_db 3 --frames 500 --output y.npy")
+    used, built = set(), launch._built
+    monkeypatch.setattr(launch, "_built", lambda kernel: used.add(kernel.__name__) or built(kernel))
+    cli("predict --ckpt_path pretrained:b4096 --input y.npy --output bits.csv")
+    assert used == {"_forward", "_encode"}

@@ -1,5 +1,8 @@
 """Kernels on threads, in forked processes, without a cache and on other processors."""
 
+from functools import cache
+
+import numpy as np
 import pytest
 from support.commands import run_python
 from support.signals import posix
@@ -36,6 +39,23 @@ def test_macos_gets_no_second_openmp(monkeypatch, platform, given, chosen):
         with pytest.raises(MemoryError):
             launch._on_threads(print, 2)
     assert seen == [chosen]
+
+
+def test_compiling_is_announced_once_and_loading_is_not(monkeypatch, capsys, tmp_path):
+    def double(values, member, team):
+        values[0] *= 2
+
+    def halve(values, member, team):
+        values[0] /= 2
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("onn_polar.simd.launch._built", cache(launch._built.__wrapped__))
+    for lines in (1, 0):
+        monkeypatch.setattr(launch._CompileNotice, "is_given", False)
+        launch._built.cache_clear()
+        for function in (double, halve):
+            launch.kernel(function)(np.ones(2))
+        assert capsys.readouterr().err.count("Compiling kernels") == lines
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ Each output and each gradient entry is summed in a fixed order by one thread, so
 depend on the thread count or the vectors' length, nor a row's output on the rest of the batch.
 """
 
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -193,6 +194,7 @@ def _gradient(
                 target[i] += factor * sums[j, i]
 
 
+@lru_cache(maxsize=32)
 def _tiles(layout: Layout) -> Buffer:
     """One row (net, inputs, first row, rows) per tile."""
     counts, starts = np.array(layout.counts), np.array(layout.starts)
