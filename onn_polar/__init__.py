@@ -8,7 +8,7 @@ from lazy_loader import attach_stub
 
 from onn_polar.parallel.waiting import spin_briefly as _spin_briefly
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __getattr__, __dir__, __all__ = attach_stub(__name__, __file__)
 
 _spin_briefly()

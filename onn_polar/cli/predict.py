@@ -49,7 +49,8 @@ def main(args: list[str]) -> None:
         return
     say = console(stderr=any(v == "-" for n, v in options.items() if n.endswith("output"))).print
     where = "standard output" if options["output"] == "-" else options["output"]
-    say(f"Decoded {found.frames:,} frames of the {found.code} code to {where}", soft_wrap=True)
+    frames = "1 frame" if found.frames == 1 else f"{found.frames:,} frames"
+    say(f"Decoded {frames} of the {found.code} code to {where}", soft_wrap=True)
     if found.passed is not None:
         say(f"CRC passed: {found.passed:,} of {found.frames:,}")
     if row := found.rates:

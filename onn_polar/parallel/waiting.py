@@ -13,5 +13,6 @@ _SHORT_SPIN = {"GOMP_SPINCOUNT": "2000", "KMP_BLOCKTIME": "1"}  # turns, and mil
 
 def spin_briefly() -> None:
     """Unless the user has chosen. OpenMP reads the choice once, as torch is imported."""
-    if not any(name in os.environ for name in ("OMP_WAIT_POLICY", *_SHORT_SPIN)):
-        os.environ.update(_SHORT_SPIN)
+    if "OMP_WAIT_POLICY" not in os.environ:
+        for name, value in _SHORT_SPIN.items():
+            os.environ.setdefault(name, value)

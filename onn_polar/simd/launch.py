@@ -149,7 +149,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not _CompileNotice.is_given:
             _CompileNotice.is_given = True
             with notices():
-                log.info("Compiling kernels for this machine, once. It can take half a minute.")
+                log.info("Compiling kernels, which can take half a minute. They are then cached.")
 
     def on_end(self, _: event.Event) -> None:
         pass

@@ -13,10 +13,11 @@ NAMES = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME")
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_users_setting_stands_alone(monkeypatch, name):
+def test_a_users_setting_is_kept_and_a_policy_stands_alone(monkeypatch, name):
     monkeypatch.setattr("os.environ", {name: "own"})
     spin_briefly()
-    assert os.environ == {name: "own"}
+    assert os.environ[name] == "own"
+    assert len(os.environ) == (1 if name == "OMP_WAIT_POLICY" else 2)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from onn_polar import MLDecoder, read_results
+from onn_polar import MLDecoder, __version__, read_results
 from onn_polar.files.results.rows import write_rows
 
 WHOLE = "--decoders sc ml --ebno_db 2 4 6 --max_frames 9000 --target_errors 150"
@@ -169,3 +169,17 @@ def test_joined_files_of_two_channels_are_not_resumed_as_one(cli):
     run(cli, f"{options} --ebno_db 2 --channel dicode", "b.csv")
     Path("r.csv").write_text(Path("a.csv").read_text() + Path("b.csv").read_text())
     assert "channel dicode" in run(cli, f"{options} --ebno_db 2 --resume", status=2).err
+
+
+def test_another_releases_file_is_kept_and_its_other_frames_are_pointed_out(cli):
+    options = "--ebno_db 2 --max_frames 2000 --target_errors 9999 --resume --decoders sc"
+    run(cli, options)
+    earlier = Path("r.csv").read_text().replace(f",{__version__},", ",0.1.0,")
+    Path("r.csv").write_text(earlier)
+    assert "another release" not in run(cli, options).err
+    assert Path("r.1.csv").read_text() == earlier
+    run(cli, options)
+    assert not Path("r.2.csv").exists()
+    assert "another release" in run(cli, f"{options} ml-bound").err
+    assert read_results("r.csv").about["onn_polar_version"] == f"0.1.0; {__version__}"
+    assert {row["decoder"] for row in read_results("r.2.csv")} == {"sc"}

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from onn_polar import __version__
 from onn_polar.errors import InputError
 from onn_polar.evaluation.gaps import is_reference
 from onn_polar.evaluation.tally import Row
@@ -31,6 +32,12 @@ def _unlike(own: Any, other: Any) -> Any:
     if not isinstance(own, dict) or not isinstance(other, dict):
         return own
     return {name: own.get(name) for name in own | other if own.get(name) != other.get(name)}
+
+
+def _history(files: Iterable[Results], name: str, *latest: str) -> list[str]:
+    """The values of a column to which each resumed run has added its own."""
+    texts = [*(rows.about.get(name) or "" for rows in files), *latest]
+    return list(dict.fromkeys(part for text in texts for part in text.split("; ") if part))
 
 
 def _read(path: Path) -> Results:
@@ -108,6 +115,14 @@ class SimulationFile:
                         f"{row['identity']}, not of {now}. Another decoder, other weights or "
                         "another list need another label or file."
                     )
+            versions = _history([rows], "onn_polar_version")
+            is_unpaired = versions != [__version__] and identities.keys() > self.sources.keys()
+            if is_unpaired:
+                log.warning(
+                    "%s was begun by another release, whose seeds give other frames, so the added "
+                    "decoders do not meet those of its counts. For that, write a new file.",
+                    path,
+                )
             if rows.about["format_version"] < about["format_version"]:
                 log.warning(
                     "%s has Es/N0 per bit. Its points keep their noise, and are now given per "
@@ -117,10 +132,11 @@ class SimulationFile:
             elif path == self.beside:
                 adopt(path)
             else:
-                self._may_replace = rows.is_whole
-        saved = [rows.about.get("command") or "" for rows in self._found.values()]
-        commands = [part for text in [*saved, about["command"]] for part in text.split("; ")]
-        self.about = {**about, "command": "; ".join(filter(None, dict.fromkeys(commands)))}
+                # Counts that are made anew on other frames could not be had again.
+                self._may_replace = rows.is_whole and __version__ in versions and not is_unpaired
+        self.about = dict(about)
+        for name in ("command", "onn_polar_version"):
+            self.about[name] = "; ".join(_history(self._found.values(), name, about[name]))
 
     @property
     def earlier(self) -> list[Row]:
