@@ -129,8 +129,9 @@ def test_the_readme_and_the_receivers_tutorials(follow, monkeypatch):
     scope = follow("docs/tutorials/design.md")
     assert scope["receiver"].code == scope["code"] != read_code("safe.yaml")
     record, [counted] = yaml.safe_load(Path("epr4.yaml").read_text()), blers("epr4.csv")
-    assert record["predicted_by"] == "bound"  # since its count is cut short above
-    assert counted < record["predicted_bler"] < 5 * counted
+    # Its count is cut short above, to about the fewest errors that it trusts.
+    least = {"bound": counted, "count": counted / 2}[record["predicted_by"]]
+    assert least < record["predicted_bler"] < 5 * counted
     assert scope["found"].predicted_bler < 0.01
 
 

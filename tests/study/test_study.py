@@ -61,8 +61,8 @@ def test_a_tiny_study_survives_an_interruption_and_takes_a_checkpoint(cli, check
         patch.setattr(SafeCheckpoint, "on_train_batch_start", interrupt)
         assert "7 runs, 0 of them done. Expected time" in cli(*args, status=143).out
     resumed = cli(*args)
-    assert "7 runs, 2 of them done" in resumed.out
-    assert resumed.err.count("Training 8 nets") == 4
+    assert "7 runs, 4 of them done" in resumed.out  # the narrow ones go first
+    assert resumed.err.count("Training 8 nets") == 2
 
     study = json.loads(Path("out/study.json").read_text())
     assert [point["step"] for point in study["runs"][2]["history"] if "drift" in point] == [
