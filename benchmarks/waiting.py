@@ -20,7 +20,7 @@ import numpy as np
 from commits import ROOT, checked_out
 
 _FIT = ["fit", "--config=configs/b4096.yaml", "--trainer.accelerator=cpu"]
-_STEPS, _TURNS = 600, 3
+_STEPS, _TURNS = 400, 3
 
 
 def _seconds(folder: Path, *commands: Sequence[str], **variables: str) -> float:
