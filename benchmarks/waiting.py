@@ -21,6 +21,7 @@ from commits import ROOT, checked_out
 
 _FIT = ["fit", "--config=configs/b4096.yaml", "--trainer.accelerator=cpu"]
 _STEPS, _TURNS = 400, 3
+_INTERVAL = 400  # steps between validations, as in a whole run
 
 
 def _seconds(folder: Path, *commands: Sequence[str], **variables: str) -> float:
@@ -42,21 +43,19 @@ def _seconds(folder: Path, *commands: Sequence[str], **variables: str) -> float:
 
 
 def _fit(runs: Path, steps: int) -> list[str]:
-    return [*_FIT, f"--trainer.max_steps={steps}", f"--trainer.default_root_dir={runs}"]
+    length = f"--trainer.max_steps={steps}", f"--trainer.val_check_interval={min(steps, _INTERVAL)}"
+    return [*_FIT, *length, f"--trainer.default_root_dir={runs}"]
 
 
 def shared(versions: dict[str, Path], runs: Path) -> None:
-    """The versions take turns, so that a drifting machine cancels out. Each figure is a median."""
+    """Alone, the versions take turns, so that a drifting machine cancels out of their medians."""
     one, other = (_fit(runs / name, _STEPS) for name in ("one", "other"))
     for folder in versions.values():
         _seconds(folder, _fit(runs / "compiling", 1))
-    turns = [
-        [(_seconds(folder, one), _seconds(folder, one, other)) for folder in versions.values()]
-        for _ in range(_TURNS)
-    ]
+    turns = [[_seconds(folder, one) for folder in versions.values()] for _ in range(_TURNS)]
     print(f"{'':10}{'one fit':>10}{'two':>10}{'ratio':>10}")
-    for name, times in zip(versions, zip(*turns, strict=True), strict=True):
-        alone, both = map(statistics.median, zip(*times, strict=True))
+    for (name, folder), times in zip(versions.items(), zip(*turns, strict=True), strict=True):
+        alone, both = statistics.median(times), _seconds(folder, one, other)
         print(f"{name:10}{alone:10.1f}{both:10.1f}{both / alone:10.2f}", flush=True)
 
 

@@ -8,7 +8,7 @@ torch's small operations.
 
 import os
 
-_SHORT_SPIN = {"GOMP_SPINCOUNT": "5000", "KMP_BLOCKTIME": "1"}  # turns, and milliseconds
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1"}  # turns, and milliseconds
 
 
 def spin_briefly() -> None:
