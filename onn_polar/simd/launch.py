@@ -117,12 +117,14 @@ def _on_threads(work: Callable[[int], None], team: int) -> None:
     A `prange` in each kernel would do the same, and compile all of its code three more times.
     """
     global _has_launched
-    left, failures = set(range(team)), []
+    # A callback is in a reference cycle, so it must not hold on to work that is done, whose arrays
+    # would then pile up until the next collection of garbage.
+    left, failures = dict.fromkeys(range(team), work), []
 
     def attempt(member: int) -> None:
         try:
-            work(member)
-            left.remove(member)
+            left[member](member)
+            del left[member]
         except BaseException as failure:  # Python drops what a callback from C raises
             failures.append(failure)
 

@@ -1,5 +1,6 @@
 """Kernels on threads, in forked processes, without a cache and on other processors."""
 
+import weakref
 from functools import cache
 
 import numpy as np
@@ -19,6 +20,16 @@ def test_a_failure_on_one_thread_is_raised(failure):
 
     with pytest.raises(failure):
         launch._on_threads(work, 2)
+
+
+@pytest.mark.skipif(launch.numba.config.NUMBA_NUM_THREADS < 2, reason="needs two threads")
+def test_a_launch_frees_its_arrays_with_no_collection_of_garbage():
+    launch._on_threads(abs, 2)  # compiling leaves cycles of its own
+    values = np.zeros(2)
+    alive = weakref.ref(values)
+    launch._on_threads(values.item, 2)
+    del values
+    assert alive() is None
 
 
 @pytest.mark.parametrize(
