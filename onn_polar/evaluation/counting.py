@@ -114,8 +114,8 @@ def count(
     def stopped_by() -> str | None:
         fewest = min(tally.totals(name)["block_errors"] for name in decoders)
         # Errors are looked at between blocks only, so no resumed or shared run stops elsewhere.
-        is_looked_at = done == most or job.link.ends_block(done)
-        if fewest >= job.target_errors and done >= least and is_looked_at:
+        has_enough = fewest >= job.target_errors and done >= least
+        if has_enough and (done == most or job.link.ends_block(done)):
             return "errors"
         return "frames" if done == most else None
 

@@ -108,10 +108,13 @@ class Link:
         The frames depend on the link, level, seed and stream alone: a smaller count gives the
         first frames of a larger one, and each level has noise of its own.
         """
+        # With nothing but counters to draw from, a part of a block is the start of the whole.
+        may_stop = is_awgn(self.channel) and not isinstance(ebno_db, tuple)
         for block, first, size in self._spans(start, count):
             source = random_source(seed, stream, level_key(ebno_db), block)
             wanted = slice(max(start - first, 0), count - first)
-            yield Frames(*(part[wanted] for part in self.draw(size, ebno_db, source)))
+            drawn = self.draw(min(size, count - first) if may_stop else size, ebno_db, source)
+            yield Frames(*(part[wanted] for part in drawn))
 
     def cut(self, frames: range) -> Iterator[range]:
         """These frames' numbers, by the block that each is in."""
