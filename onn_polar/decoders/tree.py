@@ -204,16 +204,10 @@ class Found(NamedTuple):
 
 
 @routine
-def _walk_group(
-    paths: Paths,
-    plan: Plan,
-    job: Job,
-    channel: Buffer,
-    prefix: Buffer,
-    found: Found,
-    frames: Buffer,
+def _start_group(
+    paths: Paths, plan: Plan, job: Job, channel: Buffer, prefix: Buffer, frames: Buffer
 ) -> None:
-    cost, given, state = paths.node[COST], paths.given.view(np.uint32), paths.state.view(np.uint32)
+    cost, given = paths.node[COST], paths.given.view(np.uint32)
     for index in range(len(cost) // job.stride):
         frame, first = frames[np.uintp(min(index, len(frames) - 1))], index * job.stride
         for lane in range(np.uintp(first), np.uintp(first + job.stride)):
@@ -222,7 +216,11 @@ def _walk_group(
             if prefix.shape[1]:
                 pack(prefix[frame], given, lane)
     restart(paths, plan)
-    traverse(paths, plan, channel, prefix.shape[1], job.stride, job.exact, job.charged)
+
+
+@routine
+def _finish_group(paths: Paths, plan: Plan, job: Job, found: Found, frames: Buffer) -> None:
+    cost, state = paths.node[COST], paths.state.view(np.uint32)
     for index in range(len(frames)):
         frame, best = np.uintp(frames[index]), index * job.stride
         for place in range(found.v.shape[1]):
@@ -244,7 +242,11 @@ def walk(
     own = share(len(channel), member, team)
     frames = np.arange(own.start, own.stop)
     for first in range(0, len(frames), group):
-        _walk_group(paths, plan, job, channel, prefix, found, frames[first : first + group])
+        some = frames[first : first + group]
+        _start_group(paths, plan, job, channel, prefix, some)
+        # Called from here, since each function in between would compile it once more.
+        traverse(paths, plan, channel, prefix.shape[1], job.stride, job.exact, job.charged)
+        _finish_group(paths, plan, job, found, some)
     for size in paths.largest[0]:
         if not size < np.inf:
             found.is_finite[0] = False

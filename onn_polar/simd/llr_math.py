@@ -62,8 +62,8 @@ def log1p(v: Vector) -> Vector:
 
 @compiled
 def check_min_sum(a: Vector, b: Vector) -> Vector:
-    """sign(a) sign(b) min(|a|, |b|)."""
-    return copysign(minimum(magnitude(a), magnitude(b)), a ^ b)
+    """sign(a) sign(b) min(|a|, |b|), in fewer instructions."""
+    return maximum(minimum(a, b), maximum(a, b) ^ 1 << 31)
 
 
 @compiled
