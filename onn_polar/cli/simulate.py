@@ -53,6 +53,7 @@ def main(args: list[str]) -> None:
 
 
 def _run(options: dict[str, Any]) -> None:
+    from rich.console import RenderableType
     from rich.live import Live
 
     from onn_polar.report.tables import console, gaps_table, rates_table
@@ -61,7 +62,7 @@ def _run(options: dict[str, Any]) -> None:
     screen, stop = console(), None
     state: Comparison | None = None
 
-    def show(now: Comparison) -> None:
+    def note(now: Comparison) -> None:
         nonlocal state
         if state is None:
             code = now.code
@@ -70,14 +71,17 @@ def _run(options: dict[str, Any]) -> None:
             given = code.parameters
             parts = "".join(f", {shown[name]} {given[name]}" for name in shown if name in given)
             screen.print(f"{code} code{where}, seed {options['seed']}{parts}")
-        elif screen.is_terminal:
-            rows = [*now.rows, *now.running][-max(screen.height - 4, 1) :]
-            live.update(rates_table(rows, now.axis, codeword=True))
         state = now
 
+    def so_far() -> RenderableType:
+        if not (state and screen.is_terminal and (rows := [*state.rows, *state.running])):
+            return ""
+        return rates_table(rows[-max(screen.height - 4, 1) :], state.axis, codeword=True)
+
     try:
-        with Live(console=screen, transient=True) as live:
-            simulate(**options, progress=show)
+        # Drawing a long table takes as long as several blocks of a quick decoder.
+        with Live(console=screen, transient=True, refresh_per_second=1, get_renderable=so_far):
+            simulate(**options, progress=note)
     except INTERRUPTIONS as error:
         stop = error
     if state and state.rows:
