@@ -16,7 +16,7 @@ from onn_polar.coding.block import Block
 from onn_polar.coding.gf2 import Bits, packed
 from onn_polar.simd.lanes import get, pack, put, unpack
 from onn_polar.simd.launch import Buffer, compiled, kernel, routine, share, thread_count
-from onn_polar.simd.vectors import WIDE_LANES, Vector, count_ones, splat_bits, times
+from onn_polar.simd.vectors import WIDE_LANES, Vector, count_ones, pack_32, splat_bits, times
 
 _BITS_PER_THREAD = 2**18  # at least, or waking it costs more than it saves
 _LOWER_HALVES = (0x55555555, 0x33333333, 0x0F0F0F0F, 0x00FF00FF, 0x0000FFFF)
@@ -142,9 +142,11 @@ def encode(blocks: tuple[Block, ...], n: int, messages: Tensor) -> Tensor:
 
 @compiled
 def _differ(a: Buffer, b: Buffer, frame: int) -> bool:
-    either = 0
-    for i in range(a.shape[1]):
-        either = np.int8(either | a[np.uintp(frame), i] ^ b[np.uintp(frame), i])  # type: ignore[assignment]
+    k, either = a.shape[1], 0
+    for at in range(frame * k, frame * k + (k & -32), 32):
+        either |= pack_32(a, at) ^ pack_32(b, at)
+    for i in range(np.uintp(k & -32), np.uintp(k)):
+        either |= a[np.uintp(frame), i] ^ b[np.uintp(frame), i]
     return either != 0
 
 
@@ -170,9 +172,9 @@ def _count_frames(
         _encode_lanes(encoder, ours, x, False)
         for lane, frame in enumerate(frames):
             for row in range((end - first + 31) >> 5):
-                wrong[frame, 0] += count_ones(ours[row, lane])
+                wrong[0, frame] += count_ones(ours[row, lane])
             for digit, row in np.ndindex(copies.shape):
-                wrong[frame, 1] += count_ones(x[row, lane] & copies[digit, row]) << digit
+                wrong[1, frame] += count_ones(x[row, lane] & copies[digit, row]) << digit
             for i in range(np.uintp(first), np.uintp(end)):
                 per_bit[i] += a[frame, i] ^ b[frame, i]
 
@@ -191,12 +193,12 @@ def _count(
 
 
 def differences(blocks: tuple[Block, ...], a: Tensor, b: Tensor) -> tuple[Buffer, Buffer]:
-    """Of messages [frames, k]: in how many bits they and their codewords differ, [frames, 2], and
+    """Of messages [frames, k]: in how many bits they and their codewords differ, [2, frames], and
     in how many frames each bit does, [k]."""
     if a.shape != b.shape or a.shape[1:] != (sum(len(block.positions) for block in blocks),):
         raise ValueError(f"messages of shapes {list(a.shape)} and {list(b.shape)} do not compare")
     team = min(thread_count(), 1 + a.numel() // _BITS_PER_THREAD)
-    wrong, per_bit = np.zeros((len(a), 2), np.int64), np.zeros((team, a.shape[1]), np.int64)
+    wrong, per_bit = np.zeros((2, len(a)), np.int64), np.zeros((team, a.shape[1]), np.int64)
     for encoder in _encoders(blocks):
         _count(encoder, _bytes(a), _bytes(b), wrong, per_bit, team=team)
     return wrong, per_bit.sum(axis=0)

@@ -102,7 +102,7 @@ def channel_for(decoders: Iterable[Decoder], given: ChannelLike | None) -> Chann
 
 def on_link(name: str, decoder: Decoder, link: Link) -> Decoder:
     """The decoder as it is to meet a link's frames."""
-    if decoder.values not in (None, link.values):
+    if decoder.values and decoder.values != link.values:
         raise InputError(
             f"the decoder {name!r} takes {decoder.values} real values for each symbol, "
             f"but the channel {link.channel} gives {link.values}"

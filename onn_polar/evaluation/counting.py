@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
-
-import torch
 
 from onn_polar.channels.awgn import is_awgn
 from onn_polar.channels.snr import noise_variance
@@ -60,39 +58,33 @@ def _counted(
     decoders: Mapping[str, Decoder],
     ebno_db: float,
     starts: Mapping[str, int],
-    wanted: range,
-) -> Iterator[_Piece]:
-    """A decoder leaves out the frames before its start."""
-    link, first = job.link, wanted.start
+    part: range,
+) -> _Piece:
+    """The frames of `part` lie in one block. A decoder leaves out those before its start."""
+    link, tally = job.link, Tally(job.link.code, job.systematic)
     noise_var = noise_variance(ebno_db, link.code.rate_per_axis)
-    for frames in link.blocks(wanted.stop, ebno_db, job.seed, Stream.SIMULATION, first):
-        tally = Tally(link.code, job.systematic)
-        beaten = torch.zeros(len(frames.y), dtype=torch.bool)
-        for name, decoder in decoders.items():
-            new = slice(max(starts[name] - first, 0), None)
-            if len(y := frames.y[new]):
-                found = tally.decode(name, decoder, Trial(y, frames.messages[new], noise_var))
-                if job.ml_bound:
-                    beaten[beats_sent(link, frames, found)] = True
-        first += len(frames.y)
-        yield _Piece(len(frames.y), tally, int(beaten.sum()))
+    [frames] = link.blocks(part.stop, ebno_db, job.seed, Stream.SIMULATION, part.start)
+    beaten: set[int] = set()
+    for name, decoder in decoders.items():
+        if (skipped := max(starts[name] - part.start, 0)) < len(part):
+            trial = Trial(frames.y[skipped:], frames.messages[skipped:], noise_var)
+            found = tally.decode(name, decoder, trial)
+            if job.ml_bound:
+                beaten.update(beats_sent(link, frames, found).tolist())
+    return _Piece(len(part), tally, len(beaten))
 
 
-def _threaded(
-    link: Link, counted: Callable[[range], Iterator[_Piece]], wanted: range
+def _pieces(
+    link: Link, counted: Callable[[range], _Piece], threads: int, wanted: range
 ) -> Iterator[_Piece]:
-    """All threads share each block until, well into a run, each may take whole blocks of its own.
+    """All threads share each block until, well into a run, `threads` take whole blocks each.
 
     That is quicker, but wastes some blocks at a stop, and is for code that keeps no state.
     """
-    if (threads := thread_count()) == 1:
-        yield from counted(wanted)
-        return
     parts = link.cut(wanted)
-    shared = range(wanted.start, [*islice(parts, _SHORT_BLOCKS + threads)][-1].stop)
-    yield from counted(shared)
-    if shared != wanted:
-        yield from on_threads(lambda part: next(counted(part)), parts, threads)
+    yield from map(counted, islice(parts, None if threads == 1 else _SHORT_BLOCKS + threads))
+    if following := next(parts, None):
+        yield from on_threads(counted, chain([following], parts), threads)
 
 
 def count(
@@ -129,9 +121,9 @@ def count(
 
     if done:
         yield rows()
-    pieces = partial(_counted, job, decoders, ebno_db, starts)
-    if is_awgn(job.link.channel) and all(each.is_stateless for each in decoders.values()):
-        pieces = partial(_threaded, job.link, pieces)
+    is_stateless = is_awgn(job.link.channel) and all(d.is_stateless for d in decoders.values())
+    counted = partial(_counted, job, decoders, ebno_db, starts)
+    pieces = partial(_pieces, job.link, counted, thread_count() if is_stateless else 1)
     rounds = in_rounds(pieces, range(done, most))
     while not (done and stopped_by()):
         for piece in next(rounds):

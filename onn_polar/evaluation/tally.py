@@ -46,8 +46,10 @@ def block_rates(frames: int, errors: int, bunching: float = 1.0) -> Row:
 
 
 def _totals(frames: int, wrong: NDArray[np.int64]) -> list[int]:
-    """`TOTALS`, from the wrong message and code bits [wrong frames, 2]."""
-    return [frames, len(wrong), *(int((each**power).sum()) for each in wrong.T for power in (1, 2))]
+    """`TOTALS`, from the wrong message and code bits [2, wrong frames]."""
+    message, codeword = wrong
+    sums = message.sum(), message @ message, codeword.sum(), codeword @ codeword
+    return [frames, len(message), *map(int, sums)]
 
 
 class Tally:
@@ -99,15 +101,15 @@ class Tally:
     def add(self, name: str, sent: Tensor, decoded: Tensor, passed: Tensor | None = None) -> None:
         """Count one decoder's messages [frames, k] against those sent."""
         wrong, per_bit = differences(self.code.blocks, sent, decoded)
-        failed = np.flatnonzero(wrong[:, 0])
-        wrong = wrong[failed]
+        failed = np.flatnonzero(wrong[0] > 0)
+        wrong = wrong.take(failed, axis=1)
         if self.systematic:
             data = systematic_data(self.code, sent[failed] ^ decoded[failed]).cpu().numpy()
-            wrong[:, 0], per_bit = data.sum(axis=1), data.sum(axis=0)
+            wrong[0], per_bit = data.sum(axis=1), data.sum(axis=0)
         undetected = np.zeros(len(failed)) if passed is None else passed.cpu().numpy()[failed]
         if self._first is not None:
             places = self._first + self.frames(name) + failed
-            failures = np.column_stack([places, wrong, undetected]).astype(np.int64)
+            failures = np.column_stack([places, *wrong, undetected]).astype(np.int64)
             self._failures.setdefault(name, []).append(failures)
         counts = np.concatenate([_totals(len(sent), wrong), per_bit], dtype=np.int64)
         self._include(name, counts, None if passed is None else int(undetected.sum()))
@@ -119,7 +121,7 @@ class Tally:
             failures = np.concatenate(pieces)
             failures[:, 0] -= rows.start
             failures = failures[(failures[:, 0] >= 0) & (failures[:, 0] < len(rows))]
-            counts = np.array(_totals(len(rows), failures[:, 1:3]) + [0] * self.code.k)
+            counts = np.array(_totals(len(rows), failures[:, 1:3].T) + [0] * self.code.k)
             undetected = self._undetected[name] and int(failures[:, 3].sum())
             part._failures[name] = [failures]
             part._include(name, counts, undetected)

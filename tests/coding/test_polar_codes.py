@@ -116,13 +116,14 @@ def test_wrong_arguments_name_their_cause(make, cause):
 
 @pytest.mark.parametrize("code", EVERY_KIND, ids=str)
 def test_packed_encoding_and_counting_equal_the_generator_matrix(code):
-    a, b = torch.randint(2, (2, 37, code.k), generator=torch.Generator().manual_seed(0))
+    a, b = torch.randint(2, (2, 37 + code.k, code.k), generator=torch.Generator().manual_seed(0))
     b[::3] = a[::3]
+    b[37:] = a[37:] ^ torch.eye(code.k, dtype=torch.long)
     x, other = ((m.float() @ code.generator() + code.offset()) % 2 for m in (a, b))
     assert torch.equal(code.encode(a).float(), x)
     assert code.encode(a[:0]).shape == (0, code.n)
     wrong, per_bit = differences(code.blocks, a, b)
-    assert np.array_equal(wrong.T, [(a != b).sum(dim=1), (x != other).sum(dim=1)])
+    assert np.array_equal(wrong, [(a != b).sum(dim=1), (x != other).sum(dim=1)])
     assert np.array_equal(per_bit, (a != b).sum(dim=0))
 
 
