@@ -111,9 +111,12 @@ class BaseBank(nn.Module, ABC):
         scale = scaled if self.features.runs_sc else normalized
         return y if self.amplitude is None else scale(y, self.amplitude)
 
+    def _received(self, y: Tensor) -> Tensor:
+        return self.scaling(y).flatten(1) if self.scaling else y
+
     def prefixes(self, y: Tensor, copies: int = 1) -> Prefixes:
         """The state in which decoding of the frames y starts."""
-        return self.features.prefixes(self.scaling(y).flatten(1) if self.scaling else y, copies)
+        return self.features.prefixes(self._received(y), copies)
 
     def queries(self, y: Tensor, messages: Tensor) -> list[Query]:
         """Each net's inputs under the true prefix."""
@@ -240,11 +243,15 @@ class Bank(BaseBank):
 
     def forward(self, y: Tensor, messages: Tensor) -> Tensor:
         """All the nets in one call of the kernels."""
+        z = self.features.stacked_inputs(self._received(y), messages.to(y.device), tuple(self.bits))
+        if z is not None:
+            outputs = self._outputs(slice(None), z.flatten(0, 1), (len(y),) * len(z))
+            return outputs.view(z.shape[:2]).T
         queries = self._queries(y, messages)
         counts = tuple(len(query.z) for query in queries)
         z = queries[0].z.new_zeros(sum(counts), self.weight.shape[2], dtype=self.weight.dtype)
         for rows, query in zip(z.split(counts), queries, strict=True):
             rows[:, : query.z.shape[1]] = query.z
-        outputs = self._outputs(slice(None), z.to(y.device), counts).to(z.device).split(counts)
-        scores = [query.scores(own) for query, own in zip(queries, outputs, strict=True)]
+        parts = self._outputs(slice(None), z.to(y.device), counts).to(z.device).split(counts)
+        scores = [query.scores(own) for query, own in zip(queries, parts, strict=True)]
         return torch.stack(scores).to(y.device).T

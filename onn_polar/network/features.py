@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -82,6 +84,15 @@ class Features:
         """
         raise InputError(f"{type(self).__name__} must implement inputs(self, y, prefix)")
 
+    def stacked_inputs(
+        self, y: Tensor, messages: Tensor, positions: tuple[int, ...]
+    ) -> Tensor | None:
+        """These nets' `inputs` under the true prefix, if there is a quick way to make them at once.
+
+        They are [nets, frames, size], with zeros past each net's own size.
+        """
+        return None
+
     def input_size(self, position: int) -> int | None:
         """The number of inputs, if it is known without making them."""
         return None
@@ -140,11 +151,40 @@ def _names(letter: str, positions: Iterable[int], end: float = math.inf) -> list
     return [f"{letter}{i}" for i in sorted(positions) if i < end]
 
 
+@lru_cache(maxsize=8)
+def _factors(
+    code: Code, positions: tuple[int, ...], received: int, has_bias: bool, device: torch.device
+) -> Tensor:
+    """[nets, 1, size]: what turns y, a 1 if it `has_bias`, and all the bits into a net's inputs."""
+    earlier = np.searchsorted(sorted(code.positions), positions)[:, None]
+    bias = [np.sqrt(np.array(positions)[:, None] - earlier)] if has_bias else []
+    factors = np.hstack(
+        [np.ones((len(earlier), received)), *bias, np.arange(earlier.max()) < earlier]
+    )
+    with torch.inference_mode(False):  # or they could not be used in training later
+        return torch.from_numpy(factors[:, None]).to(device)
+
+
+def _stacked(
+    code: Code, positions: tuple[int, ...], y: Tensor, bits: Tensor, has_bias: bool
+) -> Tensor:
+    factors = _factors(code, positions, y.shape[1], has_bias, y.device).to(y.dtype)
+    columns = torch.cat([y, y.new_ones(len(y), int(has_bias)), code.in_decoding_order(bits)], dim=1)
+    return columns[:, : factors.shape[2]] * factors
+
+
 class Binary(Features):
     """Equation (1): [y, the prefix as 0/1]. Frozen bits are left out, since 0 adds nothing."""
 
     def inputs(self, y: Tensor, prefix: Tensor) -> Tensor:
         return torch.cat([y, self.message_bits(prefix).to(y.dtype)], dim=1)
+
+    def stacked_inputs(
+        self, y: Tensor, messages: Tensor, positions: tuple[int, ...]
+    ) -> Tensor | None:
+        if type(self) is not Binary:  # a subclass may have other inputs
+            return None
+        return _stacked(self.code, positions, y, messages.to(y.dtype), has_bias=False)
 
     def input_names(self, position: int, size: int) -> list[str]:
         return _names("y", range(self.code.n)) + _names("u", self.code.positions, position)
@@ -163,6 +203,13 @@ class Signed(Features):
         bits = self.message_bits(prefix)
         frozen = y.new_full((y.shape[0], 1), (prefix.shape[1] - bits.shape[1]) ** 0.5)
         return torch.cat([y, frozen, 1 - 2 * bits.to(y.dtype)], dim=1)
+
+    def stacked_inputs(
+        self, y: Tensor, messages: Tensor, positions: tuple[int, ...]
+    ) -> Tensor | None:
+        if type(self) is not Signed:
+            return None
+        return _stacked(self.code, positions, y, 1 - 2 * messages.to(y.dtype), has_bias=True)
 
     def input_names(self, position: int, size: int) -> list[str]:
         earlier = _names("s", self.code.positions, position)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from support.banks import LAYOUTS, random_bank
-from support.codes import BOTH, CRC, PAC, SMALL_CODES, STANDARD
+from support.codes import BOTH, CRC, EVERY_KIND, PAC, SMALL_CODES, STANDARD
 from support.frames import frames
 
 from onn_polar.network.bank import Bank
@@ -32,6 +32,31 @@ def test_the_bank_equals_autograd_on_real_frames(code):
     outputs = bank(y, messages), plain / 300**0.5
     found, expected = ((v, torch.autograd.grad(v.square().mean(), bank.weight)) for v in outputs)
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [Binary, Signed])
+@pytest.mark.parametrize("code", [code for code in EVERY_KIND if code.k < 100], ids=str)
+@pytest.mark.parametrize(("some", "values"), [(slice(None), None), (slice(0, 9, 4), 2)])
+def test_stacked_inputs_are_each_nets_own(kind, code, some, values):
+    bank = Bank(kind(code), 1, code.positions[some], values=values)
+    y, messages = torch.randn(5, code.n * (values or 1)), torch.randint(2, (5, code.k))
+    stacked = bank.features.stacked_inputs(y, messages, tuple(bank.bits))
+    assert stacked.shape == (len(bank.bits), 5, max(bank.sizes))
+    for z, query, size in zip(stacked, bank.queries(y, messages), bank.sizes, strict=True):
+        assert torch.equal(z[:, :size], query.z)
+        assert not z[:, size:].any()
+
+
+@pytest.mark.parametrize("kind", [Binary, Signed])
+def test_a_subclass_is_trained_on_its_own_inputs(code, kind):
+    class Doubled(kind):
+        def inputs(self, y, prefix):
+            return 2 * super().inputs(y, prefix)
+
+    batch, plain, doubled = frames(code, 9, 1.0)[:2], Bank(kind(code), 8), Bank(Doubled(code), 8)
+    for bank in (plain, doubled):
+        bank.initialize(seed=0, scale=1.0, paired=False)
+    torch.testing.assert_close(doubled(*batch), 2 * plain(*batch))
 
 
 def test_a_neuron_at_exactly_zero_is_active_in_the_gradient():
