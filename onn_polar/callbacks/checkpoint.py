@@ -1,9 +1,9 @@
 """Keeping a good `last.ckpt`, whether the run ends, diverges or is told to stop."""
 
+import math
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
@@ -61,10 +61,10 @@ class SafeCheckpoint(Checkpoint):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        loss = trainer.callback_metrics.get("train/loss", torch.zeros((), device=pl_module.device))
-        if loss.is_cuda and trainer.global_step % _GPU_STEPS_PER_CHECK:
+        if pl_module.on_gpu and trainer.global_step % _GPU_STEPS_PER_CHECK:
             return
-        diverged, number = largest_of_ranks(trainer, int(not loss.isfinite()), self._request.number)
+        is_finite = math.isfinite(trainer.callback_metrics.get("train/loss", 0.0))
+        diverged, number = largest_of_ranks(trainer, int(not is_finite), self._request.number)
         if diverged:
             raise self._diverged(trainer, pl_module)
         if number:

@@ -28,9 +28,11 @@ MAX_K = 14  # the whole codebook is held in memory
 
 
 @lru_cache(maxsize=4)
-def _codebook(code: Code) -> Buffer:
+def _codebook(code: Code) -> tuple[Buffer, Buffer]:
+    """The words without the code's offset, and the offset's symbols."""
     messages = message_bits(torch.arange(2**code.k), code.k)
-    return multiply_mod2(messages, code.decoding_generator()).float().numpy()
+    words = multiply_mod2(messages, code.decoding_generator())
+    return words.float().numpy(), BPSK.symbols(code.offset()).numpy()
 
 
 @compiled
@@ -52,6 +54,7 @@ def _joint_cost(words: Buffer, llr: Buffer, costs: Buffer) -> Vector:
 @kernel
 def _targets(
     codebook: Buffer,
+    offset: Buffer,
     y: Buffer,
     messages: Buffer,
     noise_var: Buffer,
@@ -70,7 +73,8 @@ def _targets(
             for bit in range(k):
                 sent = 2 * sent + messages[frame, bit]
             for i in range(y.shape[1]):
-                llr[i, lane] = (2 - 4 * codebook[sent, i]) * y[frame, i] / noise_var[frame]
+                sample = y[frame, i] * offset[i]
+                llr[i, lane] = (2 - 4 * codebook[sent, i]) * sample / noise_var[frame]
         # The sent word is now message 0, and each bit's rivals are one octave of messages.
         own = splat(0.0)
         for octave in range(k):
@@ -86,7 +90,8 @@ def _targets(
 def exact(code: Code, y: Tensor, messages: Tensor, noise_var: Tensor) -> Tensor:
     """The targets (3) [frames, k] of float32 frames from the channel."""
     out = torch.empty(messages.shape, dtype=torch.float32)
-    linear = y * BPSK.symbols(code.offset()), code.in_decoding_order(messages)
-    inputs = [part.contiguous().numpy() for part in (*linear, noise_var)]
-    _targets(_codebook(code), inputs[0], inputs[1], inputs[2], out.numpy())
+    inputs = [
+        part.contiguous().numpy() for part in (y, code.in_decoding_order(messages), noise_var)
+    ]
+    _targets(*_codebook(code), *inputs, out.numpy())
     return code.in_message_order(out)

@@ -309,6 +309,12 @@ def count_ones(builder: Any, integer: Any) -> Any:
     return builder.ctpop(integer)
 
 
+@instruction(types.int64)
+def take_turn(builder: Any, counter: Any) -> Any:
+    """The next of 0, 1, 2 and so on from `counter`, int64 [1]. No two threads get the same."""
+    return builder.atomic_rmw("add", counter, ir.IntType(64)(1), "monotonic")
+
+
 def _define_operator(name: str, *symbols: Any) -> None:
     @instruction()
     def apply(builder: Any, a: Any, b: Any) -> Any:

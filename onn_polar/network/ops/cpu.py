@@ -7,6 +7,7 @@ table, and a neuron's six sign bits pick its entry (the "four Russians" method).
 
 Each output and each gradient entry is summed in a fixed order by one thread, so results do not
 depend on the thread count or the vectors' length, nor a row's output on the rest of the batch.
+Each thread takes the next piece of work when it is free, so none waits long for a slower one.
 """
 
 from functools import lru_cache
@@ -29,6 +30,7 @@ from onn_polar.simd.vectors import (
     sign_bits,
     splat_wide,
     store,
+    take_turn,
 )
 
 Triple: TypeAlias = tuple[Vector, Vector, Vector]
@@ -116,12 +118,15 @@ def _forward(
     tiles: Buffer,
     out: Buffer,
     masks: Buffer,
+    taken: Buffer,
     member: int,
     team: int,
 ) -> None:
     columns, outputs = aligned(z.shape[1], TILE), np.empty(TILE, np.float32)
-    # Dealing the tiles in turn balances nets of different sizes.
-    for tile in range(member, len(tiles), team):
+    while True:
+        tile = take_turn(taken)
+        if tile >= len(tiles):
+            return
         net, size, first, count = tiles[tile]
         for row in range(TILE):
             for i in range(size):
@@ -135,10 +140,12 @@ def _forward(
 def _fill_tables(tables: Buffer, z: Buffer, errors: Buffer, column: int, size: int) -> None:
     """tables[g, b] = the sum of e_l z_l over the rows l of group g whose bit in b is set."""
     for row in range(_BLOCK):
-        group, bit = row // _GROUP, 1 << row % _GROUP
         for i in range(_BLOCK):
             inside = row < len(z) and column + i < size
-            tables[group, bit, i] = errors[row] * z[row, column + i] if inside else 0
+            value = errors[row] * z[row, np.uintp(column + i)] if inside else 0
+            tables[row // _GROUP, 1 << row % _GROUP, i] = value
+    for row in range(_BLOCK):
+        group, bit = row // _GROUP, 1 << row % _GROUP
         base = (group << _GROUP) * _BLOCK
         term = _load3(tables, base + bit * _BLOCK)
         for rest in range(1, bit):
@@ -169,6 +176,7 @@ def _gradient(
     masks: Buffer,
     tasks: Buffer,
     result: Buffer,
+    taken: Buffer,
     member: int,
     team: int,
 ) -> None:
@@ -176,7 +184,10 @@ def _gradient(
     scale = np.float32(width**-0.5)
     tables = np.zeros((_BLOCK // _GROUP, 1 << _GROUP, _BLOCK), np.float32)
     sums = np.empty((min(_NEURONS, width), _BLOCK), np.float32)
-    for task in range(member, len(tasks), team):
+    while True:
+        task = take_turn(taken)
+        if task >= len(tasks):
+            return
         first_tile, end_tile, neuron, column = tasks[task]
         net, size = tiles[first_tile, 0], tiles[first_tile, 1]
         end = min(neuron + _NEURONS, width)
@@ -205,8 +216,13 @@ def _tiles(layout: Layout) -> Buffer:
     return np.stack([net, np.array(layout.sizes)[net], starts[net] + offset, rows], axis=1)
 
 
-def _tasks(tiles: Buffer, width: int) -> Buffer:
-    """One row (first tile, end tile, first neuron, first column) per block of the gradient."""
+@lru_cache(maxsize=32)
+def _tasks(layout: Layout, width: int, piece: range) -> Buffer:
+    """One row (first tile, end tile, first neuron, first column) per block of the gradient.
+
+    They are for a `piece` of the tiles, and count from its start.
+    """
+    tiles = _tiles(layout)[piece]
     firsts = np.unique(tiles[:, 0], return_index=True)[1].tolist()
     tasks = [
         (first, end, neuron, column)
@@ -227,7 +243,7 @@ def _run_forward(
     outputs = z.new_empty(len(z))
     masks = np.empty((len(tiles), weight.shape[1] * keep_masks), _MASK)
     w, a, rows, out = _buffers(weight, signs, z, outputs)
-    _forward(w, a, rows, tiles, out, masks)
+    _forward(w, a, rows, tiles, out, masks, np.zeros(1, np.int64))
     return outputs, masks
 
 
@@ -246,12 +262,12 @@ def gradient(
 ) -> Tensor:
     """Equation (67), from the masks that `forward` kept or from fresh ones."""
     width = weight.shape[1]
-    result = torch.zeros_like(weight, memory_format=torch.contiguous_format)
-    a, rows, e, out = _buffers(signs, z, errors, result)
-    all_tiles = _tiles(layout)
-    piece = max(1, _MAX_MASK_BYTES // (_MASK.itemsize * width))
-    for first in range(0, len(all_tiles), piece):
-        tiles = all_tiles[first : first + piece]
+    result, all_tiles = np.zeros(weight.shape, np.float32), _tiles(layout)
+    a, rows, e = _buffers(signs, z, errors)
+    most = max(1, _MAX_MASK_BYTES // (_MASK.itemsize * width))
+    for first in range(0, len(all_tiles), most):
+        tiles = all_tiles[first : first + most]
         masks = _run_forward(weight, signs, z, tiles, True)[1] if kept is None else kept
-        _gradient(a, rows, e, tiles, masks, _tasks(tiles, width), out)
-    return result
+        tasks = _tasks(layout, width, range(first, first + len(tiles)))
+        _gradient(a, rows, e, tiles, masks, tasks, result, np.zeros(1, np.int64))
+    return torch.from_numpy(result)
