@@ -24,6 +24,7 @@ from onn_polar.simd.launch import Buffer, compiled, kernel, routine, share
 from onn_polar.simd.llr_math import series
 from onn_polar.simd.vectors import (
     Vector,
+    align_stack,
     any_less,
     as_float,
     exponent,
@@ -100,6 +101,7 @@ def put_normals(values: Buffer, at: int, word: Vector, fraction: Vector) -> None
 @routine
 def fill_normals(start: Buffer, values: Buffer, first: int, end: int) -> None:
     """Those groups of `values` [groups, NORMALS]. The tails take the counters below the start."""
+    align_stack()
     for group in range(first, end):
         a, b, c, d = words = philox(start, group)
         smallest = as_float(least(least(a >> 12, b >> 12), least(c >> 12, d >> 12)))

@@ -145,6 +145,17 @@ def prefetch(builder: Any, array: Any, index: Any) -> None:
     builder.call(function, [address, I32(0), I32(2), I32(1)])
 
 
+@instruction(types.void)
+def align_stack(builder: Any) -> None:
+    """For a routine with more vectors than registers, which keeps some on the stack.
+
+    By the luck of each process, they would otherwise lie across cache lines.
+    """
+    if "+avx" in FEATURES:
+        builder.function.attributes.alignstack = 64
+        builder.function.attributes.add("noinline")
+
+
 _BYTES = ir.VectorType(ir.IntType(8), 32)
 
 
