@@ -79,8 +79,10 @@ def as_llr(values: object, length: int) -> Tensor:
 
 def as_noise_var(values: object, y: Tensor) -> Tensor:
     """A number, or one value per frame of `y` [..., n], as float64 of shape [frames]."""
-    noise_var = as_tensor("noise_var", values).to(y.device, torch.float64)
     batch = y.shape[:-1]
+    if isinstance(values, float) and 0 < values < math.inf:  # as for each block of a simulation
+        return y.new_full((batch.numel(),), values, dtype=torch.float64)
+    noise_var = as_tensor("noise_var", values).to(y.device, torch.float64)
     if noise_var.shape == (*batch, 1):
         noise_var = noise_var.squeeze(-1)
     if noise_var.numel() == 1:
