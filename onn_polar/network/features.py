@@ -153,7 +153,12 @@ def _names(letter: str, positions: Iterable[int], end: float = math.inf) -> list
 
 @lru_cache(maxsize=8)
 def _factors(
-    code: Code, positions: tuple[int, ...], received: int, has_bias: bool, device: torch.device
+    code: Code,
+    positions: tuple[int, ...],
+    received: int,
+    has_bias: bool,
+    device: torch.device,
+    dtype: torch.dtype,
 ) -> Tensor:
     """[nets, 1, size]: what turns y, a 1 if it `has_bias`, and all the bits into a net's inputs."""
     earlier = np.searchsorted(sorted(code.positions), positions)[:, None]
@@ -162,13 +167,13 @@ def _factors(
         [np.ones((len(earlier), received)), *bias, np.arange(earlier.max()) < earlier]
     )
     with torch.inference_mode(False):  # or they could not be used in training later
-        return torch.from_numpy(factors[:, None]).to(device)
+        return torch.from_numpy(factors[:, None]).to(device, dtype)
 
 
 def _stacked(
     code: Code, positions: tuple[int, ...], y: Tensor, bits: Tensor, has_bias: bool
 ) -> Tensor:
-    factors = _factors(code, positions, y.shape[1], has_bias, y.device).to(y.dtype)
+    factors = _factors(code, positions, y.shape[1], has_bias, y.device, y.dtype)
     columns = torch.cat([y, y.new_ones(len(y), int(has_bias)), code.in_decoding_order(bits)], dim=1)
     return columns[:, : factors.shape[2]] * factors
 

@@ -62,7 +62,7 @@ def log1p(v: Vector) -> Vector:
 
 @compiled
 def check_min_sum(a: Vector, b: Vector) -> Vector:
-    """sign(a) sign(b) min(|a|, |b|), in fewer instructions."""
+    """sign(a) sign(b) min(|a|, |b|), which is max(min(a, b), -max(a, b))."""
     return maximum(minimum(a, b), maximum(a, b) ^ 1 << 31)
 
 

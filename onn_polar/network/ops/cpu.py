@@ -144,6 +144,7 @@ def _fill_tables(tables: Buffer, z: Buffer, errors: Buffer, column: int, size: i
             inside = row < len(z) and column + i < size
             value = errors[row] * z[row, np.uintp(column + i)] if inside else 0
             tables[row // _GROUP, 1 << row % _GROUP, i] = value
+    # In a loop of its own, since a vector load has to wait for single values just stored.
     for row in range(_BLOCK):
         group, bit = row // _GROUP, 1 << row % _GROUP
         base = (group << _GROUP) * _BLOCK
